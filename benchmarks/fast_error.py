@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.sweeps import sweep
-from sweeper.status import Status
+from simcore.status import Status
 from tests.simcore.algorithms.recorded import RECORDED, simulate
 
 EXPERIMENT = {

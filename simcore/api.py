@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simcore.algorithms.registry import Algorithm, find, parse_label
+from simcore.algorithms.registry import Algorithm, find
 from simcore.arrays import Floats, Ints
 from simcore.cases import MAX_RANKS, Case, check_whole, plan, run_cases
 from simcore.errors import InputError, TooLarge
+from simcore.labels import Label
 from simcore.network import Platform
 from simcore.schedule.expand import Expansion, message_amounts
 from simcore.schedule.operations import MAX_HELD
@@ -85,5 +86,5 @@ def messages(
 
 
 def _resolve(collective: str, label: str, parameters: dict[str, int]) -> tuple[Algorithm, dict[str, int]]:
-    name, labelled = parse_label(label)
+    name, labelled = Label(label).parts()
     return find(collective, name), labelled | parameters

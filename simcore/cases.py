@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from numbers import Integral
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,22 +15,21 @@ from simcore.engine.batch import Batch
 from simcore.engine.lanes import Layouts
 from simcore.engine.steady import LEAST_REPEATS, extrapolated
 from simcore.errors import InputError, NotApplicable
+from simcore.labels import USER
 from simcore.local_work import share_note, without_local_work
 from simcore.network import Platform, Protocol
 from simcore.schedule import Schedule
 from simcore.schedule.expand import LOCAL_WORK, Expansion
 from simcore.schedule.repetition import find_repetition
+from simcore.status import Status
 from simcore.validity import Checker
 
 MAX_RANKS = 2**22
 MAX_BYTES = 2**40
-USER = "user"  # The family of users' algorithms.
 
 # The tests prove these families valid. Checking a large schedule can cost more than timing it.
 _VETTED = ("openmpi", "mpich", "research")
 _MAX_RECHECKED = 2**16
-
-Status = Literal["done", "not applicable", "invalid", "failed"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,7 @@ class Case:
 @dataclass
 class Outcome:
     seconds: float = np.nan
-    status: Status = "done"
+    status: Status = Status.DONE
     reason: str = ""
     error: Exception | None = field(default=None, repr=False, compare=False)
 
@@ -127,14 +125,14 @@ class _Series:
         schedule, call = self._case.plan(size)
         layouts = self._layouts(None)
         if self._checker and _in_doubt(schedule, call) and (fault := self._checker(layouts(schedule), schedule, call)):
-            outcome.status, outcome.reason = "invalid", fault
+            outcome.status, outcome.reason = Status.INVALID, fault
         yield from self._run(schedule, outcome)
-        if self._notes_share and outcome.status == "done":
+        if self._notes_share and outcome.status == Status.DONE:
             bare = outcome
             if any(statement.kind in LOCAL_WORK for statement in schedule.statements()):
                 yield from self._run(schedule, bare := Outcome(), self._bare)
             yield
-            if outcome.status == "done":
+            if outcome.status == Status.DONE:
                 outcome.reason = share_note(outcome.seconds, bare.seconds)
 
     def _run(self, schedule: Schedule, outcome: Outcome, protocol: Protocol | None = None) -> Iterator[None]:
@@ -158,19 +156,19 @@ def _advance(cell: Iterator[None], outcome: Outcome) -> bool:
         for _ in cell:
             return True
     except NotApplicable as refusal:
-        outcome.status, outcome.reason = "not applicable", str(refusal)
+        outcome.status, outcome.reason = Status.NOT_APPLICABLE, str(refusal)
     except MemoryError:
         raise
     except Exception as error:  # A user's algorithm may raise anything, and must not stop the others.
         name = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-        outcome.status, outcome.reason, outcome.error = "failed", f"{name}{error}", error
+        outcome.status, outcome.reason, outcome.error = Status.FAILED, f"{name}{error}", error
     return False
 
 
 def _record(outcome: Outcome, returns: Floats) -> None:
     outcome.seconds = float(returns.max())
     if outcome.seconds == np.inf and not outcome.reason:
-        outcome.status, outcome.reason = "invalid", "the ranks deadlock"
+        outcome.status, outcome.reason = Status.INVALID, "the ranks deadlock"
 
 
 def check_whole(name: str, value: object, least: int, most: int) -> int:

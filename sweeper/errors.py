@@ -1,7 +1,6 @@
 """Errors of the orchestrator, and the wording that its messages share."""
 
-import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from simcore.errors import InputError
@@ -30,14 +29,6 @@ def encodable_names() -> Iterator[None]:
     except UnicodeEncodeError as error:
         text = error.object[max(0, error.start - 30) : error.end + 30]
         raise InputError(f"{text!a} is no {error.encoding} text; rename it, or use a UTF-8 locale") from None
-
-
-def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
-    """The error for a misspelt name, with the closest choice or else all of them."""
-    choices = list(choices)
-    close = difflib.get_close_matches(str(name).lower(), choices, n=1)
-    fix = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
-    return InputError(f"unknown {kind} {name!r}; {fix}")
 
 
 def untrusted(danger: str, alternative: str = "") -> InputError:

@@ -14,10 +14,11 @@ import xarray as xr
 
 from simcore.algorithms.registry import FAMILIES
 from simcore.arrays import Floats
-from simcore.cases import USER, Case, run_cases
+from simcore.cases import Case, run_cases
+from simcore.labels import USER
 from simcore.local_work import noted_share, without_local_work
+from simcore.status import Status
 from sweeper.results import Result, reason_texts
-from sweeper.status import Status
 from sweeper.wording import count
 
 # The estimated simulation time that the check may add to a command.

@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 from simcore.algorithms import registry
-from simcore.errors import InputError
+from simcore.errors import InputError, unknown
 from sweeper import axes as dimensions
 from sweeper.algorithms import entries
 from sweeper.algorithms.candidate import Candidate
 from sweeper.axes import FIXED, Axis
 from sweeper.config.experiment import Experiment, Grid
-from sweeper.errors import blamed, unknown
+from sweeper.errors import blamed
 from sweeper.group import WORKLOADS, Group, wanted_cells
 from sweeper.makers import Maker
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from simcore.algorithms.registry import FAMILIES
 from simcore.arrays import Bools, Floats
+from simcore.labels import Label
+from simcore.status import Status
 from sweeper.group import Group
 from sweeper.series import Bound, Series
 from sweeper.sheet import Sheet
-from sweeper.status import Status
 from sweeper.tables.openmpi import catalog as openmpi
 from sweeper.tables.policy import Policy
 from sweeper.tables.probes import Probe, runs_as_named
-from sweeper.tables.table import family
 
 # Fast mode may come out a few percent under the exact time that the bound is for, and a table of few rules
 # may choose a cell that is a few percent off the best.
@@ -36,9 +36,9 @@ class Pruner:
         self._group, self._swept = group, swept
         self._labels: list[str] = group.axes[1].labels()
         libraries = [name for name in FAMILIES if name != "openmpi" or not Policy().is_sizeless(name, group.name)]
-        families = ([at for at, label in enumerate(self._labels) if family(label) == name] for name in libraries)
+        families = ([at for at, label in enumerate(self._labels) if Label(label).family == name] for name in libraries)
         self._families = [members for members in families if members]
-        exempt = np.array([family(label) not in libraries or label.endswith(".default") for label in self._labels])
+        exempt = np.array([Label(label).family not in libraries or Label(label).is_default for label in self._labels])
         self._exempt = np.broadcast_to(exempt.reshape(1, -1, *[1] * (group.wanted.ndim - 2)), group.wanted.shape)
         self._struck = np.zeros(group.wanted.shape, dtype=bool)
         self.bounds = Sheet(tuple(self.sheet.sizes.tolist()))
@@ -82,7 +82,7 @@ class Pruner:
         """Whether a table may name the cell's algorithm, and would then get its time."""
         series = cast(Series, self.sheet.work[self._group.lines[cell[:-1]]])
         collective, label, size = self._group.name, self._labels[cell[1]], int(self.sheet.sizes[cell[-1]])
-        if label.endswith(".default"):
+        if Label(label).is_default:
             return True
         if (collective, series.algorithm.origin.name) in _JOB_WIDE or Policy().refuses(collective, label):
             return False

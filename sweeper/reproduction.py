@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from simcore.status import Status
 from sweeper.cache import Cache
 from sweeper.config.cluster import Cluster
 from sweeper.group import Group
@@ -17,7 +18,6 @@ from sweeper.results.folder import check_folder, write_result
 from sweeper.results.provenance import provenance
 from sweeper.results.tree import build_tree, coordinates
 from sweeper.runner import Runner, Watch
-from sweeper.status import Status
 
 
 def sampled(result: Result, sample: int | None, seed: int) -> xr.DataTree:

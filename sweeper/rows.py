@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweeper.status import Status
+from simcore.status import Status
 
 # `reason` is a place in the row's reasons, counted from 1; 0 is none.
 CELL = np.dtype([("size", "<i8"), ("seconds", "<f8"), ("status", "i1"), ("reason", "<i4")])

@@ -9,13 +9,13 @@ from functools import cache as once
 from typing import TYPE_CHECKING
 
 from simcore.arrays import Bools
+from simcore.status import Status
 from sweeper import pools, tasks
 from sweeper.cache import Cache
 from sweeper.config.cluster import Cluster
 from sweeper.interrupts import uninterrupted
 from sweeper.pools.pool import Finished, Pool
 from sweeper.sheet import Sheet
-from sweeper.status import Status
 from sweeper.tasks import Piece, Task
 from sweeper.wording import count, duration, memory
 

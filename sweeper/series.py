@@ -11,14 +11,13 @@ from simcore import cases, estimates
 from simcore.algorithms.registry import FAMILIES, lookup
 from simcore.arrays import Ints
 from simcore.errors import InputError
+from simcore.status import Status
 from sweeper.algorithms.candidate import Candidate, Catalogued
 from sweeper.algorithms.user_function import UserFunction
 from sweeper.platforms.source import PlatformSource
 from sweeper.rows import Cell
-from sweeper.status import Status
 from sweeper.tasks import Sizes
 
-_STATUSES = {status.text: status for status in Status}
 # A link's speed changes the times, but hardly the work of finding them, so one estimate serves all speeds.
 _wired_alike: dict[str, PlatformSource] = {}
 
@@ -137,7 +136,7 @@ class Bound(NamedTuple):
 
 
 def cell_of(size: int, outcome: cases.Outcome) -> Cell:
-    return Cell(size, outcome.seconds, _STATUSES[outcome.status], outcome.reason)
+    return Cell(size, outcome.seconds, outcome.status, outcome.reason)
 
 
 def _stand_in(collective: str) -> Candidate:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from simcore.arrays import Bools, Ints
+from simcore.status import Status
 from sweeper.rows import CELL, Cell, Row
-from sweeper.status import Status
 from sweeper.tasks import Request, Sizes, Work
 
 

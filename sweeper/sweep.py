@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from simcore.status import Status
 from sweeper.cache import Cache
 from sweeper.config.cluster import check_machine
 from sweeper.config.compose import ConfigSource, compose_config
@@ -17,7 +18,6 @@ from sweeper.group import WORKLOADS
 from sweeper.interrupts import uninterrupted
 from sweeper.plan import plan
 from sweeper.runner import Runner, Tally
-from sweeper.status import Status
 from sweeper.wording import count
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol, Self
 
 from simcore.estimates import Estimate
+from simcore.status import Status
 from sweeper.platforms.source import PlatformSource
 from sweeper.rows import Cell, Row, pack
-from sweeper.status import Status
 
 # A task costs Dask and the cache about 10 ms, and a fault loses the tasks that were running.
 _SHORTEST, _LONGEST = 0.25, 5.0

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from simcore.algorithms.registry import find
-from simcore.errors import InputError
+from simcore.errors import InputError, unknown
+from simcore.labels import Label
 from sweeper.algorithms.candidate import Candidate, Catalogued
-from sweeper.algorithms.entries import split_label
 from sweeper.axes import further_axes
 from sweeper.cache import Cache
 from sweeper.config.cluster import Cluster
 from sweeper.config.experiment import Experiment
 from sweeper.defaults import DEFAULT_CACHE
-from sweeper.errors import unknown
 from sweeper.makers import Maker
 from sweeper.rows import Cell
 from sweeper.runner import Runner
@@ -43,7 +42,7 @@ def time_cells(
 
 def candidate(collective: str, label: str, experiment: Experiment | None = None) -> Candidate:
     """The algorithm of a label such as `openmpi.chain(segment=8192)`, from the experiment's own or the catalogue."""
-    name, parameters = split_label(label)
+    name, parameters = Label(label).parts()
     for entry in (entry for grid in experiment.grids for entry in grid.algorithms) if experiment else ():
         if entry.origin and entry.origin.name == name and (algorithm := entry.origin.algorithm(collective)):
             return Candidate.of(entry.origin, algorithm, parameters)

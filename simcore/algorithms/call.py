@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from simcore.algorithms.patterns.blocks import Blocks, equal
-from simcore.algorithms.registry import ROOTED, Algorithm, find, lookup, parse_label
+from simcore.algorithms.registry import ROOTED, Algorithm, find, lookup
 from simcore.arrays import Array, Ints
 from simcore.errors import InputError, NotApplicable
+from simcore.labels import Label
 from simcore.schedule import Comm, Schedule, world
 
 MAX_DEPTH = 32
@@ -114,7 +115,7 @@ def nested(comm: Comm, collective: str, call: Call, algorithm: str | None = None
     if algorithm is None:
         enter(comm, call, *call.selector(collective, comm, call), "nested")
         return
-    name, labelled = parse_label(algorithm)
+    name, labelled = Label(algorithm).parts()
     found, parameters = find(collective, name), labelled | parameters
     found.check_parameters(parameters)
     enter(comm, call, found, parameters, "nested")

@@ -1,17 +1,16 @@
 """The catalogue of algorithms, their parameters and their labels."""
 
-import difflib
 import functools
 import importlib
 import inspect
 import pkgutil
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeVar
 
-from simcore.errors import InputError
+from simcore.errors import InputError, suggestion, unknown
+from simcore.labels import Label
 
 COLLECTIVES = (
     "allgather",
@@ -62,16 +61,18 @@ class Algorithm:
 
     @property
     def family(self) -> str:
-        return self.name.partition(".")[0]
+        return Label(self.name).family
 
     @property
     def restriction(self) -> str:
         return " and ".join(need.text for need in self.needs)
 
-    def label(self, parameters: Mapping[str, int]) -> str:
+    def label(self, parameters: Mapping[str, int]) -> Label:
         """The name, with the parameters that differ from their defaults."""
-        changed = [f"{k}={parameters[k]}" for k, v in self.parameters.items() if parameters.get(k, v) != v]
-        return f"{self.name}({','.join(changed)})" if changed else self.name
+        changed = {
+            key: parameters[key] for key, usual in self.parameters.items() if parameters.get(key, usual) != usual
+        }
+        return Label.of(self.name, changed)
 
     def check_parameters(self, parameters: Mapping[str, Any]) -> None:
         for name, value in parameters.items():
@@ -118,7 +119,7 @@ def algorithms(collective: str | None = None) -> list[Algorithm]:
 
 
 def lookup(collective: str, name: str) -> Algorithm | None:
-    family = name.partition(".")[0]
+    family = Label(name).family
     # Importing a whole family takes longer than most simulations, so stop at the module that has the algorithm.
     for module in _modules(family, collective) if family in FAMILIES else ():
         if (collective, name) in _catalogue:
@@ -132,20 +133,12 @@ def find(collective: str, name: str) -> Algorithm:
     if found := lookup(collective, name):
         return found
     names = [entry.name for entry in algorithms(collective)]
-    raise InputError(f"{collective} has no algorithm {name!r}; {_hint(name, names)}")
+    raise InputError(f"{collective} has no algorithm {name!r}; {suggestion(name, names)}")
 
 
 def check_collective(collective: str) -> None:
     if collective not in COLLECTIVES:
-        raise InputError(f"unknown collective {collective!r}; {_hint(str(collective), list(COLLECTIVES))}")
-
-
-def parse_label(label: str) -> tuple[str, dict[str, int]]:
-    """Splits `openmpi.chain(segment=8192,fanout=2)` into the name and the parameters."""
-    parts = re.fullmatch(r"([^()]+)(?:\(((?:\w+=\d{1,18},?)*)\))?", re.sub(r"\s", "", label))
-    if not parts:
-        raise InputError(f"cannot read the algorithm {label!r}; write it like openmpi.chain(segment=8192,fanout=2)")
-    return parts[1], {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", parts[2] or "")}
+        raise unknown("collective", collective, COLLECTIVES)
 
 
 @functools.cache
@@ -158,8 +151,3 @@ def _modules(family: str, collective: str) -> list[str]:
 
 
 _load = functools.cache(importlib.import_module)
-
-
-def _hint(word: str, choices: list[str]) -> str:
-    close = [c for c in choices if c.lower().endswith(f".{word.lower()}")] or difflib.get_close_matches(word, choices)
-    return f"did you mean {' or '.join(close)}?" if close else f"choose from {', '.join(choices)}"

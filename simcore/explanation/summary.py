@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simcore.algorithms.registry import find, parse_label
+from simcore.algorithms.registry import find
 from simcore.arrays import Floats, Ints, distinct
 from simcore.cases import Case
 from simcore.estimates import lower_bounds
 from simcore.explanation.events import Timeline, Transfers
 from simcore.explanation.recording import record
+from simcore.labels import Label
 from simcore.network import Platform
 from simcore.network.links import Links
 
@@ -58,7 +59,7 @@ def explain(
     **parameters: int,
 ) -> Explanation:
     """Like `simulate` for one size, with where the time went. Raises NotApplicable if the algorithm refuses."""
-    name, labelled = parse_label(algorithm)
+    name, labelled = Label(algorithm).parts()
     found, places = find(collective, name), platform.host_indices(hosts)
     return explain_case(
         Case(platform, found, places, [size], root, element_bytes, weights, labelled | parameters), accuracy

@@ -8,11 +8,13 @@ import numpy as np
 
 from simcore.algorithms.call import Selector, build
 from simcore.arrays import Floats, Ints
-from simcore.cases import USER, Outcome
+from simcore.cases import Outcome
 from simcore.errors import InputError, NotApplicable
 from simcore.estimates import Estimate
+from simcore.labels import USER
 from simcore.network import Platform, default_hosts
 from simcore.schedule import world
+from simcore.status import Status
 from simcore.traces.deadlock import deadlock
 from simcore.traces.lanes import Lane, Shape, Wired, run_lanes
 from simcore.traces.names import Action
@@ -63,20 +65,20 @@ def _run_together(trace: Trace, cases: Sequence[ReplayCase], accuracy: str) -> l
                 faults[wired] = _first_fault(trace, case)
             lanes[Lane(wired, case.platform, case.hosts, wired.end_keys(last))] = outcome
         except NotApplicable as refusal:
-            outcome.status, outcome.reason = "not applicable", str(refusal)
+            outcome.status, outcome.reason = Status.NOT_APPLICABLE, str(refusal)
         except InputError as error:
-            outcome.status, outcome.reason, outcome.error = "failed", str(error), error
+            outcome.status, outcome.reason, outcome.error = Status.FAILED, str(error), error
     run_lanes(list(lanes), accuracy)
     for lane, outcome in lanes.items():
         ends: Floats = lane.times(lane.stamped)
         if lane.error:
-            outcome.status, outcome.reason, outcome.error = "failed", str(lane.error), lane.error
+            outcome.status, outcome.reason, outcome.error = Status.FAILED, str(lane.error), lane.error
         elif np.isnan(ends).any():
-            outcome.seconds, outcome.status, outcome.reason = np.inf, "invalid", deadlock(trace, lane.stuck_rows())
+            outcome.seconds, outcome.status, outcome.reason = np.inf, Status.INVALID, deadlock(trace, lane.stuck_rows())
         else:
             outcome.seconds = float(ends.max())
             if fault := faults.get(lane.wired):
-                outcome.status, outcome.reason = "invalid", fault
+                outcome.status, outcome.reason = Status.INVALID, fault
     return outcomes
 
 

@@ -3,13 +3,14 @@
 import difflib
 
 from simcore.algorithms.call import Named, Selector
-from simcore.algorithms.registry import COLLECTIVES, algorithms, lookup, parse_label
+from simcore.algorithms.registry import COLLECTIVES, algorithms, lookup
 from simcore.errors import InputError
+from simcore.labels import Label
 
 
 def named_selector(label: str) -> Selector:
     """A library's default, such as `openmpi.default`, or one algorithm for the collectives that have it."""
-    name, parameters = parse_label(label)
+    name, parameters = Label(label).parts()
     found = [algorithm for collective in COLLECTIVES if (algorithm := lookup(collective, name))]
     if not found:
         names = sorted({algorithm.name for algorithm in algorithms()})

@@ -1,18 +1,15 @@
 """From the entries of `algorithms` and `parameters` to the candidates for one collective."""
 
-import difflib
 import itertools
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from simcore.algorithms import registry
-from simcore.errors import InputError
+from simcore.errors import InputError, suggestion
 from sweeper.algorithms.candidate import Candidate, Catalogued, Origin
 from sweeper.algorithms.user_function import UserFunction
-from sweeper.config import values
 
 MAX_VARIANTS = 10_000
 
@@ -32,11 +29,6 @@ class Entry:
         return [Catalogued(algorithm.name) for algorithm in found if fnmatchcase(algorithm.name, self.pattern)]
 
 
-def split_label(label: str) -> tuple[str, dict[str, int]]:
-    """The name and the parameter values, which may have units."""
-    return registry.parse_label(re.sub(r"(?<==)[^,()]+", lambda value: str(values.size(value[0])), label))
-
-
 def check_known(entry: Entry) -> None:
     """Refuses an entry that no collective at all has."""
     if entry.origin is not None:
@@ -46,9 +38,7 @@ def check_known(entry: Entry) -> None:
     if not matches:
         names = list(dict.fromkeys(algorithm.name for algorithm in everything))
         families = [f"{family}.*" for family in registry.FAMILIES]
-        close = [name for name in names if entry.pattern.lower() in (name.lower(), name.lower().partition(".")[2])]
-        close = close or difflib.get_close_matches(entry.pattern.lower(), names + families, n=1)
-        fix = f"did you mean {' or '.join(close)}?" if close else "`collsweep list` shows them all"
+        fix = suggestion(entry.pattern, names + families, "`collsweep list` shows them all")
         raise InputError(f"no algorithm matches {entry.pattern!r}; {fix}")
     if entry.fixed and not any(set(entry.fixed) <= set(algorithm.parameters) for algorithm in matches):
         max(matches, key=lambda algorithm: len(algorithm.parameters)).check_parameters(entry.fixed)

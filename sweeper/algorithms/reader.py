@@ -6,9 +6,10 @@ from typing import Any
 
 from simcore.algorithms import registry
 from simcore.errors import InputError
+from simcore.labels import Label
 from sweeper.algorithms import syntax
 from sweeper.algorithms.candidate import Origin
-from sweeper.algorithms.entries import Entry, split_label
+from sweeper.algorithms.entries import Entry
 from sweeper.algorithms.helpers import imports_of
 from sweeper.algorithms.user_function import UserFunction
 from sweeper.config import values
@@ -30,7 +31,7 @@ def parse_entry(entry: Any, files: Files) -> Entry:
         return parse_entry({"table": text}, files)
     if text.count("(") != text.count(")"):
         raise InputError(f"{text!r} is half a label; within brackets, put a label with commas in quotes")
-    name, fixed = split_label(text)
+    name, fixed = Label(text).parts()
     return Entry(name, fixed if "(" in text else None)
 
 

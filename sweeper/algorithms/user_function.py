@@ -10,11 +10,11 @@ from functools import lru_cache, wraps
 from typing import Any
 
 from simcore.algorithms.registry import Algorithm, define
-from simcore.errors import InputError, NotApplicable
+from simcore.errors import InputError, NotApplicable, unknown
 from sweeper.algorithms import syntax
 from sweeper.algorithms.helpers import Imports
 from sweeper.algorithms.namespace import Namespace
-from sweeper.errors import unknown, untrusted
+from sweeper.errors import untrusted
 
 _ARRAY_IN_IF = "truth value of an array"
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from simcore.algorithms.registry import REDUCTIONS
 from simcore.errors import InputError
+from simcore.labels import Label
 from sweeper.calibration.benchmark_output import BUFFER_SIZED, SPLIT_BY_BENCHMARK
 from sweeper.calibration.benchmark_tables import MARK
 from sweeper.tables.files import read_table
@@ -17,7 +18,7 @@ from sweeper.tables.mpich import flags as mpich
 from sweeper.tables.openmpi import flags as openmpi
 from sweeper.tables.records import read_close_calls
 from sweeper.tables.selection import CloseCall
-from sweeper.tables.table import Table, family
+from sweeper.tables.table import Table
 from sweeper.wording import count
 
 log = logging.getLogger(__name__)
@@ -128,7 +129,7 @@ def worth_running(calls: Sequence[CloseCall], library: str, most_nodes: int | No
     turns: dict[tuple[str, frozenset[str]], int] = {}
     ranked: list[tuple[int, int, CloseCall]] = []
     for call in calls:
-        same_library = family(call.chosen) == family(call.rival) == library
+        same_library = Label(call.chosen).family == Label(call.rival).family == library
         if same_library and call.nodes <= (most_nodes or call.nodes) and call.collective not in _NOT_IN_OSU:
             with suppress(InputError):  # The library cannot be told to use one of the two.
                 _runs(call)
@@ -154,7 +155,7 @@ def _runs(call: CloseCall) -> list[str]:
 
 
 def _run(collective: str, label: str, nodes: int, ranks_per_node: int, sizes: tuple[int, int]) -> str:
-    if family(label) == "openmpi":
+    if Label(label).family == "openmpi":
         forcing = openmpi.forcing(collective, label)
     else:
         forcing = [word for setting in mpich.forcing(collective, label).items() for word in ("-genv", *setting)]

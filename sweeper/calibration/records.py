@@ -10,8 +10,8 @@ from typing import NamedTuple
 from simcore.algorithms import registry
 from simcore.cases import MAX_BYTES, MAX_RANKS, check_whole
 from simcore.errors import InputError
+from simcore.labels import Label
 from simcore.units import format_size, format_time
-from sweeper.algorithms.entries import split_label
 from sweeper.wording import count
 
 log = logging.getLogger(__name__)
@@ -134,7 +134,7 @@ def canonical_label(collective: str, label: str) -> str:
     family, dot, _ = label.lower().partition(".")
     if dot and family not in registry.FAMILIES:
         return label
-    name, parameters = split_label(label)
+    name, parameters = Label(label).parts()
     spelt = {algorithm.name.lower(): algorithm.name for algorithm in registry.algorithms(collective)}
     name = name.replace("-", "_")
     algorithm = registry.lookup(collective, name) or registry.find(collective, spelt.get(name.lower(), name))

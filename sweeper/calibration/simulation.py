@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simcore.algorithms.registry import find, lookup, parse_label
+from simcore.algorithms.registry import find, lookup
 from simcore.arrays import Floats, Ints
 from simcore.cases import Case
 from simcore.errors import InputError, NotApplicable
+from simcore.labels import Label
 from simcore.network import Platform, Protocol, with_settings
 from simcore.prepared import Prepared, prepare, rank_times
 from simcore.schedule.expand import Expansion
@@ -30,7 +31,7 @@ Links = tuple[tuple[str, float], ...]
 
 def case_of(row: Measured, platform: Platform) -> Case:
     """The cell as a sweep places it: on the first nodes, filling one after another."""
-    name, parameters = parse_label(row.algorithm)
+    name, parameters = Label(row.algorithm).parts()
     hosts = np.arange(row.nodes).repeat(row.ranks_per_node)
     element_bytes = row.element_bytes or (ELEMENT_BYTES if row.size % ELEMENT_BYTES == 0 else 1)
     return Case(platform, find(row.collective, name), hosts, [row.size], 0, element_bytes, None, parameters)
@@ -59,7 +60,7 @@ def affordable(rows: Sequence[Measured], platform: Platform, seed: int) -> dict[
 
 
 def _prepared(row: Measured, platform: Platform) -> Prepared:
-    if not lookup(row.collective, parse_label(row.algorithm)[0]):
+    if not lookup(row.collective, Label(row.algorithm).name):
         raise InputError(f"{row.algorithm} is not in the catalogue")
     if row.ranks == 1 or not (row.size or row.collective == "barrier"):
         raise InputError("one rank or an empty buffer sends nothing")

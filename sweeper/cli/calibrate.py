@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from simcore.errors import InputError
+from simcore.labels import Label
 from sweeper.cli.output import write_output
 from sweeper.cli.terminal import note, wrapped
 
@@ -58,7 +59,6 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _plan(arguments: argparse.Namespace, launch: "Launch") -> None:
     from sweeper.calibration import plan
-    from sweeper.tables.table import family
 
     for name in ("platform", "plot", "algorithm", "within_node"):
         if getattr(arguments, name):
@@ -67,7 +67,7 @@ def _plan(arguments: argparse.Namespace, launch: "Launch") -> None:
         raise InputError("a plan needs at least 2 nodes; raise --nodes")
     layout = launch.nodes or _PLAN_NODES, launch.ranks_per_node or _PLAN_RANKS_PER_NODE
     calls = [call for path in arguments.files for call in plan.close_calls(path, *layout)]
-    families = {family(call.chosen) for call in calls}
+    families = {Label(call.chosen).family for call in calls}
     library = arguments.library or ("mpich" if "mpich" in families and "openmpi" not in families else "openmpi")
     text = plan.script(library, *layout, plan.worth_running(calls, library, launch.nodes) if arguments.files else ())
     if arguments.out:

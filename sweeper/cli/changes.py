@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from simcore.status import Status
 from simcore.units import format_size, format_time
 from sweeper.cli.terminal import heading, wrapped
 from sweeper.results.changes import Changes
-from sweeper.status import Status
 from sweeper.wording import count
 
 

@@ -78,11 +78,12 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _series(arguments: argparse.Namespace, collective: str) -> "list[Series]":
+    from simcore.errors import unknown
     from sweeper.axes import further_axes
     from sweeper.cli.place import typed_settings
     from sweeper.config import values
     from sweeper.config.settings import dimension_named
-    from sweeper.errors import blamed, unknown
+    from sweeper.errors import blamed
     from sweeper.tables.places import typed_value
     from sweeper.timing import series_at
 

@@ -22,9 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from simcore.algorithms import registry
-    from simcore.errors import InputError
+    from simcore.errors import InputError, unknown
     from sweeper.config.files import group_options
-    from sweeper.errors import unknown
 
     everything = registry.algorithms()
     words = [word.lower() for word in arguments.filters]

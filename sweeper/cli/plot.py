@@ -39,9 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from simcore.errors import InputError
+    from simcore.errors import InputError, unknown
     from sweeper.cli.output import write_output
-    from sweeper.errors import unknown
     from sweeper.report.figures import rendered
     from sweeper.report.plots import KINDS, plots
     from sweeper.report.styles import styles_of

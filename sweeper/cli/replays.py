@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from simcore.status import Status
 from simcore.traces import Replay, Trace
 from simcore.units import format_time
 from sweeper.cli.terminal import columns, heading, wrapped
-from sweeper.status import Status
 from sweeper.tables.contest import INSTANT
 from sweeper.tables.places import describe
 from sweeper.wording import count

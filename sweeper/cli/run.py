@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from simcore.errors import InputError
+from simcore.status import Status
 from sweeper.cli.options import add_cache, add_trust
 from sweeper.cli.terminal import columns, heading, note
-from sweeper.status import Status
 from sweeper.wording import count, duration, memory
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ def _print_result(folder: Path, cache: Path) -> None:
 
 def _summarize(sweep: "Sweep", seconds: float) -> int:
     """Says what became of the cells, and returns how many failed."""
-    from simcore.cases import USER
+    from simcore.labels import USER
     from sweeper.group import WORKLOADS
 
     tally = sweep.tally

@@ -5,12 +5,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from simcore.algorithms.registry import COLLECTIVES
-from simcore.errors import InputError
+from simcore.errors import InputError, unknown
+from simcore.labels import Label
 from sweeper.algorithms.candidate import Candidate
-from sweeper.algorithms.entries import split_label
 from sweeper.config import values
 from sweeper.config.settings import NUMBERS, dimension_named, parse_axis
-from sweeper.errors import blamed, unknown
+from sweeper.errors import blamed
 
 Condition = Callable[[Any], bool]
 Exclusion = Mapping[str, Condition]
@@ -42,7 +42,7 @@ def _condition(dimension: str, item: Any, platforms: Mapping[str, str]) -> Condi
     if dimension == "workload":
         return lambda name: fnmatchcase(name, values.text(item))
     if dimension in ("algorithm", "selector"):
-        pattern, fixed = split_label(values.text(item))
+        pattern, fixed = Label(values.text(item)).parts()
         return lambda candidate: _matches(candidate, pattern, fixed)
     if dimension == "platform":
         return lambda label: fnmatchcase(label, platforms.get(values.text(item), values.text(item)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from simcore.algorithms.registry import COLLECTIVES, algorithms
-from simcore.errors import InputError
+from simcore.errors import InputError, unknown
 from sweeper.algorithms.entries import Entry
 from sweeper.algorithms.reader import parse_entry
 from sweeper.algorithms.user_function import UserFunction
@@ -16,7 +16,7 @@ from sweeper.config.exclusions import Exclusion, parse_exclusions
 from sweeper.config.files import Files, short_names
 from sweeper.config.settings import DIMENSIONS, Setting, dimension_named, is_setting, parse_axis, parse_settings
 from sweeper.config.workloads import Workload, parse_workloads
-from sweeper.errors import blamed, check_version, unknown
+from sweeper.errors import blamed, check_version
 from sweeper.platforms import PlatformSource, read_platform
 
 FORMAT_VERSION = 1

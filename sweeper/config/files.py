@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from simcore.errors import InputError
+from simcore.errors import InputError, unknown
 from simcore.network.files import read_limited
-from sweeper.errors import unknown
 
 if TYPE_CHECKING:
     from simcore.traces import TraceFile

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from simcore.errors import InputError
+from simcore.errors import InputError, unknown
 from sweeper.config.files import CONF, group_file, read_file
 from sweeper.config.received import is_of_a_result
 from sweeper.config.yaml_file import MAX_DEPTH, parse_mapping
-from sweeper.errors import blamed, unknown
+from sweeper.errors import blamed
 
 GROUPS = ("cluster", "experiment")
 

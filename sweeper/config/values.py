@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 from simcore import units
 from simcore.cases import MAX_BYTES
-from simcore.errors import InputError
-from sweeper.errors import unknown
+from simcore.errors import InputError, unknown
 
 T = TypeVar("T")
 

@@ -10,13 +10,13 @@ import numpy as np
 import xarray as xr
 
 from simcore.arrays import Floats
+from simcore.status import Status
 from simcore.units import format_size
 from sweeper.config.received import TIMINGS
 from sweeper.report import wording
 from sweeper.report.panels import Panel, Replays, Standings, libraries_among, panels_of, replays_of
 from sweeper.report.styles import GAINS, ink_on, styles_of
 from sweeper.results import Result, reason_texts
-from sweeper.status import Status
 from sweeper.tables import usage
 from sweeper.tables.curves import curves_of
 from sweeper.tables.places import selections

@@ -9,12 +9,13 @@ import numpy as np
 import xarray as xr
 
 from simcore.arrays import Array, Floats, Ints
-from sweeper.errors import unknown
-from sweeper.status import Status
+from simcore.errors import unknown
+from simcore.labels import Label
+from simcore.status import Status
 from sweeper.tables.contest import TIE
 from sweeper.tables.policy import ANY
 from sweeper.tables.probes import Probe, course
-from sweeper.tables.table import LIBRARIES, family
+from sweeper.tables.table import LIBRARIES
 
 CELL_DIMS = ("algorithm", "nodes", "size")
 REPLAY_DIMS = ("selector", "workload")
@@ -85,7 +86,9 @@ class Standings:
         """Swept tables are shown beside every library."""
         labels = self.panel.labels
         return [
-            at for at, label in enumerate(labels) if self.library == ANY or family(label) in (self.library, "table")
+            at
+            for at, label in enumerate(labels)
+            if self.library == ANY or Label(label).family in (self.library, "table")
         ]
 
     @cached_property
@@ -101,14 +104,14 @@ class Standings:
         Nobody wins where an entrant is pending or failed, since that one may be the fastest.
         """
         panel = self.panel
-        entrants = [at for at in self.shown if family(panel.labels[at]) != "table"] or self.shown
+        entrants = [at for at in self.shown if Label(panel.labels[at]).family != "table"] or self.shown
         decided = ~np.isin(panel.status[entrants], [Status.PENDING, Status.FAILED]).any(axis=0)
         fastest = is_fastest(panel.seconds[entrants]) & decided
         order = np.argsort(-fastest.sum(axis=(1, 2)), kind="stable")
         winner = np.full(panel.seconds.shape[1:], NOBODY)
         for row, column in np.argwhere(fastest.any(axis=0)).tolist():
             tied = [entrants[at] for at in order[fastest[order, row, column]]]
-            named = [at for at in tied if not is_default(panel.labels[at])] or tied
+            named = [at for at in tied if not Label(panel.labels[at]).is_default] or tied
             honest = (at for at in named if len(tied) == 1 or not course(panel.probe(at, row, column)).falls_back)
             winner[row, column] = next(honest, self.default if self.default in tied else tied[0])
         return winner
@@ -141,24 +144,20 @@ class Standings:
     def featured(self) -> list[int]:
         """The lines worth drawing: all if they are few, and else the winners and what they are measured against."""
         labels, winners = self.panel.labels, self.winners
-        references = [at for at in self.shown if is_default(labels[at]) or family(labels[at]) == "table"]
+        references = [at for at in self.shown if Label(labels[at]).is_default or Label(labels[at]).family == "table"]
         return list(dict.fromkeys([*winners, *(self.shown if len(self.shown) <= 8 else ()), *references]))
 
     @property
     def layers(self) -> list[int]:
         """The order in which to draw lines. Where they coincide, a winner shows, under the default's dashes."""
         winners = self.winners
-        return sorted(self.shown, key=lambda at: (is_default(self.panel.labels[at]), at in winners))
+        return sorted(self.shown, key=lambda at: (Label(self.panel.labels[at]).is_default, at in winners))
 
     @property
     def highlight(self) -> tuple[int, int]:
         """The row and column of the largest gain, or else the last."""
         backwards = np.nan_to_num(self.gain.round(6), nan=1).ravel()[::-1]
         return divmod(backwards.size - 1 - int(backwards.argmax()), len(self.panel.sizes))
-
-
-def is_default(label: str) -> bool:
-    return label.endswith(".default") and family(label) in LIBRARIES
 
 
 def is_fastest(seconds: Floats) -> Array:
@@ -174,7 +173,7 @@ def valid_seconds(timings: xr.Dataset) -> xr.DataArray:
 def libraries_among(groups: Iterable[xr.Dataset], wanted: str | None = None) -> list[str]:
     """The `wanted` one, or else each that was swept, and "any" unless one of them has all the algorithms."""
     labels = [label for group in groups for label in group["algorithm"].to_numpy().ravel().tolist()]
-    families = {family(label) for label in labels} - {"table"}
+    families = {Label(label).family for label in labels} - {"table"}
     found = [name for name in LIBRARIES if name in families]
     if wanted not in (None, ANY, *found):
         raise unknown("library", wanted, [*found, ANY])

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import xarray as xr
 from matplotlib.figure import Figure
 
-from simcore.errors import InputError
+from simcore.errors import InputError, unknown
 from simcore.units import format_size
-from sweeper.errors import unknown
 from sweeper.group import WORKLOADS
 from sweeper.report import figures
 from sweeper.report.panels import Panel, Replays, Standings, libraries_among, panels_of, replays_of

@@ -10,8 +10,9 @@ import numpy as np
 import xarray as xr
 
 from simcore.arrays import Floats, Ints
-from sweeper.report.panels import CELL_DIMS, REPLAY_DIMS, is_default, is_fastest, valid_seconds, with_dims
-from sweeper.tables.table import LIBRARIES, family
+from simcore.labels import Label
+from sweeper.report.panels import CELL_DIMS, REPLAY_DIMS, is_fastest, valid_seconds, with_dims
+from sweeper.tables.table import LIBRARIES
 
 # Six of Okabe and Ito's colours, then some of Paul Tol's that stay apart from them in each kind of colour blindness.
 PALETTE = (
@@ -53,9 +54,9 @@ def styles_of(groups: Iterable[xr.Dataset]) -> dict[str, Style]:
     order = sorted(rivalry, key=lambda label: (-rivalry[label][label], label))
     codes: dict[str, str] = {}
     # The first library, which the report opens with, gets the codes without a number.
-    for label in sorted(order, key=lambda label: (*LIBRARIES, family(label)).index(family(label))):
+    for label in sorted(order, key=lambda label: (*LIBRARIES, Label(label).family).index(Label(label).family)):
         codes[label] = _code(label, {codes[other] for other in rivalry[label] if other in codes})
-    greys = dict(zip(filter(is_default, codes), GREYS, strict=False))
+    greys = dict(zip((label for label in codes if Label(label).is_default), GREYS, strict=False))
     styles: dict[str, Style] = {}
     for label in order:
         others = {other: styles[other].colour for other in rivalry[label] if other in styles}
@@ -75,8 +76,8 @@ def _rivalry(timings: xr.Dataset) -> tuple[list[str], Ints]:
     seconds = valid_seconds(with_dims(timings, (dim, *inner))).transpose(dim, ..., *inner)
     labels = seconds[dim].to_numpy().tolist()
     maps = seconds.to_numpy().reshape(len(labels), -1, math.prod(seconds.sizes[name] for name in inner))
-    families = np.array([family(label) for label in labels])
-    entrants = (families != "table") & ~np.array([is_default(label) for label in labels])
+    families = np.array([Label(label).family for label in labels])
+    entrants = (families != "table") & ~np.array([Label(label).is_default for label in labels])
     weights = np.ones((len(labels), len(labels)), np.int64)
     for race, weight in [(entrants, 1), *((entrants & (families == name), 10) for name in set(families))]:
         if race.any():

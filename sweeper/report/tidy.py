@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from simcore.status import Status
 from sweeper.axes import FIXED
 from sweeper.group import WORKLOADS
 from sweeper.report.panels import valid_seconds
 from sweeper.results import reason_texts
-from sweeper.status import Status
 from sweeper.tables.records import inert
 
 _VALUES = ("seconds", "status", "reason")

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from simcore.errors import InputError
+from simcore.status import Status
 from sweeper.atomic import replace_files
 from sweeper.config import values
 from sweeper.config.experiment import Experiment
@@ -22,7 +23,6 @@ from sweeper.group import Group
 from sweeper.pools import without_default_client
 from sweeper.results.reader import Result, open_result
 from sweeper.results.tree import coordinates, timings
-from sweeper.status import Status
 from sweeper.wording import count
 
 _PATH_KEYS = ("file", "table", "trace", "hostfile", "selectors")

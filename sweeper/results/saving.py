@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from simcore.errors import InputError
+from simcore.status import Status
 from sweeper.config.experiment import Experiment
 from sweeper.config.received import TIMINGS
 from sweeper.fingerprint import core_fingerprint
@@ -24,7 +25,6 @@ from sweeper.results.provenance import provenance
 from sweeper.results.reader import open_result, reason_texts
 from sweeper.runner import Tally
 from sweeper.sheet import Sheet
-from sweeper.status import Status
 from sweeper.wording import count
 
 log = logging.getLogger(__name__)

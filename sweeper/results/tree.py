@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from simcore.status import Status
 from sweeper.axes import FIXED
 from sweeper.group import WORKLOADS, Group
 from sweeper.runner import Tally
-from sweeper.status import Status
 
 _KEY = np.dtype("V16")
 _FLAGS = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sweeper.status import Status
+from simcore.status import Status
 from sweeper.tables.contest import TIE, Contest
 from sweeper.tables.curves import Curves
 from sweeper.tables.refine import Timer

@@ -8,11 +8,11 @@ import numpy as np
 
 from simcore.algorithms.registry import lookup
 from simcore.arrays import Bools
-from sweeper.status import Status
+from simcore.labels import Label
+from simcore.status import Status
 from sweeper.tables.curves import Curves
 from sweeper.tables.policy import OLDEST
 from sweeper.tables.refine import Timer
-from sweeper.tables.table import family
 from sweeper.wording import count
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,9 @@ def _with_defaults(curves: Curves) -> Curves:
     """A copy, in which a default that was not swept is excluded."""
     if curves.status is None:
         return curves
-    defaults = (f"{library}.default" for library in OLDEST if library in map(family, curves.labels))
+    defaults = (
+        f"{library}.default" for library in OLDEST if library in (Label(label).family for label in curves.labels)
+    )
     added = [label for label in defaults if label not in curves.labels and lookup(curves.collective, label)]
     rows = (0, len(added)), (0, 0)
     seconds = np.pad(curves.seconds, rows, constant_values=np.inf)
@@ -54,7 +56,7 @@ def _missing(curves: Curves, pruned: bool) -> list[tuple[int, Bools]]:
     if curves.status is None or curves.series is None:
         return []
     wanted = (curves.status == Status.PRUNED) & pruned
-    families = np.array([family(label) for label in curves.labels])
+    families = np.array([Label(label).family for label in curves.labels])
     for library in OLDEST:
         if (default := f"{library}.default") in curves.labels:
             row, rivals = list(curves.labels).index(default), curves.status[families == library]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simcore.arrays import Bools, Floats, Ints
+from simcore.status import Status
 from sweeper.series import Series
-from sweeper.status import Status
 from sweeper.tables.probes import Probe
 
 if TYPE_CHECKING:

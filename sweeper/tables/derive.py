@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from simcore.algorithms.registry import parse_label
 from simcore.arrays import Bools
+from simcore.labels import Label
+from simcore.status import Status
 from sweeper.algorithms.candidate import Candidate
-from sweeper.status import Status
 from sweeper.tables.beyond import strike_losers_beyond
 from sweeper.tables.contest import INSTANT, Contest, Terms
 from sweeper.tables.curves import Curves
@@ -22,7 +22,7 @@ from sweeper.tables.probes import course, redirected
 from sweeper.tables.refine import Timer
 from sweeper.tables.rules import table_of
 from sweeper.tables.selection import Choice, Selection, choices_of
-from sweeper.tables.table import LIBRARIES, Table, family
+from sweeper.tables.table import LIBRARIES, Table
 from sweeper.timing import time_cells
 
 UNFINISHED = "some algorithms are pending or have failed there. Run the sweep again, or exclude what fails"
@@ -92,7 +92,9 @@ def _base_library(curves: Sequence[Curves]) -> str:
     """Whose default a table of any library's algorithms keeps."""
     labels = {label for own in curves for label in own.labels}
     swept = [name for name in LIBRARIES if f"{name}.default" in labels]
-    return next(iter(swept or [name for name in LIBRARIES if name in map(family, labels)]), "simgrid")
+    return next(
+        iter(swept or [name for name in LIBRARIES if name in (Label(label).family for label in labels)]), "simgrid"
+    )
 
 
 def _entrants(
@@ -100,7 +102,11 @@ def _entrants(
 ) -> tuple[list[str], dict[str, str]]:
     """The labels that compete, and the reason for each that may not."""
     swept = dict.fromkeys(label for own in curves for label in own.labels)
-    labels = [label for label in swept if family(label) == library or (library == ANY and family(label) != "table")]
+    labels = [
+        label
+        for label in swept
+        if Label(label).family == library or (library == ANY and Label(label).family != "table")
+    ]
     refused = {
         label: why for label in labels if library != ANY and (why := policy.refuses(curves[0].collective, label))
     }
@@ -120,7 +126,7 @@ def _contest(curves: Sequence[Curves], labels: Sequence[str], terms: Terms, libr
     for value in sorted({(), *values}):
         contests.append(Contest(curves, [label for label in labels if settings[label] in (None, value)], terms))
         if value:
-            _without_changed_default(contests[-1], {parse_label(label)[0] for label in labels if settings[label]})
+            _without_changed_default(contests[-1], {Label(label).name for label in labels if settings[label]})
     contests = [contest for contest in contests if contest.labels]
     times = np.array([_times(contest, library) for contest in contests]) + INSTANT
     times = times[:, np.isfinite(times).any(axis=0)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from simcore.algorithms.registry import COLLECTIVES
 from simcore.errors import InputError
-from sweeper.algorithms.entries import split_label
+from simcore.labels import Label
 from sweeper.config import values
 from sweeper.config.files import read_file
 from sweeper.config.yaml_file import parse_mapping
@@ -15,7 +15,7 @@ from sweeper.errors import blamed, check_version
 from sweeper.tables.assumptions import ASSUMPTIONS
 from sweeper.tables.header import stated_assumptions
 from sweeper.tables.openmpi import json_reader, reader
-from sweeper.tables.table import ENDLESS, LIBRARIES, Rule, Span, Table, family, resolve
+from sweeper.tables.table import ENDLESS, LIBRARIES, Rule, Span, Table, resolve
 from sweeper.tables.text import decode, parse_json
 
 FORMAT_VERSION = 1
@@ -93,7 +93,7 @@ def _lowered(value: Any) -> dict[str, Any]:
 
 
 def _only_library(rules: Mapping[str, list[Rule]]) -> str:
-    named = sorted({family(rule.algorithm) for own in rules.values() for rule in own} & set(LIBRARIES))
+    named = sorted({Label(rule.algorithm).family for own in rules.values() for rule in own} & set(LIBRARIES))
     if len(named) > 1:
         raise InputError(f"the rules mix {' and '.join(named)}; say whose default applies, as in `library: {named[0]}`")
     return named[0] if named else "simgrid"
@@ -106,7 +106,7 @@ def _rule(collective: str, given: Any, library: str | None) -> Rule:
     label = values.text(keys["algorithm"])
     if label.count("(") != label.count(")"):
         raise InputError(f"{label!r} is half a label; within braces, put a label with commas in quotes")
-    name, parameters = split_label(label)
+    name, parameters = Label(label).parts()
     algorithm, _ = resolve(collective, f"{library}.{name}" if library and "." not in name else name)
     algorithm.check_parameters(parameters)
     return Rule(algorithm.label(parameters), _span(keys, "ranks"), _span(keys, "size"))

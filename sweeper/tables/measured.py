@@ -9,7 +9,8 @@ import numpy as np
 
 from simcore.arrays import Bools, Floats, Ints
 from simcore.errors import InputError
-from sweeper.status import Status
+from simcore.labels import Label
+from simcore.status import Status
 from sweeper.tables.curves import Curves
 from sweeper.tables.probes import course
 from sweeper.wording import count
@@ -72,7 +73,7 @@ def _optimism(simulated: Floats, seconds: Floats, measured: Bools) -> Floats:
 def _carry_to_defaults(curves: Curves, seconds: Floats, status: Ints) -> None:
     """A default that picks a measured algorithm takes its time, or a table would keep what was measured as slow."""
     rows = {label: row for row, label in enumerate(curves.labels)}
-    for label in (label for label in rows if label.endswith(".default")):
+    for label in (label for label in rows if Label(label).is_default):
         measured = status == Status.MEASURED
         for column in np.flatnonzero(measured.any(axis=0) & (status[rows[label]] == Status.DONE)).tolist():
             picked = rows.get(course(curves.probe(label, curves.sizes[column])).runs or "")

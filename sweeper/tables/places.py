@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from simcore import units
-from simcore.errors import InputError
-from sweeper.errors import unknown
+from simcore.errors import InputError, unknown
+from simcore.labels import Label
 from sweeper.tables.curves import Curves, Place, curves_of
 from sweeper.tables.derive import derive
 from sweeper.tables.policy import ANY, Policy
 from sweeper.tables.refine import Timer
 from sweeper.tables.selection import Selection
-from sweeper.tables.table import LIBRARIES, family
+from sweeper.tables.table import LIBRARIES
 from sweeper.tables.usage import pick
 
 if TYPE_CHECKING:
@@ -49,12 +49,12 @@ def selections(
 
 
 def libraries(curves: Sequence[Curves]) -> list[str]:
-    families = {family(label) for labels in {tuple(own.labels) for own in curves} for label in labels} - {"table"}
+    families = {Label(label).family for labels in {tuple(own.labels) for own in curves} for label in labels} - {"table"}
     return [name for name in LIBRARIES if name in families] + [ANY] * bool(families - set(LIBRARIES))
 
 
 def curves_for(curves: Sequence[Curves], library: str) -> list[Curves]:
-    return [own for own in curves if library == ANY or library in map(family, own.labels)]
+    return [own for own in curves if library == ANY or library in (Label(label).family for label in own.labels)]
 
 
 def dimensions(curves: Iterable[Placed]) -> dict[str, list[Any]]:

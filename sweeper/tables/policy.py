@@ -5,11 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from simcore.errors import InputError
+from simcore.labels import Label
 from sweeper.tables.assumptions import COMMUTATIVE, UNIFORM_TYPES, Flaw
 from sweeper.tables.mpich import catalog as mpich
 from sweeper.tables.openmpi import catalog as openmpi
 from sweeper.tables.openmpi.catalog import Version
-from sweeper.tables.table import family
 
 ANY = "any"
 OLDEST = {"openmpi": (4, 1), "mpich": (4, 0)}
@@ -38,7 +38,7 @@ class Policy:
 
     def refuses(self, collective: str, label: str) -> str | None:
         """Why a file for the algorithm's own library may not name it, if it may not."""
-        if (catalog := _CATALOGS.get(library := family(label))) is None:
+        if (catalog := _CATALOGS.get(library := Label(label).family)) is None:
             return None
         lacking: str | None = catalog.lacks(collective, label, self.version_of(library))
         flaw = self.flaw(collective, label)
@@ -46,7 +46,7 @@ class Policy:
 
     def flaw(self, collective: str, label: str) -> Flaw | None:
         """The algorithm's, unless an assumption makes it harmless."""
-        catalog = _CATALOGS.get(library := family(label))
+        catalog = _CATALOGS.get(library := Label(label).family)
         return self._harmful(catalog.flaw(collective, label, self.version_of(library)) if catalog else None)
 
     def size_flaw(self, collective: str) -> Flaw | None:

@@ -11,7 +11,8 @@ from simcore.algorithms.call import Entered, Selector
 from simcore.algorithms.registry import FAMILIES
 from simcore.cases import plan
 from simcore.errors import InputError, NotApplicable
-from sweeper.tables.table import Span, Table, family, resolve
+from simcore.labels import Label
+from sweeper.tables.table import Span, Table, resolve
 
 
 class Probe(NamedTuple):
@@ -41,7 +42,7 @@ class Course(NamedTuple):
 @lru_cache(maxsize=1 << 16)
 def course(probe: Probe) -> Course:
     # Choosing from a result runs no code that came with it, so a user's algorithm is taken at its word.
-    if family(probe.label) not in FAMILIES:
+    if Label(probe.label).family not in FAMILIES:
         return Course(probe.label)
     if not (trail := probe.trail()):
         return Course(None)
@@ -73,7 +74,7 @@ def holds_between(probe: Probe, ranks: Span, tuned: Collection[str], largest: in
     The libraries restrict the rank count by its factors, or from above by the element count. Only the latter
     depends on the size, so the rest is probed once, at the `largest` size.
     """
-    if family(probe.label) not in FAMILIES:
+    if Label(probe.label).family not in FAMILIES:
         return False
     probes = [probe._replace(ranks=count, size=largest) for count in _awkward(ranks)]
     return all(runs_as_named(each, tuned) for each in (*probes, probe._replace(ranks=ranks.last)))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from simcore.arrays import Bools
+from simcore.status import Status
 from sweeper.rows import Cell
 from sweeper.series import Series
-from sweeper.status import Status
 from sweeper.tables.contest import INSTANT, TIE, Contest
 from sweeper.tables.cover import DEFAULT, Band, stretches
 from sweeper.tables.curves import Curves

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simcore.labels import Label
 from sweeper.tables.contest import INSTANT, TIE, Contest
 from sweeper.tables.curves import Curves, Place
 from sweeper.tables.policy import OLDEST, Policy
-from sweeper.tables.table import Table, family
+from sweeper.tables.table import Table
 
 
 class Choice(NamedTuple):
@@ -108,7 +109,9 @@ class Selection:
         """The gain under each further assumption that would let a swept algorithm or a choice by size in."""
         flaws = []
         for collective, contest in self.contests.items() if self.library in OLDEST else ():
-            labels = {label for curve in contest.curves for label in curve.labels if family(label) == self.library}
+            labels = {
+                label for curve in contest.curves for label in curve.labels if Label(label).family == self.library
+            }
             flaws += [self.policy.flaw(collective, label) for label in labels]
             flaws.append(self.policy.size_flaw(collective) if self.library == "openmpi" else None)
         names = sorted({flaw.assumption for flaw in flaws if flaw and flaw.assumption})
@@ -122,7 +125,7 @@ class Selection:
         for choice in (choice for choice in self.choices if np.isfinite(choice.seconds)):
             own = choice.curves
             for label, seconds in zip(own.labels, own.seconds[:, list(own.sizes).index(choice.size)], strict=True):
-                if family(label) == "table" and np.isfinite(seconds):
+                if Label(label).family == "table" and np.isfinite(seconds):
                     ratios.setdefault(label, []).append((seconds + INSTANT) / (choice.seconds + INSTANT))
         return {label: (statistics.geometric_mean(own), float(max(own))) for label, own in ratios.items()}
 

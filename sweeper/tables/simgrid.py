@@ -1,8 +1,9 @@
 """A table as SimGrid's flags. A flag picks one algorithm for all calls of a collective."""
 
 from simcore.errors import InputError
+from simcore.labels import Label
 from sweeper.tables.blocks import blocks
-from sweeper.tables.table import Table, family
+from sweeper.tables.table import Table
 
 _WITHOUT_OPTION = ("exscan", "gatherv", "reduce_scatter_block", "scan", "scatterv")
 
@@ -25,6 +26,6 @@ def flags(table: Table, ranks: int | None, size: int | None) -> str:
 def _flag(collective: str, label: str) -> str:
     if collective in _WITHOUT_OPTION and label == "simgrid.default":
         return ""
-    if family(label) != "simgrid" or "(" in label or collective in _WITHOUT_OPTION:
+    if Label(label).family != "simgrid" or "(" in label or collective in _WITHOUT_OPTION:
         raise InputError(f"SimGrid cannot be told to use {label} for {collective}; choose another algorithm")
     return f"--cfg=smpi/{collective}:{label.removeprefix('simgrid.')}"

@@ -7,8 +7,9 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from simcore.algorithms.call import Call
-from simcore.algorithms.registry import Algorithm, find, lookup, parse_label
+from simcore.algorithms.registry import Algorithm, find, lookup
 from simcore.errors import InputError
+from simcore.labels import Label
 from simcore.schedule import Comm
 from simcore.units import format_size
 from sweeper.tables.openmpi.catalog import message_size, number_of
@@ -109,13 +110,9 @@ def mean_size(comm: Comm, call: Call) -> Fraction:
 
 @lru_cache(maxsize=4096)
 def resolve(collective: str, label: str) -> tuple[Algorithm, Mapping[str, int]]:
-    name, parameters = parse_label(label)
+    name, parameters = Label(label).parts()
     if not lookup(collective, name) and number_of(collective, label):
         raise InputError(f"collsweep has no model of {collective} {name}, so it cannot simulate a rule that names it")
     algorithm = find(collective, name)
     algorithm.check_parameters(parameters)
     return algorithm, parameters
-
-
-def family(label: str) -> str:
-    return label.partition(".")[0]

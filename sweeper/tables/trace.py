@@ -7,7 +7,9 @@ import numpy as np
 
 from simcore.arrays import Floats, Ints
 from simcore.cases import Case, run_cases
+from simcore.labels import Label
 from simcore.network import Platform
+from simcore.status import Status
 from simcore.traces import Trace
 from simcore.traces.calls import TraceCall
 from sweeper.algorithms.entries import Entry, candidates
@@ -60,7 +62,7 @@ def _seconds(calls: Sequence[TraceCall], label: str, platform: Platform, hosts: 
     ]
     seconds = np.full(len(calls), np.inf)
     for at, (case, (outcome,)) in enumerate(zip(cases, run_cases(cases, accuracy, check=True), strict=True)):
-        if outcome.status == "done" and (label.endswith(".default") or not _falls_back(case)):
+        if outcome.status == Status.DONE and (Label(label).is_default or not _falls_back(case)):
             seconds[at] = outcome.seconds
     return seconds
 

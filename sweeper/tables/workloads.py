@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from simcore.errors import InputError
+from simcore.errors import InputError, unknown
+from simcore.labels import Label
 from simcore.traces import ReplayCase, named_selector, run_replays
 from sweeper.axes import beyond_fixed, union
 from sweeper.config.experiment import Experiment
-from sweeper.errors import unknown
 from sweeper.makers import Maker
 from sweeper.replays import Replay
 from sweeper.tables.curves import Curves, Place
 from sweeper.tables.selection import Replayed, Selection
-from sweeper.tables.table import LIBRARIES, Table, family
+from sweeper.tables.table import LIBRARIES, Table
 from sweeper.tables.trace import trace_curves
 
 
@@ -57,7 +57,7 @@ def runs_of(experiment: Experiment, name: str) -> Iterator[Run]:
 
 def replayed_libraries(experiment: Experiment, name: str) -> list[str]:
     """Those that the workload's selectors belong to."""
-    families = {family(selector.label) for selector in experiment.workloads[name].selectors()}
+    families = {Label(selector.label).family for selector in experiment.workloads[name].selectors()}
     return [library for library in LIBRARIES if library in families] or ["simgrid"]
 
 

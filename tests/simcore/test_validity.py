@@ -4,6 +4,7 @@ import pytest
 from simcore import load_platform
 from simcore.algorithms.registry import define
 from simcore.cases import Case, run_cases
+from simcore.status import Status
 
 PLATFORM = load_platform({"topology": "crossbar", "nodes": 512, "bandwidth": "1GB/s", "latency": "1us"})
 
@@ -23,13 +24,16 @@ def doubling(distances, fraction=1):
 
 
 def test_a_right_schedule_is_done():
-    assert outcome("allreduce", doubling([1, 2, 4])).status == "done"
+    assert outcome("allreduce", doubling([1, 2, 4])).status == Status.DONE
 
 
 @pytest.mark.parametrize("ranks", [8, 512])
 def test_a_skipped_round_leaves_data_behind_but_keeps_its_time(ranks):
     found = outcome("allreduce", doubling([2**k for k in range(ranks.bit_length() - 2)]), ranks)
-    assert (found.status, found.reason) == ("invalid", f"no chain of messages takes rank {ranks // 2}'s data to rank 0")
+    assert (found.status, found.reason) == (
+        Status.INVALID,
+        f"no chain of messages takes rank {ranks // 2}'s data to rank 0",
+    )
     assert 0 < found.seconds < 1
 
 
@@ -44,7 +48,7 @@ def test_an_empty_message_carries_no_data_but_does_carry_a_barrier():
         doubling([4], fraction=0)(comm, call)
 
     assert "no chain" in outcome("allreduce", last_round_empty).reason
-    assert outcome("barrier", last_round_empty).status == "done"
+    assert outcome("barrier", last_round_empty).status == Status.DONE
     assert "no chain" in outcome("barrier", doubling([1, 2])).reason
 
 
@@ -84,9 +88,9 @@ def test_sends_that_wait_for_each_other_deadlock_once_they_are_large():
         comm.recv(comm.rank ^ 1)
         comm.reduce(call.nbytes)
 
-    assert outcome("allreduce", send_first, ranks=2).status == "done"
+    assert outcome("allreduce", send_first, ranks=2).status == Status.DONE
     found = outcome("allreduce", send_first, ranks=2, size=2**20)
-    assert (found.status, found.reason, found.seconds) == ("invalid", "the ranks deadlock", np.inf)
+    assert (found.status, found.reason, found.seconds) == (Status.INVALID, "the ranks deadlock", np.inf)
 
 
 def test_ranks_without_data_need_not_send():
@@ -94,8 +98,8 @@ def test_ranks_without_data_need_not_send():
         comm.send(0, call.blocks(comm)[2], where=comm.rank == 2)
         comm.recv(2, where=comm.rank == 0)
 
-    assert outcome("gatherv", from_one_rank, ranks=4, weights=[1, 0, 3, 0]).status == "done"
-    assert outcome("gatherv", from_one_rank, ranks=4, weights=[1, 1, 3, 0]).status == "invalid"
+    assert outcome("gatherv", from_one_rank, ranks=4, weights=[1, 0, 3, 0]).status == Status.DONE
+    assert outcome("gatherv", from_one_rank, ranks=4, weights=[1, 1, 3, 0]).status == Status.INVALID
 
 
 def test_a_scan_runs_upwards_only():
@@ -107,5 +111,5 @@ def test_a_scan_runs_upwards_only():
 
         return scan
 
-    assert outcome("scan", chain(1)).status == "done"
-    assert outcome("scan", chain(-1)).status == "invalid"
+    assert outcome("scan", chain(1)).status == Status.DONE
+    assert outcome("scan", chain(-1)).status == Status.INVALID

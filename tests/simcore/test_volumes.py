@@ -9,6 +9,7 @@ from simcore import cases, load_platform
 from simcore.algorithms.registry import algorithms, define, find
 from simcore.cases import Case, run_cases
 from simcore.errors import NotApplicable
+from simcore.status import Status
 from simcore.validity import check, find_fault
 from tests.simcore.algorithms.test_catalogue import PARAMETERS, each
 
@@ -67,9 +68,9 @@ def least_work(missing):
     ],
 )
 def test_bytes_reduced(collective, options, needed, platform):
-    assert outcome(collective, least_work(0), platform=platform, **options).status == "done"
+    assert outcome(collective, least_work(0), platform=platform, **options).status == Status.DONE
     short = outcome(collective, least_work(1), platform=platform, **options)
-    assert short.status == "invalid"
+    assert short.status == Status.INVALID
     assert f"reduce {needed - 1:,} bytes of what they receive, but the collective needs {needed:,}" in short.reason
 
 
@@ -79,7 +80,7 @@ def test_an_allreduce_that_reduces_nothing():
             comm.sendrecv(comm.rank ^ distance, call.nbytes, comm.rank ^ distance)
 
     assert outcome("allreduce", doubling, range(8)).reason.startswith("the ranks reduce 0 bytes")
-    assert outcome("allreduce", doubling, range(8), size=0).status == "done"
+    assert outcome("allreduce", doubling, range(8), size=0).status == Status.DONE
 
 
 def test_a_rank_cannot_reduce_for_the_others_what_it_never_receives():
@@ -103,7 +104,7 @@ def test_bytes_moved_in_all_by_an_allreduce(ranks):
         return allreduce
 
     needed = 2 * (ranks - 1) * SIZE
-    assert outcome("allreduce", ring(0), range(ranks)).status == "done"
+    assert outcome("allreduce", ring(0), range(ranks)).status == Status.DONE
     reason = outcome("allreduce", ring(1), range(ranks)).reason
     assert reason == f"the ranks send each other {needed - 1:,} bytes in all, but the collective needs {needed:,}"
 
@@ -121,7 +122,7 @@ def test_bytes_moved_in_all_between_nodes():
         return allreduce
 
     hosts = np.arange(8) // 2
-    assert outcome("allreduce", by_node(0), hosts).status == "done"
+    assert outcome("allreduce", by_node(0), hosts).status == Status.DONE
     reason = outcome("allreduce", by_node(1), hosts).reason
     assert reason == "the nodes send each other 1,439 bytes in all, but the collective needs 1,440"
 
@@ -168,14 +169,14 @@ def test_blocks_that_leave_and_enter_a_node(collective, options, outwards, inwar
         return "short" if found.reason.startswith("the node of rank") else found.status
 
     sent, received = outwards * SIZE, inwards * SIZE
-    assert status(sent, received) == "done"
+    assert status(sent, received) == Status.DONE
     assert not sent or status(sent - 1, received) == "short"
     assert not received or status(sent, received - 1) == "short"
 
 
 @pytest.mark.parametrize("hosts", [[0, 0, 1, 1, 2, 2], [0, 1, 0, 1, 0, 1], [2, 1, 1, 0, 0, 2], [0, 0, 0, 0, 0, 1]])
 def test_a_scan_is_valid_wherever_its_ranks_lie(hosts):
-    assert outcome("scan", least_work(0), hosts).status == "done"
+    assert outcome("scan", least_work(0), hosts).status == Status.DONE
 
 
 def test_a_large_schedule_that_starts_in_a_library_and_leaves_it_is_checked(monkeypatch):
@@ -186,7 +187,7 @@ def test_a_large_schedule_that_starts_in_a_library_and_leaves_it_is_checked(monk
         return (nothing, {}) if collective == "reduce" else (find(collective, "openmpi.binomial"), {})
 
     case = Case(FREE, find("allreduce", "openmpi.nonoverlapping"), np.arange(8), [SIZE], selector=selector)
-    assert run_cases([case], "fast", check=True)[0][0].status == "invalid"
+    assert run_cases([case], "fast", check=True)[0][0].status == Status.INVALID
 
 
 @each([found for found in algorithms() if found.family != "simgrid"])

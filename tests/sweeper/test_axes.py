@@ -5,9 +5,9 @@ import pytest
 
 import simcore
 from simcore.network import with_settings
+from simcore.status import Status
 from sweeper.platforms import resolve_platform
 from sweeper.results import open_result
-from sweeper.status import Status
 from tests.needs import DATA
 from tests.sweeper.helpers import counts, reasons, sweep
 

@@ -11,9 +11,9 @@ import psutil
 import pytest
 import xarray as xr
 
+from simcore.status import Status
 from sweeper.cli import main
 from sweeper.results import open_result
-from sweeper.status import Status
 from tests.sweeper.helpers import counts, only_reason
 from tests.sweeper.processes import PATIENCE, assert_one_error, is_over, wait_for
 

@@ -13,9 +13,9 @@ from distributed import Client
 
 import sweeper
 from simcore.errors import InputError
+from simcore.status import Status
 from sweeper.cli import main
 from sweeper.results import open_result
-from sweeper.status import Status
 from tests.sweeper.helpers import SMALL, counts, only_reason, sweep
 
 pytestmark = pytest.mark.usefixtures("workdir")

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from simcore.status import Status
 from sweeper.cache import Cache
 from sweeper.cli import main, run
 from sweeper.interrupts import uninterrupted
 from sweeper.results import open_result, tree
 from sweeper.sheet import Sheet
-from sweeper.status import Status
 from tests.sweeper.helpers import assert_same_cells, counts, sweep, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir", "ctrl_c", "three_tasks")

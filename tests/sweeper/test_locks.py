@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from simcore.status import Status
 from sweeper.cache import Cache
 from sweeper.cli import main
 from sweeper.errors import SweepError
 from sweeper.results import open_result
 from sweeper.rows import Cell, pack
-from sweeper.status import Status
 from tests.needs import DATA, needs_program
 from tests.sweeper.helpers import collsweep, counts, sweep, write_experiment
 from tests.sweeper.processes import PATIENCE, wait_for
@@ -94,7 +94,7 @@ WRITER = """
 import itertools, sys
 from sweeper.cache import Cache
 from sweeper.rows import Cell, pack
-from sweeper.status import Status
+from simcore.status import Status
 for number in itertools.count(int(sys.argv[1])):
     with Cache("outputs/cache.sqlite") as cache:
         cache.store(pack(b"%16d" % number, [Cell(8, float(number), Status.DONE)]))

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import sweeper
+from simcore.status import Status
 from sweeper.cli import main
 from sweeper.results import open_result
-from sweeper.status import Status
 from sweeper.tables.places import selections
 from tests.sweeper.helpers import SMALL, assert_same_cells, counts, reasons, sweep, write_experiment
 

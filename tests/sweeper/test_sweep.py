@@ -11,9 +11,9 @@ import yaml
 import simcore
 import sweeper
 from simcore.errors import InputError
+from simcore.status import Status
 from sweeper.platforms import resolve_platform
 from sweeper.results import open_result
-from sweeper.status import Status
 from sweeper.timing import time_cells
 from tests.needs import DATA
 from tests.sweeper.helpers import SMALL, assert_same_cells, counts, reasons, sweep, write_experiment

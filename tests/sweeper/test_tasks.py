@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from simcore import cases, estimates
 from simcore.estimates import Estimate
+from simcore.status import Status
 from sweeper import tasks
 from sweeper.cli import main
 from sweeper.results import open_result
 from sweeper.series import _estimate
-from sweeper.status import Status
 from tests.sweeper.helpers import assert_same_cells, counts, only_reason, sweep, write_experiment
 
 

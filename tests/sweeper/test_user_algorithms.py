@@ -5,9 +5,9 @@ import pytest
 
 import sweeper
 from simcore.errors import InputError
+from simcore.status import Status
 from sweeper.algorithms.user_function import UserFunction
 from sweeper.results import open_result
-from sweeper.status import Status
 from tests.sweeper.helpers import collsweep, counts, only_reason, reasons, sweep, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")

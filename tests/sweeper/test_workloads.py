@@ -6,9 +6,9 @@ import pytest
 import simcore
 from simcore.errors import InputError
 from simcore.network import with_settings
+from simcore.status import Status
 from sweeper.cli import main
 from sweeper.platforms import resolve_platform
-from sweeper.status import Status
 from tests.needs import DATA
 from tests.simcore.traces.programs import RandomProgram
 from tests.sweeper.helpers import counts, reasons, sweep, write_experiment
@@ -106,7 +106,7 @@ def test_a_users_algorithm_must_be_valid_in_a_replay_too(reduced, status):
         ([{"trace": "./app.txt", "selector": "openmpi.default"}], "selectors"),
         (["./app.txt", "./app.txt"], "both called app"),
         ([{"trace": "./app.txt", "hostfile": "./hosts", "ranks_per_node": 2}], "keep one"),
-        ([{"trace": "./app.txt", "selectors": "openmpi.rign"}], "did you mean openmpi.ring"),
+        ([{"trace": "./app.txt", "selectors": "openmpi.rign"}], "did you mean 'openmpi.ring'"),
         (["./bad.txt"], r"bad\.txt, line 2: the action 'sned'"),
         ([{"trace": "./wide.txt", "ranks_per_node": 1}], "need 2,000 nodes"),
     ],

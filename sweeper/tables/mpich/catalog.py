@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from simcore.algorithms.registry import parse_label
+from simcore.labels import Label
 from sweeper.tables.assumptions import UNIFORM_TYPES, Flaw
 from sweeper.tables.openmpi.catalog import Version
 from sweeper.tables.table import resolve
@@ -133,7 +133,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
 
 
 def leaf_of(collective: str, label: str) -> tuple[str, Leaf | None]:
-    name = parse_label(label)[0].removeprefix("mpich.")
+    name = Label(label).name.removeprefix("mpich.")
     return name, LEAVES.get(collective, {}).get(name)
 
 
@@ -157,7 +157,7 @@ def spelled(values: Mapping[str, str], version: Version) -> dict[str, str]:
 def flaw(collective: str, label: str, version: Version) -> Flaw | None:
     """The legal calls that a guarded leaf still breaks. tests/sweeper/verify holds this to the real library."""
     name, leaf = leaf_of(collective, label)
-    if collective == "allreduce" and parse_label(label)[1].get("radix", 2) > 2:
+    if collective == "allreduce" and Label(label).parameters.get("radix", 2) > 2:
         if name == "recexch" and version < (4, 1, 2):
             return Flaw("sums of floats, which differ between ranks")
         if name == "recursive_multiplying" and version < (5, 0):
@@ -177,6 +177,6 @@ def lacks(collective: str, label: str, version: Version) -> str | None:
     if leaf.until and version >= leaf.until:
         return f"it is gone in MPICH {leaf.until[0]}.{leaf.until[1]}"
     settable = {setting.value for setting in leaf.settings.values()}
-    if any(f"{{{parameter}}}" not in settable for parameter in parse_label(label)[1]):
+    if any(f"{{{parameter}}}" not in settable for parameter in Label(label).parameters):
         return "a tree cannot set its parameter"
     return None

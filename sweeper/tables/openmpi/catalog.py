@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 
-from simcore.algorithms.registry import parse_label
+from simcore.labels import Label
 from sweeper.tables.assumptions import COMMUTATIVE, UNIFORM_TYPES, Flaw
 
 Version = tuple[int, ...]
@@ -103,13 +103,13 @@ def name_of(collective: str, number: int) -> str:
 def number_of(collective: str, label: str) -> int | None:
     """The algorithm's id: 0 for the default, None if no rules file can name it."""
     names = [name_of(collective, number) for number in range(len(ALGORITHMS.get(collective, ())) + 1)]
-    name = parse_label(label)[0]
+    name = Label(label).name
     return names.index(name) if name in names else None
 
 
 def job_settings(collective: str, label: str) -> tuple[tuple[str, int], ...] | None:
     """The MCA parameters that the label changes for the whole job; None if its algorithm depends on none."""
-    name, parameters = parse_label(label)
+    name, parameters = Label(label).parts()
     own = {key: flag for (*owner, key), flag in JOB_WIDE.items() if owner == [collective, name]}
     return tuple((flag, parameters[key]) for key, (flag, _) in own.items() if key in parameters) if own else None
 
@@ -124,7 +124,7 @@ def lacks(collective: str, label: str, version: Version) -> str | None:
         return "Open MPI's rules files cannot name it"
     if version < (since := _SINCE.get((collective, number), (0, 0))):
         return f"it needs Open MPI {since[0]}.{since[1]}"
-    name, parameters = parse_label(label)
+    name, parameters = Label(label).parts()
     if (
         parameters.get("requests")
         and (collective, name, "requests") not in JOB_WIDE
@@ -136,7 +136,7 @@ def lacks(collective: str, label: str, version: Version) -> str | None:
 
 def flaw(collective: str, label: str, version: Version) -> Flaw | None:
     """The legal calls that a rule for the algorithm breaks. tests/sweeper/verify holds this to the real library."""
-    name, parameters = parse_label(label)
+    name, parameters = Label(label).parts()
     if collective in ("bcast", "gather") and parameters.get("segment"):  # A segment is a number of whole elements.
         return _MIXED
     return _FLAWS.get((collective, name))

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from simcore.algorithms.registry import parse_label
 from simcore.errors import InputError
+from simcore.labels import Label
 from sweeper.tables.openmpi import han
 from sweeper.tables.openmpi.catalog import JOB_WIDE, Version, number_of
 from sweeper.tables.table import Table, resolve
@@ -23,7 +23,7 @@ def table_settings(table: Table) -> dict[str, int]:
     """The parameters that the table needs for the whole job."""
     found: dict[str, int] = {}
     for (collective, name, key), (flag, default) in JOB_WIDE.items():
-        labels = {rule.algorithm: parse_label(rule.algorithm) for rule in table.rules.get(collective, ())}
+        labels = {rule.algorithm: Label(rule.algorithm).parts() for rule in table.rules.get(collective, ())}
         values = {given.get(key, default): label for label, (stem, given) in labels.items() if stem == name}
         if len(values) > 1:
             raise InputError(

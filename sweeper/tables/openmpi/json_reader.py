@@ -5,8 +5,9 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from simcore.errors import unknown
 from sweeper.config import values
-from sweeper.errors import blamed, check_version, unknown
+from sweeper.errors import blamed, check_version
 from sweeper.tables.openmpi.catalog import ALGORITHMS, COLLECTIVES
 from sweeper.tables.openmpi.reader import Line, job_wide, label_of
 from sweeper.tables.table import ENDLESS, Rule, Span, Table

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from simcore.algorithms.registry import lookup, parse_label
+from simcore.algorithms.registry import lookup
 from simcore.errors import InputError
+from simcore.labels import Label
 from sweeper.tables.blocks import Block, blocks
 from sweeper.tables.openmpi import catalog
 from sweeper.tables.openmpi.catalog import LARGEST_INT, Version
@@ -64,7 +65,7 @@ def _bounds(stem: str, span: Span) -> dict[str, Any]:
 
 def _line(collective: str, size: int, label: str) -> Line:
     number = catalog.number_of(collective, label) or 0
-    name, parameters = parse_label(label)
+    name, parameters = Label(label).parts()
     given = {**algorithm.parameters, **parameters} if (algorithm := lookup(collective, name)) else parameters
     given = {key: value for key, value in given.items() if (collective, name, key) not in catalog.JOB_WIDE}
     if large := [key for key, value in given.items() if value > LARGEST_INT]:

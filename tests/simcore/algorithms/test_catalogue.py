@@ -11,6 +11,7 @@ import simcore
 from simcore.algorithms.registry import FAMILIES, WEIGHTED, algorithms, find
 from simcore.cases import Case, plan, run_cases
 from simcore.errors import NotApplicable, TooLarge
+from simcore.status import Status
 from tests.needs import DATA
 
 PLATFORM = simcore.load_platform(DATA / "platforms/calibrated.xml")
@@ -47,7 +48,7 @@ def test_schedules_are_valid(algorithm):
     rows = run_cases(cases, check=True)
     for case, row in zip(cases, rows, strict=True):
         for size, outcome in zip(case.sizes, row, strict=True):
-            allowed = ("done", "not applicable") if algorithm.needs else ("done",)
+            allowed = (Status.DONE, Status.NOT_APPLICABLE) if algorithm.needs else (Status.DONE,)
             assert outcome.status in allowed, (outcome.reason, size, case)
     assert rows[-1][0].seconds > 0
 
@@ -65,7 +66,7 @@ def test_schedules_are_valid(algorithm):
 def test_what_simgrid_gets_wrong_is_timed_but_invalid(collective, name, hosts, size, reason):
     case = Case(PLATFORM, find(collective, f"simgrid.{name}"), np.array(hosts), [size])
     ((outcome,),) = run_cases([case], check=True)
-    assert outcome.status == "invalid"
+    assert outcome.status == Status.INVALID
     assert reason in outcome.reason
     assert 0 < outcome.seconds < np.inf
 

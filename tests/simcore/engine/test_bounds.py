@@ -6,6 +6,7 @@ from simcore.cases import Case, run_cases
 from simcore.engine.bounds import schedule_bounds
 from simcore.estimates import lower_bounds
 from simcore.network import load_platform
+from simcore.status import Status
 from tests.simcore.engine.schedules import random_case, seconds
 
 PROTOCOL = {"eager_threshold": "1KiB", "recv_overhead": "1us", "send_overhead": "500ns", "reduce_per_byte": "1ns"}
@@ -26,7 +27,7 @@ def test_no_algorithm_of_open_mpi_is_under_its_bound(collective):
     cases = [Case(platform, algorithm, hosts, [8, 512, 65536], root=3) for algorithm in found]
     for case, outcomes in zip(cases, run_cases(cases), strict=True):
         for bound, outcome in zip(lower_bounds(case, quick=True), outcomes, strict=True):
-            assert 0 < bound <= outcome.seconds * (1 + 1e-9) if outcome.status == "done" else bound == 0
+            assert 0 < bound <= outcome.seconds * (1 + 1e-9) if outcome.status == Status.DONE else bound == 0
 
 
 def test_a_large_ring_pays_for_each_receive_and_each_byte_reduced():

@@ -7,6 +7,7 @@ import pytest
 import simcore
 from simcore.errors import InputError, TooLarge
 from simcore.network import with_settings
+from simcore.status import Status
 from simcore.traces import ReplayCase, lanes, named_selector, place_ranks, replays, run_replays
 from tests.needs import DATA
 from tests.simcore.network.platforms import cluster_xml, parse
@@ -124,6 +125,6 @@ def test_each_replay_has_its_own_status():
         with_settings(PLAIN, {"protocol.eager_threshold": "4KiB"}),
     ]
     stuck, unrouted, done = run_replays(trace, [case(platform, 3) for platform in platforms])
-    assert (stuck.status, unrouted.status, done.status) == ("invalid", "failed", "done")
+    assert (stuck.status, unrouted.status, done.status) == (Status.INVALID, Status.FAILED, Status.DONE)
     assert "rank 1 at t, line 3" in stuck.reason
     assert "no route from 'a' to 'b'" in unrouted.reason

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 
 import sweeper
+from simcore.status import Status
 from sweeper.config.files import CONF
 from sweeper.results import Result
-from sweeper.status import Status
 
 # Each would run, or turn into markup or a formula, if it were not kept as text.
 PLATFORM = "=1+1 <img src=x onerror=alert(1)> $\\q$ {{7*7}}"

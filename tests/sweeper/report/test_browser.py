@@ -11,11 +11,11 @@ from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
+from simcore.status import Status
 from simcore.units import format_time
 from sweeper.cli import main
 from sweeper.report.page import report_html
 from sweeper.results import Result
-from sweeper.status import Status
 from sweeper.tables.places import selections
 from sweeper.tables.policy import Policy
 from tests.needs import needs_program

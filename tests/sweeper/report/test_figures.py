@@ -13,11 +13,11 @@ from matplotlib.colors import to_hex
 
 import sweeper
 from simcore import InputError
+from simcore.status import Status
 from sweeper.cli import main
 from sweeper.report.content import content_of
 from sweeper.report.figures import rendered
 from sweeper.report.tidy import timings_csv
-from sweeper.status import Status
 from sweeper.tables.policy import Policy
 from tests.sweeper.report.results import PLATFORM, TABLE, WORKLOAD, made_up
 

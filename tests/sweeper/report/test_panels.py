@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
+from simcore.status import Status
 from sweeper.report.panels import NOBODY, Standings, libraries_among, panels_of
 from sweeper.report.styles import GREYS, PALETTE, styles_of
 from sweeper.report.wording import place_text
-from sweeper.status import Status
 from tests.sweeper.report.results import made_up
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.

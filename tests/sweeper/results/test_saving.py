@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import sweeper
+from simcore.status import Status
 from sweeper import fingerprint, worker
 from sweeper.errors import SweepError
 from sweeper.results import open_result
-from sweeper.status import Status
 from tests.sweeper.helpers import SMALL, assert_same_cells
 
 pytestmark = pytest.mark.usefixtures("workdir", "ctrl_c")

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from simcore.status import Status
 from sweeper.results import open_result
-from sweeper.status import Status
 from sweeper.tables import usage
 from sweeper.tables.derive import derive
 from sweeper.tables.files import read_table

@@ -8,7 +8,7 @@ import pytest
 
 import simcore
 import sweeper
-from simcore.algorithms.registry import parse_label
+from simcore.labels import Label
 from sweeper.tables.assumptions import ASSUMPTIONS
 from sweeper.tables.files import parse_table, read_table
 from sweeper.tables.mpich import catalog as mpich_catalog
@@ -90,7 +90,7 @@ def test_mpichs_leaves_send_the_messages_that_were_simulated(library, tmp_path):
     seen = Probe(find_installation("mpich"), tmp_path, 4, mpich.hooks(), {}).run(list(calls), mpich.OPTIONS, variables)
     assert len(calls) > 20
     for call, label in calls.items():
-        name, parameters = parse_label(label)
+        name, parameters = Label(label).parts()
         plan = simcore.messages(call.collective, name, ranks=4, size=call.size, element_bytes=1, **parameters)
         sent = [[int(note[5:]) for note in notes if note.startswith("send")] for notes in seen[call].notes]
         # In later releases, what a rank sends to itself does not go through UCX.
