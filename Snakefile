@@ -10,8 +10,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from sweeper.config.compose import compose_config
-from sweeper.config.experiment import parse_experiment
+from sweeper.experiment.compose import compose_config
+from sweeper.experiment.experiment import parse_experiment
 from sweeper.results.provenance import inputs_digest
 
 EXPERIMENTS = Path(config.get("experiments", Path(workflow.basedir) / "conf" / "experiment"))

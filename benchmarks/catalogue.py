@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.sweeps import sweep
 from simcore.algorithms.registry import COLLECTIVES
-from sweeper.tables.places import selections
+from sweeper.selection.places import selections
 
 EXPERIMENT = {
     "platforms": ["fat-tree"],

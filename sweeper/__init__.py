@@ -4,12 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sweeper.platforms import resolve_platform
-    from sweeper.report.plots import plot
-    from sweeper.sweep import run
+    from sweeper.api.run import run
+    from sweeper.experiment.platforms import resolve_platform
+    from sweeper.reporting.plots import plot
 
 __all__ = ["plot", "resolve_platform", "run"]
-_HOMES = {"plot": "sweeper.report.plots", "resolve_platform": "sweeper.platforms", "run": "sweeper.sweep"}
+_HOMES = {
+    "plot": "sweeper.reporting.plots",
+    "resolve_platform": "sweeper.experiment.platforms",
+    "run": "sweeper.api.run",
+}
 
 
 def __getattr__(name: str) -> Any:

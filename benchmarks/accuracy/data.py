@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from simcore.algorithms.registry import algorithms
-from sweeper.calibration.benchmark_tables import Launch
-from sweeper.calibration.measured import Measured, read_file
-from sweeper.tables.openmpi.catalog import number_of
+from sweeper.inputs.measurements.benchmark_tables import Launch
+from sweeper.inputs.measurements.files import Measured, read_file
+from sweeper.libraries.openmpi.catalog import number_of
 
 COLUMNS = ["collective", "algorithm", "nodes", "ranks_per_node", "size", "seconds", "element_bytes"]
 CELL = ["run", "collective", "nodes", "ranks_per_node", "size"]

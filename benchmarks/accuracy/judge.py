@@ -16,9 +16,9 @@ from simcore.arrays import Bools, Floats
 from simcore.cases import run_cases
 from simcore.network import Platform
 from sweeper import cli
-from sweeper.calibration.records import Measured
 from sweeper.calibration.simulation import case_of
-from sweeper.platforms import resolve_platform
+from sweeper.experiment.platforms import resolve_platform
+from sweeper.inputs.measurements.records import Measured
 
 SHARE = 0.3
 

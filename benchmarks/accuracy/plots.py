@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.accuracy.judge import geometric_mean
 from simcore.arrays import Floats
-from sweeper.calibration.plot import against_measured, against_size, size_axis
+from sweeper.reporting.fit import against_measured, against_size, size_axis
 
 
 def picks(rows: pd.DataFrame, cells: pd.DataFrame, path: Path) -> None:

@@ -14,8 +14,8 @@ from simcore import load_platform
 from simcore.network import Platform
 from simcore.prepared import prepare, rank_times
 from simcore.units import format_size
-from sweeper.calibration.records import Measured
 from sweeper.calibration.simulation import case_of
+from sweeper.inputs.measurements.records import Measured
 
 Targets = dict[str, bool]
 _TAURUS_SWITCHES = (1420, 33500, 65536, 320000)  # as the authors of the data chose them

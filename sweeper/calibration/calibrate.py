@@ -15,10 +15,10 @@ from sweeper.calibration import pingpong
 from sweeper.calibration.curve import Curve
 from sweeper.calibration.fit import Fit, fit
 from sweeper.calibration.model import Model
-from sweeper.calibration.records import Measured, Measurements, Sample, disagreement, merged
 from sweeper.calibration.simulation import Cells, affordable
-from sweeper.platforms import read_platform
-from sweeper.wording import count
+from sweeper.experiment.platforms import read_platform
+from sweeper.inputs.measurements.records import Measured, Measurements, Sample, disagreement, merged
+from sweeper.inputs.wording import count
 
 log = logging.getLogger(__name__)
 

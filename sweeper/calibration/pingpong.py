@@ -17,7 +17,7 @@ from scipy.optimize import least_squares
 from simcore.arrays import Bools, Floats
 from simcore.units import format_size, format_time
 from sweeper.calibration.curve import Curve, Segment
-from sweeper.calibration.records import Sample
+from sweeper.inputs.measurements.records import Sample
 
 _LEAST_SIZES, _SMALL, _LARGE = 5, 1 << 12, 1 << 15
 _SEGMENT_SIZES = 2

@@ -11,15 +11,15 @@ from typing import NamedTuple
 from simcore.algorithms.registry import REDUCTIONS
 from simcore.errors import InputError
 from simcore.labels import Label
-from sweeper.calibration.benchmark_output import BUFFER_SIZED, SPLIT_BY_BENCHMARK
-from sweeper.calibration.benchmark_tables import MARK
-from sweeper.tables.files import read_table
-from sweeper.tables.mpich import flags as mpich
-from sweeper.tables.openmpi import flags as openmpi
-from sweeper.tables.records import read_close_calls
-from sweeper.tables.selection import CloseCall
-from sweeper.tables.table import Table
-from sweeper.wording import count
+from sweeper.inputs.measurements.benchmark_output import BUFFER_SIZED, SPLIT_BY_BENCHMARK
+from sweeper.inputs.measurements.benchmark_tables import MARK
+from sweeper.inputs.wording import count
+from sweeper.libraries.mpich import flags as mpich
+from sweeper.libraries.openmpi import flags as openmpi
+from sweeper.libraries.table import Table
+from sweeper.libraries.table_file import read_table
+from sweeper.selection.records import read_close_calls
+from sweeper.selection.selection import CloseCall
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ def close_calls(path: Path, nodes: int, ranks_per_node: int) -> list[CloseCall]:
     """Those of a result's tables or of a table's file. One without timings has them where its rules meet."""
     if path.is_dir() or path.suffix == ".nc":
         from sweeper.results import open_result  # xarray is slow to import.
-        from sweeper.tables.places import selections
+        from sweeper.selection.places import selections
 
         calls = [call for selection in selections(open_result(path)) for call in selection.close_calls()]
         return sorted(calls, key=lambda call: abs(call.margin))

@@ -15,8 +15,8 @@ from simcore.network import Platform, Protocol, with_settings
 from simcore.prepared import Prepared, prepare, rank_times
 from simcore.schedule.expand import Expansion
 from sweeper.calibration.model import Model, Values
-from sweeper.calibration.records import Measured
-from sweeper.wording import count
+from sweeper.inputs.measurements.records import Measured
+from sweeper.inputs.wording import count
 
 log = logging.getLogger(__name__)
 

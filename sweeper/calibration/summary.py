@@ -7,7 +7,7 @@ import numpy as np
 from simcore.arrays import Floats
 from simcore.units import format_bandwidth, format_size, format_time
 from sweeper.calibration.calibrate import Calibration, Comparison
-from sweeper.wording import count
+from sweeper.inputs.wording import count
 
 # What every platform needs, by the runs that show it.
 _NEEDS = {

@@ -19,7 +19,8 @@ import textwrap
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from sweeper.interrupts import ending_as_ctrl_c
+from sweeper.execution.interrupts import ending_as_ctrl_c
+from sweeper.inputs.wording import as_options
 
 COMMANDS = (
     "init",
@@ -103,14 +104,14 @@ def _reported(arguments: argparse.Namespace) -> int:
     """Runs the command, with its log as notes and its errors as one line."""
     from simcore.errors import InputError
     from sweeper.cli.terminal import notes_shown
-    from sweeper.errors import SweepError, encodable_names
+    from sweeper.inputs.errors import SweepError, encodable_names
 
     try:
         with notes_shown(logging.getLogger("sweeper"), logging.getLogger("simcore")), encodable_names():
             status = int(arguments.main(arguments))
         sys.stdout.flush()
     except (InputError, SweepError) as error:
-        print(f"collsweep: error: {error}", file=sys.stderr)
+        print(f"collsweep: error: {as_options(str(error))}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else 1
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.

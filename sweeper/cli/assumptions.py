@@ -2,7 +2,7 @@
 
 import argparse
 
-from sweeper.tables.assumptions import ASSUMPTIONS, COMMUTATIVE, UNIFORM_TYPES
+from sweeper.libraries.assumptions import ASSUMPTIONS, COMMUTATIVE, UNIFORM_TYPES
 
 
 def add_assumptions(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,8 @@ version never uses it. Every entry is also checked for damage.
 import argparse
 
 from sweeper.cli.options import add_cache
-from sweeper.cli.terminal import columns
-from sweeper.wording import count, memory
+from sweeper.inputs.wording import count, memory
+from sweeper.reporting.text.layout import columns
 
 EXAMPLE = """
 collsweep cache
@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from sweeper.cache import Cache
-    from sweeper.fingerprint import core_fingerprint
+    from sweeper.execution.cache import Cache
+    from sweeper.execution.fingerprint import core_fingerprint
 
     if not arguments.cache.exists():
         print(f"There is no cache at {arguments.cache}; `collsweep run` makes one.")

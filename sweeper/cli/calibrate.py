@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING
 
 from simcore.errors import InputError
 from simcore.labels import Label
-from sweeper.cli.output import write_output
-from sweeper.cli.terminal import note, wrapped
+from sweeper.cli.terminal import note
+from sweeper.inputs.files import write_output
+from sweeper.reporting.text.layout import wrapped
 
 if TYPE_CHECKING:
-    from sweeper.calibration.benchmark_tables import Launch
-    from sweeper.calibration.records import Measurements
+    from sweeper.inputs.measurements.benchmark_tables import Launch
+    from sweeper.inputs.measurements.records import Measurements
 
 EXAMPLE = """
 collsweep calibrate --plan --nodes 16 --ranks-per-node 64 > plan.sh
@@ -45,9 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from sweeper.calibration.benchmark_tables import Launch
-    from sweeper.config.values import whole
-    from sweeper.errors import blamed
+    from sweeper.inputs.errors import blamed
+    from sweeper.inputs.measurements.benchmark_tables import Launch
+    from sweeper.inputs.values import whole
 
     counts = []
     for name in ("nodes", "ranks_per_node"):
@@ -77,7 +78,7 @@ def _plan(arguments: argparse.Namespace, launch: "Launch") -> None:
 
 
 def _fit(arguments: argparse.Namespace, launch: "Launch") -> None:
-    from sweeper.platforms import resolve_platform
+    from sweeper.experiment.platforms import resolve_platform
 
     inputs, out = [*arguments.files, *arguments.within_node], arguments.out
     if not inputs:
@@ -93,7 +94,7 @@ def _fit(arguments: argparse.Namespace, launch: "Launch") -> None:
     from sweeper.calibration import summary
     from sweeper.calibration.calibrate import calibrate
     from sweeper.calibration.platform_file import platform_text
-    from sweeper.calibration.plot import image
+    from sweeper.reporting.fit import image
 
     calibration = calibrate(found, base)
     findings, doubts = list(summary.findings(calibration)), list(summary.doubts(calibration))
@@ -114,8 +115,8 @@ def _fit(arguments: argparse.Namespace, launch: "Launch") -> None:
 
 
 def _read(arguments: argparse.Namespace, launch: "Launch") -> "Measurements":
-    from sweeper.calibration.measured import NothingUsable, read_file
-    from sweeper.calibration.records import Measurements
+    from sweeper.inputs.measurements.files import NothingUsable, read_file
+    from sweeper.inputs.measurements.records import Measurements
 
     found, useless = Measurements(), []
     for paths, within_node in ((arguments.files, False), (arguments.within_node, True)):
@@ -132,6 +133,6 @@ def _read(arguments: argparse.Namespace, launch: "Launch") -> "Measurements":
 
 
 def _relative(spec: str, out: Path) -> str:
-    from sweeper.platforms.reader import is_preset
+    from sweeper.experiment.platforms.reader import is_preset
 
     return spec if is_preset(spec) else os.path.relpath(Path(spec).resolve(), out.resolve().parent)

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from sweeper.cli.changes import causes_text, changes_json, changes_text
+    from sweeper.reporting.text.changes import causes_text, changes_json, changes_text
     from sweeper.results import open_result
     from sweeper.results.changes import causes, tree_changes
 

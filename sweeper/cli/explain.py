@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from sweeper.cli.options import add_trust
 from sweeper.cli.terminal import note
-from sweeper.defaults import OUTPUTS
+from sweeper.inputs.files import OUTPUTS
 
 if TYPE_CHECKING:
     from simcore.explanation import Explanation
-    from sweeper.config.experiment import Experiment
-    from sweeper.series import Series
+    from sweeper.execution.series import Series
+    from sweeper.experiment.experiment import Experiment
 
 EXAMPLE = """
 collsweep explain allreduce openmpi.ring --nodes 24 --size 1MiB
@@ -51,9 +51,9 @@ def main(arguments: argparse.Namespace) -> int:
     from simcore.algorithms.registry import COLLECTIVES
     from simcore.errors import InputError, NotApplicable
     from simcore.explanation import explain_case
-    from sweeper.cli.explanations import call_text, explanations_text
-    from sweeper.config import values
-    from sweeper.errors import blamed
+    from sweeper.inputs import values
+    from sweeper.inputs.errors import blamed
+    from sweeper.reporting.text.explanations import call_text, explanations_text
 
     collective = values.choice(arguments.collective.lower().removeprefix("mpi_"), "collective", COLLECTIVES)
     if arguments.size is None and collective != "barrier":
@@ -79,13 +79,13 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _series(arguments: argparse.Namespace, collective: str) -> "list[Series]":
     from simcore.errors import unknown
-    from sweeper.axes import further_axes
     from sweeper.cli.place import typed_settings
-    from sweeper.config import values
-    from sweeper.config.settings import dimension_named
-    from sweeper.errors import blamed
-    from sweeper.tables.places import typed_value
-    from sweeper.timing import series_at
+    from sweeper.execution.timing import series_at
+    from sweeper.experiment.axes import further_axes
+    from sweeper.experiment.settings import dimension_named
+    from sweeper.inputs import values
+    from sweeper.inputs.errors import blamed
+    from sweeper.selection.places import typed_value
 
     point: dict[str, Any] = {}
     for name in ("nodes", "ranks_per_node"):
@@ -111,8 +111,8 @@ def _series(arguments: argparse.Namespace, collective: str) -> "list[Series]":
 
 def _experiment(platform: str, collective: str, point: dict[str, Any], settings: dict[str, str]) -> "Experiment":
     """An experiment of just this call."""
-    from sweeper.config.compose import compose_config
-    from sweeper.config.experiment import COMMAND_LINE, Config, parse_experiment
+    from sweeper.experiment.compose import compose_config
+    from sweeper.experiment.experiment import COMMAND_LINE, Config, parse_experiment
 
     own = {name: settings.pop(name) for name in ("element_bytes", "root", "placement", "imbalance") if name in settings}
     keys = {"platforms": [platform], "collectives": [collective], "algorithms": ["*"], "settings": settings}
@@ -122,8 +122,8 @@ def _experiment(platform: str, collective: str, point: dict[str, Any], settings:
 
 def _with_tables(experiment: "Experiment", algorithms: list[str]) -> "tuple[Experiment, list[str]]":
     """Adds those of the typed algorithms that are tables' files, and gives the labels of all."""
-    from sweeper.algorithms.reader import parse_entry
-    from sweeper.config.files import Files
+    from sweeper.experiment.algorithms.reader import parse_entry
+    from sweeper.experiment.files import Files
 
     known = {entry.origin.name for grid in experiment.grids for entry in grid.algorithms if entry.origin}
     files, (first, *others), labels = Files(), experiment.grids, []
@@ -142,10 +142,10 @@ def _write_files(
     arguments: argparse.Namespace, title: str, explanations: "dict[str, Explanation]", series: "Series", size: int
 ) -> None:
     from simcore.units import format_size
-    from sweeper.cli.output import write_output
-    from sweeper.report.chrome_trace import chrome_trace
-    from sweeper.report.figures import rendered
-    from sweeper.report.timeline import timeline_figure
+    from sweeper.inputs.files import write_output
+    from sweeper.reporting.chrome_trace import chrome_trace
+    from sweeper.reporting.figures import rendered
+    from sweeper.reporting.timeline import timeline_figure
 
     parts = [series.collective, *explanations, f"{series.nodes}x{series.ranks_per_node}", format_size(size)]
     stem = re.sub(r"[^\w.=-]+", "_", "-".join(parts), flags=re.ASCII)[:200]

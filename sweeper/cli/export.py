@@ -21,10 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from simcore.errors import InputError
-    from sweeper.cli.output import result_files, write_output
-    from sweeper.group import WORKLOADS
-    from sweeper.report.tidy import timings_csv
+    from sweeper.execution.group import WORKLOADS
+    from sweeper.inputs.files import write_output
+    from sweeper.reporting.tidy import timings_csv
     from sweeper.results import open_result
+    from sweeper.results.reader import result_files
 
     result = open_result(arguments.source)
     if result.collectives and not arguments.workloads:

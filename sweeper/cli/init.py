@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from simcore.errors import InputError
-    from sweeper.cli.output import write_output
-    from sweeper.config.files import CONF, group_file
+    from sweeper.experiment.files import CONF, group_file
+    from sweeper.inputs.files import write_output
 
     source = group_file("platform", arguments.platform, CONF) if arguments.platform else _STARTER
     name = "platform.yaml" if arguments.platform else "experiment.yaml"

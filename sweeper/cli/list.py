@@ -7,7 +7,7 @@ import argparse
 import itertools
 from fnmatch import fnmatchcase
 
-from sweeper.cli.terminal import heading, wrapped
+from sweeper.reporting.text.layout import heading, wrapped
 
 EXAMPLE = """
 collsweep list
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from simcore.algorithms import registry
     from simcore.errors import InputError, unknown
-    from sweeper.config.files import group_options
+    from sweeper.experiment.files import group_options
 
     everything = registry.algorithms()
     words = [word.lower() for word in arguments.filters]

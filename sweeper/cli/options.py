@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from sweeper.defaults import DEFAULT_CACHE
+from sweeper.inputs.files import DEFAULT_CACHE
 
 
 def add_cache(parser: argparse.ArgumentParser) -> None:

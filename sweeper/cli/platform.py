@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from sweeper.cli.terminal import columns, heading, wrapped
+from sweeper.reporting.text.layout import columns, heading, wrapped
 
 if TYPE_CHECKING:
     from simcore.network import Platform
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from sweeper.platforms import resolve_platform
+    from sweeper.experiment.platforms import resolve_platform
 
     platform = resolve_platform(arguments.spec)
     print(_route(platform, *arguments.route) if arguments.route else _description(platform))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from sweeper.cli.place import add_place, typed_place
 
 if TYPE_CHECKING:
-    from sweeper.report.plots import Plot
+    from sweeper.reporting.plots import Plot
 
 EXAMPLE = """
 collsweep plot outputs/default --format pdf
@@ -40,10 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from simcore.errors import InputError, unknown
-    from sweeper.cli.output import write_output
-    from sweeper.report.figures import rendered
-    from sweeper.report.plots import KINDS, plots
-    from sweeper.report.styles import styles_of
+    from sweeper.inputs.files import write_output
+    from sweeper.reporting.figures import rendered
+    from sweeper.reporting.plots import KINDS, plots
+    from sweeper.reporting.styles import styles_of
     from sweeper.results import open_result
 
     result = open_result(arguments.source)
@@ -73,8 +73,8 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _check_one(found: "list[Plot]", out: Path) -> None:
     from simcore.errors import InputError
-    from sweeper.report.plots import differences
-    from sweeper.tables.places import describe
+    from sweeper.reporting.plots import differences
+    from sweeper.selection.places import describe
 
     if len(found) > 1:
         several = differences([own._replace(at={"collective": own.group, "kind": own.kind} | own.at) for own in found])

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from sweeper.cli.terminal import note
-from sweeper.runner import Tally
-from sweeper.wording import duration
+from sweeper.execution.runner import Tally
+from sweeper.inputs.wording import duration
 
 _FIRST_LINE_SECONDS = 5.0
 _LEAST_TASKS = 8

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from simcore.algorithms.call import Selector
     from simcore.arrays import Ints
     from simcore.network import Platform
-    from sweeper.algorithms.candidate import Candidate
-    from sweeper.config.workloads import Workload
+    from sweeper.experiment.algorithms.candidate import Candidate
+    from sweeper.experiment.workloads import Workload
 
 EXAMPLE = """
 collsweep replay app.index --platform ours.xml --hostfile hosts.txt
@@ -54,10 +54,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from simcore import replay
     from simcore.errors import InputError
-    from sweeper.cli.replays import replay_record, replay_text
-    from sweeper.platforms import resolve_platform
-    from sweeper.replays import selector_of
-    from sweeper.tables.table import Table
+    from sweeper.execution.replays import selector_of
+    from sweeper.experiment.platforms import resolve_platform
+    from sweeper.libraries.table import Table
+    from sweeper.reporting.text.replays import replay_record, replay_text
 
     if arguments.out and not arguments.tune:
         raise InputError(f"--out {arguments.out} is for a derived table; write it like --tune openmpi --out table.json")
@@ -84,11 +84,11 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _workload(arguments: argparse.Namespace) -> "Workload":
-    from sweeper.algorithms.reader import parse_entry
-    from sweeper.config.files import Files
-    from sweeper.config.values import whole
-    from sweeper.config.workloads import DEFAULT_SELECTOR, Workload
-    from sweeper.errors import blamed
+    from sweeper.experiment.algorithms.reader import parse_entry
+    from sweeper.experiment.files import Files
+    from sweeper.experiment.workloads import DEFAULT_SELECTOR, Workload
+    from sweeper.inputs.errors import blamed
+    from sweeper.inputs.values import whole
 
     files, trace, hostfile = Files(), arguments.trace, arguments.hostfile
     with blamed("--selector"):
@@ -104,13 +104,13 @@ def _tuned(arguments: argparse.Namespace, workload: "Workload", platform: "Platf
     from dataclasses import replace
 
     from simcore.errors import InputError
-    from sweeper.algorithms.candidate import Candidate
-    from sweeper.cli.output import write_output
-    from sweeper.cli.tables import selections_text
-    from sweeper.tables.origin import TableOrigin
-    from sweeper.tables.policy import Policy
-    from sweeper.tables.records import selections_json
-    from sweeper.tables.trace import trace_selection
+    from sweeper.experiment.algorithms.candidate import Candidate
+    from sweeper.experiment.algorithms.table import TableOrigin
+    from sweeper.inputs.files import write_output
+    from sweeper.libraries.policy import Policy
+    from sweeper.reporting.text.tables import selections_text
+    from sweeper.selection.records import selections_json
+    from sweeper.selection.trace import trace_selection
 
     if not workload.trace.calls:
         raise InputError(f"{workload.name} calls no collective that is blocking and has a known size; drop --tune")

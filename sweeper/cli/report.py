@@ -32,12 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from sweeper.cli.output import result_files, write_output
-    from sweeper.report.page import report_html
-    from sweeper.report.panels import libraries_among
+    from sweeper.execution.timing import time_cells
+    from sweeper.inputs.files import write_output
+    from sweeper.libraries.policy import ANY, Policy, parse_regret, parse_version
+    from sweeper.reporting.page import report_html
+    from sweeper.reporting.panels import libraries_among
     from sweeper.results import open_result
-    from sweeper.tables.policy import ANY, Policy, parse_regret, parse_version
-    from sweeper.timing import time_cells
+    from sweeper.results.reader import result_files
 
     regret, version = parse_regret(arguments.max_regret), arguments.library_version
     result = open_result(arguments.source)

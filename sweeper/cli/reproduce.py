@@ -9,8 +9,8 @@ import argparse
 from pathlib import Path
 
 from sweeper.cli.options import add_comparison, add_trust, whole
-from sweeper.cli.terminal import wrapped
-from sweeper.wording import count
+from sweeper.inputs.wording import count
+from sweeper.reporting.text.layout import wrapped
 
 EXAMPLE = """
 collsweep reproduce outputs/default --sample 200
@@ -32,13 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from simcore.errors import InputError
-    from sweeper.cli.changes import causes_text, changes_text
     from sweeper.cli.progress import progress
-    from sweeper.config.compose import compose_cluster
-    from sweeper.config.received import TIMINGS
-    from sweeper.reproduction import rerun, sampled
+    from sweeper.experiment.compose import compose_cluster
+    from sweeper.experiment.received import TIMINGS
+    from sweeper.reporting.text.changes import causes_text, changes_text
     from sweeper.results import open_result
     from sweeper.results.changes import causes, tree_changes
+    from sweeper.results.reproduction import rerun, sampled
 
     cluster = compose_cluster(arguments.overrides)
     result = open_result(arguments.source, arguments.trust_code)

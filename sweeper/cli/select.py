@@ -19,18 +19,20 @@ from typing import TYPE_CHECKING
 from simcore.errors import InputError
 from sweeper.cli.assumptions import add_assumptions, assumptions
 from sweeper.cli.options import add_cache, add_trust
-from sweeper.cli.output import result_files, write_output
 from sweeper.cli.place import add_place, typed_place
-from sweeper.cli.terminal import note, wrapped
+from sweeper.cli.terminal import note
+from sweeper.inputs.files import write_output
+from sweeper.reporting.text.layout import wrapped
+from sweeper.results.reader import result_files
 
 if TYPE_CHECKING:
+    from sweeper.libraries.export import Target
+    from sweeper.libraries.table import Table
     from sweeper.results import Result
-    from sweeper.tables.curves import Curves
-    from sweeper.tables.export import Target
-    from sweeper.tables.refine import Timer
-    from sweeper.tables.selection import Selection
-    from sweeper.tables.table import Table
-    from sweeper.tables.workloads import Run
+    from sweeper.selection.curves import Curves
+    from sweeper.selection.refine import Timer
+    from sweeper.selection.selection import Selection
+    from sweeper.selection.workloads import Run
 
 EXAMPLE = """
 collsweep select outputs/default
@@ -70,7 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from sweeper.tables.export import LIBRARY_OF
+    from sweeper.libraries.export import LIBRARY_OF
 
     library = LIBRARY_OF.get(arguments.format, arguments.library)
     if arguments.library not in (None, library):
@@ -83,8 +85,8 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _parse_call(arguments: argparse.Namespace) -> None:
     from simcore.algorithms.registry import COLLECTIVES
-    from sweeper.config import values
-    from sweeper.errors import blamed
+    from sweeper.inputs import values
+    from sweeper.inputs.errors import blamed
 
     for name, parse in (("ranks", values.whole), ("size", values.size)):
         if (typed := getattr(arguments, name)) is not None:
@@ -100,12 +102,12 @@ def _parse_call(arguments: argparse.Namespace) -> None:
 
 
 def _from_file(arguments: argparse.Namespace, library: str | None) -> None:
-    from sweeper.cli import tables as text
-    from sweeper.config.values import whole
-    from sweeper.errors import blamed
-    from sweeper.tables import records, usage
-    from sweeper.tables.export import target
-    from sweeper.tables.files import read_table
+    from sweeper.inputs.errors import blamed
+    from sweeper.inputs.values import whole
+    from sweeper.libraries.export import target
+    from sweeper.libraries.table_file import read_table
+    from sweeper.reporting.text import tables as text
+    from sweeper.selection import records, usage
 
     for name in (name for name in _DERIVING if getattr(arguments, name)):
         raise InputError(f"--{name.replace('_', '-')} needs timings, but {arguments.source} is a table; name a result")
@@ -128,13 +130,13 @@ def _from_file(arguments: argparse.Namespace, library: str | None) -> None:
 
 
 def _from_result(arguments: argparse.Namespace, library: str | None) -> None:
-    from sweeper.cli import tables as text
-    from sweeper.local_work import local_work_notes
+    from sweeper.execution.timing import time_cells
+    from sweeper.libraries.export import LIBRARY_OF, target
+    from sweeper.libraries.policy import Policy, parse_regret
+    from sweeper.reporting.text import tables as text
     from sweeper.results import open_result
-    from sweeper.tables import places, records, usage
-    from sweeper.tables.export import LIBRARY_OF, target
-    from sweeper.tables.policy import Policy, parse_regret
-    from sweeper.timing import time_cells
+    from sweeper.results.local_work import local_work_notes
+    from sweeper.selection import places, records, usage
 
     regret = Policy().max_regret if arguments.max_regret is None else parse_regret(arguments.max_regret)
     result = open_result(arguments.source, arguments.trust_code)
@@ -157,7 +159,7 @@ def _from_result(arguments: argparse.Namespace, library: str | None) -> None:
     if arguments.lookup:
         return _write(arguments, "\n".join(_lookup(arguments, selection) for selection in _some(found, arguments)))
     if runs:
-        from sweeper.tables.workloads import replayed
+        from sweeper.selection.workloads import replayed
 
         found = [replayed(own, runs) for own in found]
     if single:
@@ -177,7 +179,7 @@ def _from_result(arguments: argparse.Namespace, library: str | None) -> None:
 def _traced(
     arguments: argparse.Namespace, result: "Result", library: str | None, single: bool
 ) -> "tuple[list[Run], list[Curves]]":
-    from sweeper.tables import places, workloads
+    from sweeper.selection import places, workloads
 
     for name in (name for name in ("refine", "measured", "ranks_per_node") if getattr(arguments, name)):
         raise InputError(f"--{name.replace('_', '-')} is for a grid of cells, which a trace has not; drop it")
@@ -203,10 +205,10 @@ def _traced(
 def _swept(
     arguments: argparse.Namespace, result: "Result", library: str | None, lenient: bool, timer: "Timer"
 ) -> "list[Curves]":
-    from sweeper.errors import blamed
-    from sweeper.tables import places
-    from sweeper.tables.complete import completed
-    from sweeper.tables.curves import curves_of
+    from sweeper.inputs.errors import blamed
+    from sweeper.selection import places
+    from sweeper.selection.complete import completed
+    from sweeper.selection.curves import curves_of
 
     curves = curves_of(result)
     if library and not (curves := places.curves_for(curves, library)):
@@ -215,8 +217,8 @@ def _swept(
     # Pruning keeps what can win one platform's simulation by the usual margin, and no more.
     curves = completed(curves, timer, pruned=bool(lenient or arguments.robust or arguments.measured))
     if arguments.measured:
-        from sweeper.calibration.measured import read_measured
-        from sweeper.tables.measured import overridden
+        from sweeper.inputs.measurements.files import read_measured
+        from sweeper.selection.measured import overridden
 
         cells = read_measured(arguments.measured)
         with blamed(str(arguments.measured)):
@@ -231,7 +233,7 @@ def _some(found: "list[Selection]", arguments: argparse.Namespace) -> "list[Sele
 
 
 def _lookup(arguments: argparse.Namespace, selection: "Selection") -> str:
-    from sweeper.cli.tables import lookup_text, title
+    from sweeper.reporting.text.tables import lookup_text, title
 
     answer = lookup_text(selection.table, arguments.lookup, arguments.ranks, arguments.size, None)
     return f"{wrapped(title(selection), hanging='  ')}\n{answer}"
@@ -239,8 +241,8 @@ def _lookup(arguments: argparse.Namespace, selection: "Selection") -> str:
 
 def _export(arguments: argparse.Namespace, aim: "Target", table: "Table", remarks: list[str]) -> None:
     """Writes a library's file, and says how to use it: on standard error, if the file takes standard output."""
-    from sweeper.tables import usage
-    from sweeper.tables.openmpi.han import SUFFIX
+    from sweeper.libraries.openmpi.han import SUFFIX
+    from sweeper.selection import usage
 
     name = usage.FILE_NAMES.get(arguments.format)
     export = aim.export(table, arguments.out or f'"$PWD/{name}"', arguments.ranks, arguments.size)

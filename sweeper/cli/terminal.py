@@ -1,43 +1,20 @@
-"""Text for people: results on standard output, notes on standard error, both plain when piped."""
+"""Results go to standard output, and notes to standard error."""
 
 import logging
 import sys
-import textwrap
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-WIDTH = 80
+from sweeper.inputs.wording import as_options
+from sweeper.reporting.text.layout import wrapped
 
 
-def wrapped(text: str, indent: str = "", hanging: str | None = None) -> str:
-    """Paths and labels stay whole, so that they can be copied."""
-    return textwrap.fill(
-        text,
-        WIDTH,
-        initial_indent=indent,
-        subsequent_indent=indent if hanging is None else hanging,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+def show(text: object) -> None:
+    print(as_options(str(text)).removesuffix("\n"), flush=True)
 
 
 def note(text: str) -> None:
-    print(wrapped(text, hanging="  "), file=sys.stderr, flush=True)
-
-
-def heading(text: str) -> str:
-    return f"\033[1m{text}\033[0m" if sys.stdout.isatty() else text
-
-
-def columns(rows: Sequence[Sequence[object]], right: Collection[int] = (), indent: str = "") -> str:
-    """The rows as aligned lines. The columns in `right` are aligned to the right."""
-    texts = [[str(value) for value in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    lines = (
-        "  ".join(text.rjust(widths[at]) if at in right else text.ljust(widths[at]) for at, text in enumerate(row))
-        for row in texts
-    )
-    return "\n".join(indent + line.rstrip() for line in lines)
+    print(wrapped(as_options(text), hanging="  "), file=sys.stderr, flush=True)
 
 
 class _Notes(logging.Handler):

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sweeper.cli.assumptions import add_assumptions, assumptions
-from sweeper.cli.terminal import columns, wrapped
+from sweeper.reporting.text.layout import columns, wrapped
 
 if TYPE_CHECKING:
-    from sweeper.verify.verdict import Finding, Verdict
+    from sweeper.verification.verdict import Finding, Verdict
 
 EXAMPLE = """
 collsweep select outputs/default --robust --format openmpi --out rules.txt
@@ -38,10 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from simcore.errors import InputError
-    from sweeper.config import values
-    from sweeper.errors import blamed
-    from sweeper.verify.calls import Limits
-    from sweeper.verify.files import verify_file
+    from sweeper.inputs import values
+    from sweeper.inputs.errors import blamed
+    from sweeper.verification.calls import Limits
+    from sweeper.verification.files import verify_file
 
     with blamed("--ranks"):
         if (ranks := values.whole(arguments.ranks)) not in _RANKS:
@@ -56,9 +56,9 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _text(verdict: "Verdict", file: Path, verbose: bool) -> str:
     from simcore.units import format_size
-    from sweeper.tables.assumptions import ASSUMPTIONS
-    from sweeper.tables.policy import TITLES, version_text
-    from sweeper.wording import count
+    from sweeper.inputs.wording import count
+    from sweeper.libraries.assumptions import ASSUMPTIONS
+    from sweeper.libraries.policy import TITLES, version_text
 
     library = f"{TITLES[verdict.installation.library]} {version_text(verdict.installation.version)}"
     findings = sorted(verdict.findings, key=lambda own: (own.call.collective, own.rule_ranks, own.call))

@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from simcore.status import Status
-from sweeper.config.settings import Setting
-from sweeper.config.yaml_file import parse_mapping
+from sweeper.experiment.settings import Setting
+from sweeper.inputs.yaml_file import parse_mapping
 
 # The statuses that the core gave. The others say that a cell was not simulated, or not to its end.
 SIMULATED = [Status.DONE, Status.NOT_APPLICABLE, Status.INVALID]

@@ -11,19 +11,19 @@ import xarray as xr
 
 from simcore.errors import InputError
 from simcore.status import Status
-from sweeper.atomic import replace_files
-from sweeper.config import values
-from sweeper.config.experiment import Experiment
-from sweeper.config.files import CONF, read_file
-from sweeper.config.received import CONFIG, HEADER, TIMINGS
-from sweeper.config.settings import Setting
-from sweeper.config.yaml_file import format_mapping
-from sweeper.errors import SweepError
-from sweeper.group import Group
-from sweeper.pools import without_default_client
+from sweeper.execution.clusters import without_default_client
+from sweeper.execution.group import Group
+from sweeper.experiment.experiment import Experiment
+from sweeper.experiment.files import CONF
+from sweeper.experiment.received import CONFIG, HEADER, TIMINGS
+from sweeper.experiment.settings import Setting
+from sweeper.inputs import values
+from sweeper.inputs.errors import SweepError
+from sweeper.inputs.files import read_file, replace_files
+from sweeper.inputs.wording import count
+from sweeper.inputs.yaml_file import format_mapping
 from sweeper.results.reader import Result, open_result
 from sweeper.results.tree import coordinates, timings
-from sweeper.wording import count
 
 _PATH_KEYS = ("file", "table", "trace", "hostfile", "selectors")
 

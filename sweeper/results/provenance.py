@@ -16,11 +16,11 @@ from typing import Any
 from simcore.errors import InputError
 from simcore.traces import TraceFile
 from simcore.traces.files import MAX_BYTES as MAX_TRACE_BYTES
-from sweeper.config.experiment import Config, Experiment
-from sweeper.config.files import Files
-from sweeper.config.workloads import Workload
-from sweeper.config.yaml_file import format_mapping, parse_mapping
-from sweeper.fingerprint import core_fingerprint
+from sweeper.execution.fingerprint import core_fingerprint
+from sweeper.experiment.experiment import Config, Experiment
+from sweeper.experiment.files import Files
+from sweeper.experiment.workloads import Workload
+from sweeper.inputs.yaml_file import format_mapping, parse_mapping
 
 FORMAT_VERSION = 1
 _PACKAGES = ("collsweep", "numpy", "xarray", "dask", "distributed", "hydra-core")

@@ -13,15 +13,15 @@ import xarray as xr
 
 from simcore.algorithms.registry import COLLECTIVES
 from simcore.errors import InputError
-from sweeper.config.experiment import Experiment, parse_experiment
-from sweeper.config.received import TIMINGS
-from sweeper.errors import check_version
-from sweeper.fingerprint import core_fingerprint
-from sweeper.group import WORKLOADS
-from sweeper.plan import MAX_CELLS
+from sweeper.execution.fingerprint import core_fingerprint
+from sweeper.execution.group import WORKLOADS
+from sweeper.execution.plan import MAX_CELLS
+from sweeper.execution.series import Series
+from sweeper.execution.timing import series_at
+from sweeper.experiment.experiment import Experiment, parse_experiment
+from sweeper.experiment.received import TIMINGS
+from sweeper.inputs.errors import check_version
 from sweeper.results.provenance import FORMAT_VERSION, stored_config
-from sweeper.series import Series
-from sweeper.timing import series_at
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Result:
         return parse_experiment(stored_config(self.tree.attrs, str(self.path), self.trust_code))
 
     def series(self, collective: str, **coordinates: Any) -> Series:
-        """The series at these coordinates, for timing it at other sizes. See `sweeper.timing.series_at`."""
+        """The series at these coordinates, for timing it at other sizes. See `sweeper.execution.timing.series_at`."""
         return series_at(self._timed_again, collective, **coordinates)
 
     @cached_property
@@ -111,3 +111,7 @@ def _check(path: Path, file: h5py.File) -> None:
 def reason_texts(group: xr.Dataset | xr.DataTree) -> list[str]:
     """The texts that a group's `reason` indexes. The first is empty."""
     return list(json.loads(group["reason"].attrs["texts"]))
+
+
+def result_files(timings: Path) -> list[Path]:
+    return [timings, timings.with_name("config.yaml")]

@@ -14,18 +14,18 @@ import xarray as xr
 
 from simcore.errors import InputError
 from simcore.status import Status
-from sweeper.config.experiment import Experiment
-from sweeper.config.received import TIMINGS
-from sweeper.fingerprint import core_fingerprint
-from sweeper.group import Group
+from sweeper.execution.fingerprint import core_fingerprint
+from sweeper.execution.group import Group
+from sweeper.execution.runner import Tally
+from sweeper.execution.sheet import Sheet
+from sweeper.experiment.experiment import Experiment
+from sweeper.experiment.received import TIMINGS
+from sweeper.inputs.wording import count
 from sweeper.results import tree as trees
 from sweeper.results.changes import SIMULATED, lost_cells
 from sweeper.results.folder import write_result
 from sweeper.results.provenance import provenance
 from sweeper.results.reader import open_result, reason_texts
-from sweeper.runner import Tally
-from sweeper.sheet import Sheet
-from sweeper.wording import count
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 
 from simcore.status import Status
-from sweeper.axes import FIXED
-from sweeper.group import WORKLOADS, Group
-from sweeper.runner import Tally
+from sweeper.execution.group import WORKLOADS, Group
+from sweeper.execution.runner import Tally
+from sweeper.experiment.axes import FIXED
 
 _KEY = np.dtype("V16")
 _FLAGS = {

@@ -8,8 +8,8 @@ import numpy as np
 import yaml
 
 import sweeper
-from sweeper.config.compose import compose_config
-from sweeper.config.experiment import parse_experiment
+from sweeper.experiment.compose import compose_config
+from sweeper.experiment.experiment import parse_experiment
 from sweeper.results import reason_texts
 
 COLLSWEEP = [sys.executable, "-m", "sweeper.cli"]

@@ -6,7 +6,7 @@ import pytest
 import simcore
 from simcore.algorithms import registry
 from simcore.explanation import recording
-from sweeper.platforms import read_platform, resolve_platform
+from sweeper.experiment.platforms import read_platform, resolve_platform
 
 LATENCY, BANDWIDTH, SIZE = 1e-6, 1e9, 1_000_000
 WIRE = SIZE + 16  # With its envelope.

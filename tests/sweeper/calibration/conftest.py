@@ -1,7 +1,7 @@
 import pytest
 
-from sweeper.calibration.benchmark_tables import Launch
-from sweeper.calibration.measured import read_file
+from sweeper.inputs.measurements.benchmark_tables import Launch
+from sweeper.inputs.measurements.files import read_file
 
 
 @pytest.fixture

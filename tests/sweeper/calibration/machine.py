@@ -3,7 +3,7 @@
 import numpy as np
 
 from simcore import load_platform, simulate
-from sweeper.calibration.records import Measured
+from sweeper.inputs.measurements.records import Measured
 
 KIB, MIB = 1 << 10, 1 << 20
 DOUBLING = [1 << power for power in range(23)]

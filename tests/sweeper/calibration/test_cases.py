@@ -7,7 +7,7 @@ import pytest
 
 from simcore import simulate
 from sweeper.cli import main
-from sweeper.platforms import resolve_platform
+from sweeper.experiment.platforms import resolve_platform
 from tests.needs import DATA
 from tests.sweeper.calibration.machine import KIB, MIB, one_way
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from sweeper.cli import main
-from sweeper.platforms import resolve_platform
+from sweeper.experiment.platforms import resolve_platform
 from tests.needs import DATA
 from tests.sweeper.calibration.machine import DOUBLING, as_csv, machine, measure, one_way, osu_latency
 from tests.sweeper.helpers import sweep

@@ -16,7 +16,7 @@ from sweeper.calibration import simulation, summary
 from sweeper.calibration.calibrate import calibrate
 from sweeper.calibration.model import Model
 from sweeper.calibration.platform_file import platform_text
-from sweeper.calibration.records import Measured, Measurements, Sample
+from sweeper.inputs.measurements.records import Measured, Measurements, Sample
 from tests.sweeper.calibration.machine import DOUBLING, KIB, MIB, machine, measure, one_way
 
 SIZES = [64, 2 * KIB, 8 * KIB, 32 * KIB, 512 * KIB]

@@ -3,8 +3,8 @@ import pytest
 
 from sweeper.calibration import pingpong
 from sweeper.calibration.curve import Curve, Segment
-from sweeper.calibration.measured import read_file
-from sweeper.calibration.records import Sample, disagreement
+from sweeper.inputs.measurements.files import read_file
+from sweeper.inputs.measurements.records import Sample, disagreement
 from tests.needs import SHARED, needs_shared
 from tests.sweeper.calibration.machine import DOUBLING, KIB
 

@@ -6,7 +6,7 @@ import pytest
 
 from sweeper.calibration import plan
 from sweeper.cli import main
-from sweeper.tables.selection import CloseCall
+from sweeper.selection.selection import CloseCall
 from tests.sweeper.helpers import sweep
 
 pytestmark = pytest.mark.usefixtures("workdir")

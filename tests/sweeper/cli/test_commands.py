@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from simcore.algorithms import registry
-from sweeper.cache import Cache
 from sweeper.cli import COMMANDS, main
+from sweeper.execution.cache import Cache
 from sweeper.results import open_result
 from tests.sweeper.helpers import write_experiment
 

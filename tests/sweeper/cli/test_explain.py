@@ -7,8 +7,8 @@ import pytest
 import simcore
 from simcore.units import format_time
 from sweeper.cli import explain, main
-from sweeper.config.files import CONF
-from sweeper.platforms import resolve_platform
+from sweeper.experiment.files import CONF
+from sweeper.experiment.platforms import resolve_platform
 from tests.sweeper.helpers import sweep
 
 pytestmark = pytest.mark.usefixtures("workdir")

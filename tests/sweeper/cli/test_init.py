@@ -3,7 +3,7 @@ import re
 import pytest
 
 from sweeper.cli import main
-from sweeper.sweep import Sweep
+from sweeper.results.sweep import Sweep
 
 pytestmark = pytest.mark.usefixtures("workdir")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sweeper.cli import main, progress
-from sweeper.runner import Tally
+from sweeper.execution.runner import Tally
 from tests.sweeper.helpers import write_experiment
 
 

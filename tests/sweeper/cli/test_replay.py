@@ -5,7 +5,7 @@ import pytest
 
 import simcore
 from sweeper.cli import main
-from sweeper.platforms import resolve_platform
+from sweeper.experiment.platforms import resolve_platform
 from tests.needs import DATA
 
 LINES = ["init", *["compute 1e6", "allreduce 65536 0 0", "bcast 100 1 0"] * 3, "finalize"]

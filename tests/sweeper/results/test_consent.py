@@ -14,7 +14,7 @@ import sweeper
 from simcore.errors import InputError
 from sweeper.cli import main
 from sweeper.results import open_result
-from sweeper.sweep import Sweep
+from sweeper.results.sweep import Sweep
 from tests.sweeper.helpers import SMALL, assert_same_cells, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")

@@ -9,8 +9,8 @@ import pytest
 
 import sweeper
 from simcore.status import Status
-from sweeper import fingerprint, worker
-from sweeper.errors import SweepError
+from sweeper.execution import fingerprint, worker
+from sweeper.inputs.errors import SweepError
 from sweeper.results import open_result
 from tests.sweeper.helpers import SMALL, assert_same_cells
 
@@ -23,9 +23,9 @@ FOLDER = Path("outputs/small")
 @pytest.fixture
 def finished(workdir, monkeypatch):
     """A finished result. From then on each series is a task, and is saved at once."""
-    monkeypatch.setattr("sweeper.pools.pool.SerialPool.least_tasks", 1000)
-    monkeypatch.setattr("sweeper.sweep._SAVE_SECONDS", 0)
-    monkeypatch.setattr("sweeper.sweep._SAVE_SHARE", 1e9)
+    monkeypatch.setattr("sweeper.execution.clusters.pool.SerialPool.least_tasks", 1000)
+    monkeypatch.setattr("sweeper.results.sweep._SAVE_SECONDS", 0)
+    monkeypatch.setattr("sweeper.results.sweep._SAVE_SHARE", 1e9)
     Path("ours.yaml").write_text("defaults: [fat-tree]\n")
     return run()
 
@@ -37,7 +37,7 @@ def at_task(monkeypatch):
     def arrange(number, action):
         calls = itertools.count(1)
         monkeypatch.setattr(
-            "sweeper.pools.pool.run_task",
+            "sweeper.execution.clusters.pool.run_task",
             lambda task: (next(calls) == number and action(task)) or worker.run_task(task),
         )
 

@@ -1,1 +1,0 @@
-"""From a file and overrides to a checked experiment in base units."""

@@ -1,0 +1,1 @@
+"""Simulating cells: tasks, the cache and clusters."""

@@ -1,0 +1,105 @@
+"""The commands of a batch system that submit a job, ask about it and cancel it.
+
+dask-jobqueue never asks, and keeps only a job's number, which on another cluster means another job or none.
+"""
+
+import os
+import re
+import subprocess
+import tempfile
+
+from sweeper.inputs.errors import SweepError
+
+SUBMITS = {"slurm": "sbatch", "pbs": "qsub"}
+_QUERIES = {"slurm": ("squeue", "--noheader", "--format=%T (%r)", "--jobs"), "pbs": ("qstat", "-f")}
+_CANCELS = {"slurm": "scancel", "pbs": "qdel"}
+# Not just the first number, since some sites print a banner. With --parsable the job has a line to itself.
+_SLURM_JOB = re.compile(
+    r"(?:Submitted batch job |^(?=\d+(?:;\S+)?\s*$))(\d+)(?:(?: on cluster |;)(\S+))?", re.MULTILINE
+)
+_PBS_JOB = re.compile(r"^(\d+(?:\[\])?)(\.\S+)?\s*$", re.MULTILINE)
+_PBS_SERVER = re.compile(r"^#PBS\b.*\s-q\s*\S*@([\w.:-]+)", re.MULTILINE)
+_GONE = re.compile(
+    r"invalid job id|unknown job id|job has finished|already completing or completed|job_state = [CF]\b", re.IGNORECASE
+)
+_SLURM_ENDS = ("BOOT_FAIL", "CANCELLED", "COMPLET", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "TIMEOUT")
+_PBS_STATES = {"Q": "queued", "H": "held", "W": "waiting", "R": "running"}
+_UNKNOWN = "in an unknown state"
+_ANSWER_SECONDS = 20
+# A user's defaults for these commands are filters, which would hide our jobs.
+_FILTERS = ("SQUEUE_", "SCANCEL_")
+
+
+class Refused(Exception):
+    """The batch system did not take a job. The message is its own."""
+
+
+def submit_job(kind: str, script: str) -> str:
+    """The job's id: `7`, or on another cluster `7@NAME` (SLURM) or `7.SERVER@SERVER` (PBS)."""
+    with tempfile.NamedTemporaryFile(suffix=".sh", buffering=0) as file:
+        file.write(os.fsencode(script))
+        answer = _run([SUBMITS[kind], file.name], timeout=None)  # Giving up could leave a job that we do not know.
+    if answer.returncode:
+        raise Refused(" ".join((answer.stderr or answer.stdout).split()))
+    if not (jobs := (_SLURM_JOB if kind == "slurm" else _PBS_JOB).findall(answer.stdout)):
+        raise SweepError(
+            f"{SUBMITS[kind]} named no job in its answer {answer.stdout.strip()!r:.200}; "
+            "cancel the job if it is queued, and remove directives such as --quiet"
+        )
+    number, place = jobs[-1]
+    if kind == "slurm":
+        return f"{number}@{place}" if place else str(number)
+    servers = _PBS_SERVER.findall(script)
+    return f"{number}{place}@{servers[-1]}" if servers else str(number)
+
+
+def job_state(kind: str, job: str) -> str | None:
+    """In words that follow "is"; None once the batch system says that the job has left the queue."""
+    answer = _run([*_QUERIES[kind], *_arguments(kind, job)])
+    if _GONE.search(answer.stdout + answer.stderr):
+        return None
+    if answer.returncode:
+        return _UNKNOWN
+    if kind == "pbs":
+        state = re.search(r"job_state = (\w)", answer.stdout)
+        return _PBS_STATES.get(state[1], _UNKNOWN) if state else _UNKNOWN
+    states = [line for line in map(str.strip, answer.stdout.splitlines()) if line and not line.startswith("CLUSTER:")]
+    if not states and _complains(answer):
+        return _UNKNOWN
+    return next((state.removesuffix(" (None)") for state in states if not state.startswith(_SLURM_ENDS)), None)
+
+
+def cancel_command(kind: str, job: str) -> list[str]:
+    return [_CANCELS[kind], *_arguments(kind, job)]
+
+
+def cancel_job(kind: str, job: str) -> bool:
+    """False if the job may still be in the queue."""
+    answer = _run(cancel_command(kind, job))
+    return not (answer.returncode or _complains(answer)) or job_state(kind, job) is None
+
+
+def _arguments(kind: str, job: str) -> list[str]:
+    number, _, cluster = job.partition("@")
+    return [number, f"--clusters={cluster}"] if kind == "slurm" and cluster else [job]
+
+
+def _complains(answer: subprocess.CompletedProcess[str]) -> bool:
+    """SLURM's commands report some failures with exit status 0."""
+    return "error" in answer.stderr.lower()
+
+
+def _run(command: list[str], timeout: float | None = _ANSWER_SECONDS) -> subprocess.CompletedProcess[str]:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(_FILTERS)}
+    try:
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            env=environment,
+            timeout=timeout,
+            start_new_session=True,  # A terminal's Ctrl-C must not cut it short.
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return subprocess.CompletedProcess(command, 1, "", str(error))

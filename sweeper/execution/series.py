@@ -1,0 +1,155 @@
+"""One algorithm on one allocation of one platform: a cell, but for its size."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from simcore import cases, estimates
+from simcore.algorithms.registry import FAMILIES, lookup
+from simcore.arrays import Ints
+from simcore.errors import InputError
+from simcore.status import Status
+from sweeper.execution.rows import Cell
+from sweeper.execution.tasks import Sizes
+from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
+from sweeper.experiment.algorithms.user_function import UserFunction
+from sweeper.experiment.platforms.source import PlatformSource
+
+# A link's speed changes the times, but hardly the work of finding them, so one estimate serves all speeds.
+_wired_alike: dict[str, PlatformSource] = {}
+
+
+class Series(NamedTuple):
+    platform: PlatformSource
+    collective: str
+    algorithm: Candidate
+    nodes: int
+    ranks_per_node: int = 1
+    element_bytes: int = 8
+    root: int = 0
+    placement: str = "block"  # Or "cyclic", or "random:SEED".
+    imbalance: int = 1
+    accuracy: str = "fast"
+
+    @property
+    def ranks(self) -> int:
+        return self.nodes * self.ranks_per_node
+
+    @property
+    def key(self) -> bytes:
+        content = f"{self.platform.digest} {self.collective} {self.algorithm.digest} {self[3:]}"
+        return hashlib.blake2b(content.encode(), digest_size=16).digest()
+
+    @property
+    def shares(self) -> None:
+        return None
+
+    def hosts(self) -> Ints:
+        """Each rank's place in the platform's hosts."""
+        nodes = np.arange(self.nodes)
+        if self.placement == "cyclic":
+            return np.tile(nodes, self.ranks_per_node)
+        if self.placement != "block":
+            # A batch system hands out scattered nodes, but lists them in order.
+            seed = int(self.placement.removeprefix("random:"))
+            nodes = np.sort(_shuffled(len(self.platform.load().hosts), seed)[: self.nodes])
+        return nodes.repeat(self.ranks_per_node)
+
+    def weights(self) -> Ints | None:
+        """Rank i has 1 + i mod imbalance blocks; in alltoallv it sends 1 + (i + j) mod imbalance to rank j."""
+        if self.imbalance == 1:
+            return None
+        cycle = 1 + np.arange(2 * self.ranks - 1) % self.imbalance
+        if self.collective == "alltoallv":
+            return np.lib.stride_tricks.sliding_window_view(cycle, self.ranks)
+        return cycle[: self.ranks]
+
+    def case(self, sizes: Sequence[int]) -> cases.Case:
+        origin = self.algorithm.origin
+        if (algorithm := origin.algorithm(self.collective)) is None:
+            raise InputError(f"{self.collective} has no algorithm {origin.name!r}; `collsweep list` shows them all")
+        return cases.Case(
+            platform=self.platform.load(),
+            algorithm=algorithm,
+            hosts=self.hosts(),
+            sizes=sizes,
+            root=self.root,
+            element_bytes=self.element_bytes,
+            weights=self.weights(),
+            parameters=self.algorithm.parameters,
+            selector=origin.selector(),
+        )
+
+    def estimate(self, sizes: Sizes) -> estimates.Estimate:
+        algorithm = self.algorithm
+        if isinstance(algorithm.origin, UserFunction):  # It runs on workers only, where it cannot take the sweep down.
+            algorithm = _stand_in(self.collective)
+        alike = _wired_alike.setdefault(self.platform.wiring, self.platform)
+        return _estimate(self._replace(platform=alike, algorithm=algorithm, root=0), sizes)
+
+    @classmethod
+    def simulate(cls, requests: Sequence[tuple[Self, Sizes]]) -> list[list[Cell]]:
+        results = [
+            [Cell(size, np.nan, Status.NOT_APPLICABLE, f"there is no rank {series.root} to be root") for size in sizes]
+            if series.root >= series.ranks
+            else []
+            for series, sizes in requests
+        ]
+        for accuracy in {series.accuracy for series, _ in requests}:
+            todo = [at for at, (series, _) in enumerate(requests) if series.accuracy == accuracy and not results[at]]
+            batch = [requests[at][0].case(requests[at][1]) for at in todo]
+            for at, outcomes in zip(todo, cases.run_cases(batch, accuracy, check=True), strict=True):
+                results[at] = [cell_of(*pair) for pair in zip(requests[at][1], outcomes, strict=True)]
+        return results
+
+    def lower_bounds(self, sizes: Sizes) -> list[Cell]:
+        bounds = estimates.lower_bounds(self.case(sizes), quick=True).tolist()
+        return [Cell(size, bound, Status.DONE) for size, bound in zip(sizes, bounds, strict=True)]
+
+
+class Bound(NamedTuple):
+    """The work of bounding a series from below. As work of its own, it is batched and cached like any other."""
+
+    series: Series
+
+    @property
+    def key(self) -> bytes:
+        return hashlib.blake2b(self.series.key, digest_size=16, person=b"bound").digest()
+
+    @property
+    def platform(self) -> PlatformSource:
+        return self.series.platform
+
+    @property
+    def shares(self) -> None:
+        return None
+
+    def estimate(self, sizes: Sizes) -> estimates.Estimate:
+        return self.series.estimate(sizes)
+
+    @classmethod
+    def simulate(cls, requests: Sequence[tuple[Self, Sizes]]) -> list[list[Cell]]:
+        return [bound.series.lower_bounds(sizes) for bound, sizes in requests]
+
+
+def cell_of(size: int, outcome: cases.Outcome) -> Cell:
+    return Cell(size, outcome.seconds, outcome.status, outcome.reason)
+
+
+def _stand_in(collective: str) -> Candidate:
+    name = next(f"{family}.default" for family in FAMILIES if lookup(collective, f"{family}.default"))
+    return Candidate(name, Catalogued(name), {})
+
+
+@lru_cache(maxsize=1 << 16)
+def _estimate(series: Series, sizes: Sizes) -> estimates.Estimate:
+    return estimates.estimate(series.case(sizes), series.accuracy)
+
+
+@lru_cache(maxsize=16)
+def _shuffled(count: int, seed: int) -> Ints:
+    # Unlike a Generator's, this stream is promised to stay the same in every NumPy.
+    return np.random.RandomState(seed).permutation(count)

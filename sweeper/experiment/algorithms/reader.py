@@ -1,0 +1,51 @@
+"""Reading one entry of `algorithms`, and the file that it names."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from simcore.algorithms import registry
+from simcore.errors import InputError
+from simcore.labels import Label
+from sweeper.experiment.algorithms import syntax
+from sweeper.experiment.algorithms.candidate import Origin
+from sweeper.experiment.algorithms.entries import Entry
+from sweeper.experiment.algorithms.helpers import imports_of
+from sweeper.experiment.algorithms.table import TableOrigin
+from sweeper.experiment.algorithms.user_function import UserFunction
+from sweeper.experiment.files import Files
+from sweeper.inputs import values
+
+_FUNCTION_FORM = "{file: mine.py, function: my_ring, collective: allreduce}"
+_TABLE_FILE = re.compile(r"/|\.(json|ya?ml|txt|conf|cfg|rules)$", re.IGNORECASE)
+
+
+def parse_entry(entry: Any, files: Files) -> Entry:
+    if isinstance(entry, Mapping):
+        origin = _table(entry, files) if "table" in entry else _user_function(entry, files)
+        return Entry(origin.name, origin=origin)
+    text = values.text(entry)
+    if re.search(r"\.py(:\w+)?$", text):
+        raise InputError(f"{text!r} does not say all that is needed; write {_FUNCTION_FORM}")
+    if _TABLE_FILE.search(text) or (text.partition(".")[0] not in registry.FAMILIES and files.has(text)):
+        return parse_entry({"table": text}, files)
+    if text.count("(") != text.count(")"):
+        raise InputError(f"{text!r} is half a label; within brackets, put a label with commas in quotes")
+    name, fixed = Label(text).parts()
+    return Entry(name, fixed if "(" in text else None)
+
+
+def _table(entry: Any, files: Files) -> Origin:
+    keys = {key: values.text(value) for key, value in values.mapping(entry, ("table", "name")).items()}
+    return TableOrigin.from_file(keys["table"], files.read(keys["table"]), keys.get("name"))
+
+
+def _user_function(entry: Any, files: Files) -> UserFunction:
+    keys = {key: values.text(value) for key, value in values.mapping(entry, ("file", "function", "collective")).items()}
+    if len(keys) < 3:
+        raise InputError(f"{entry!r} lacks a key; write {_FUNCTION_FORM}")
+    collective = values.choice(keys["collective"], "collective", registry.COLLECTIVES)
+    function, file = keys["function"], keys["file"]
+    source = files.read(file)
+    imports = imports_of(syntax.code_behind(function, syntax.parse(source, file)), file, files)
+    return UserFunction(f"user.{function}", collective, function, file, source, files.trusted, imports)

@@ -1,0 +1,42 @@
+"""A table in a sweep's `algorithms`."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from simcore.algorithms.call import Call, enter
+from simcore.algorithms.registry import Algorithm, lookup
+from simcore.schedule import Comm
+from sweeper.libraries.table import Table
+from sweeper.libraries.table_file import parse_table
+
+
+@dataclass(frozen=True)
+class TableOrigin:
+    """It picks for nested collectives too, and has every collective: those without rules run the default."""
+
+    name: str
+    table: Table = field(compare=False, repr=False)
+    digest: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        table = self.table
+        content = repr((sorted(table.rules.items()), table.library, table.openmpi_sizes))
+        object.__setattr__(self, "digest", hashlib.sha256(content.encode()).hexdigest())
+
+    @classmethod
+    def from_file(cls, file: str, content: bytes, name: str | None = None) -> "TableOrigin":
+        """Labelled `table.<name>`, by default after the file."""
+        return cls("table." + re.sub(r"[\s(),]+", "_", name or Path(file).stem), parse_table(content, file))
+
+    def algorithm(self, collective: str) -> Algorithm | None:
+        if not (self.table.rules.get(collective) or lookup(collective, self.table.default)):
+            return None
+        return Algorithm(collective, self.name, self._build, {}, "Runs what the table picks.")
+
+    def selector(self) -> Table:
+        return self.table
+
+    def _build(self, comm: Comm, call: Call) -> None:
+        enter(comm, call, *self.table(call.collective, comm, call), "chosen")

@@ -1,0 +1,119 @@
+"""The `cluster` section: where the work runs."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from simcore import units
+from simcore.errors import InputError
+from sweeper.inputs import values
+from sweeper.inputs.errors import blamed
+
+BATCH_KINDS = ("slurm", "pbs")
+KINDS = ("local", "serial", "remote", *BATCH_KINDS)
+TLS_KEYS = ("ca_file", "cert", "key")
+MIN_WORKER_MEMORY = 128 << 20
+MAX_WORKERS_PER_CORE = 8
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A kind ignores the keys of the others, so that one file can hold the settings of several."""
+
+    kind: str = "serial"
+    workers: int | None = None
+    worker_memory: int | None = None
+    timeout: float = 60.0
+    address: str | None = None
+    tls: dict[str, str] = field(default_factory=dict)
+    jobs: int = 1
+    cores: int = 1
+    walltime: str | None = None
+    queue: str | None = None
+    account: str | None = None
+    interface: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def parse_cluster(section: Any) -> Cluster:
+    parsed = {}
+    for key, value in values.mapping(section, _PARSERS).items():
+        if value is not None:
+            with blamed(key):
+                parsed[key] = _PARSERS[key](value)
+    cluster = Cluster(**parsed)
+    if cluster.kind == "remote" and not cluster.address:
+        raise InputError("a remote cluster needs its scheduler's address; add cluster.address=tls://HOST:8786")
+    if cluster.kind in BATCH_KINDS and not cluster.worker_memory:
+        raise InputError("a batch job must say how much memory it needs; add cluster.worker_memory=2GiB")
+    return cluster
+
+
+def check_machine(cluster: Cluster) -> None:
+    """Apart from parsing, because a result's cluster is also read on other machines."""
+    cores = os.cpu_count() or 1
+    if cluster.kind == "local" and (cluster.workers or 0) > MAX_WORKERS_PER_CORE * cores:
+        raise InputError(
+            f"workers: {cluster.workers:,} is past the limit of {MAX_WORKERS_PER_CORE} for each of this machine's "
+            f"{cores} cores; one for each core is fastest"
+        )
+    if cluster.kind in BATCH_KINDS:
+        _check_encrypted(cluster.options)
+    for key, path in cluster.tls.items():
+        if cluster.kind == "remote" and not Path(path).is_file():
+            raise InputError(f"tls: {key}: there is no file {path}; check the path")
+
+
+def _check_encrypted(options: dict[str, Any]) -> None:
+    with blamed("options: scheduler_options"):
+        scheduler = values.mapping(options.get("scheduler_options") or {})
+    for section in (options, scheduler):
+        for key, allowed in (("security", (None, True)), ("protocol", (None, "tls", "tls://"))):
+            if section.get(key) not in allowed:
+                raise InputError(f"options: {key}: batch jobs always use TLS with temporary keys; remove this option")
+
+
+def _memory(value: Any) -> int:
+    if (nbytes := values.size(value)) < MIN_WORKER_MEMORY:
+        raise InputError(f"{value!r} is below the least of {units.format_size(MIN_WORKER_MEMORY)}; write it as 4GiB")
+    return nbytes
+
+
+def _timeout(value: Any) -> float:
+    seconds = units.parse_time(values.scalar(value, "a time such as 60s"))
+    if seconds <= 0:
+        raise InputError(f"{value!r} leaves no time; write it as 60s")
+    return seconds
+
+
+def _walltime(value: Any) -> str:
+    if not re.fullmatch(r"(\d+-)?\d+:\d\d:\d\d", str(value)):
+        raise InputError(f"{value!r} is not hours:minutes:seconds; write it as '01:30:00'")
+    return str(value)
+
+
+def _tls(value: Any) -> dict[str, str]:
+    paths = {key: values.text(path) for key, path in values.mapping(value, TLS_KEYS).items() if path is not None}
+    if paths and not {"ca_file", "cert"} <= set(paths):
+        raise InputError("TLS needs both ca_file and cert; add the missing one")
+    return {key: os.path.expanduser(path) for key, path in paths.items()}  # noqa: PTH111 (Path's raises on ~nobody)
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "kind": lambda value: values.choice(value, "kind of cluster", KINDS),
+    "workers": values.whole,
+    "worker_memory": _memory,
+    "timeout": _timeout,
+    "address": values.text,
+    "tls": _tls,
+    "jobs": values.whole,
+    "cores": values.whole,
+    "walltime": _walltime,
+    "queue": values.text,
+    "account": values.text,
+    "interface": values.text,
+    "options": values.mapping,
+}

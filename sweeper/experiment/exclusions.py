@@ -1,0 +1,58 @@
+"""The `exclude` list."""
+
+from collections.abc import Callable, Collection, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from simcore.algorithms.registry import COLLECTIVES
+from simcore.errors import InputError, unknown
+from simcore.labels import Label
+from sweeper.experiment.algorithms.candidate import Candidate
+from sweeper.experiment.settings import NUMBERS, dimension_named, parse_axis
+from sweeper.inputs import values
+from sweeper.inputs.errors import blamed
+
+Condition = Callable[[Any], bool]
+Exclusion = Mapping[str, Condition]
+"""Leaves out the cells that meet its condition in every dimension that it names."""
+
+
+def parse_exclusions(section: Any, dimensions: Collection[str], platforms: Mapping[str, str]) -> list[Exclusion]:
+    """`platforms` gives the label of each platform by its name as typed."""
+    exclusions: list[Exclusion] = []
+    for rule in values.listed(section):
+        exclusion = {}
+        for key, listed in values.mapping(rule).items():
+            if (dimension := dimension_named(key)) not in dimensions:
+                raise unknown("dimension", key, dimensions)
+            with blamed(key):
+                exclusion[dimension] = _any_of(dimension, listed, platforms)
+        if not exclusion:
+            raise InputError("an empty rule would leave out every cell; write {algorithm: NAME, nodes: 64..1024}")
+        exclusions.append(exclusion)
+    return exclusions
+
+
+def _any_of(dimension: str, listed: Any, platforms: Mapping[str, str]) -> Condition:
+    conditions = values.several(listed, lambda item: _condition(dimension, item, platforms))
+    return lambda value: any(condition(value) for condition in conditions)
+
+
+def _condition(dimension: str, item: Any, platforms: Mapping[str, str]) -> Condition:
+    if dimension == "workload":
+        return lambda name: fnmatchcase(name, values.text(item))
+    if dimension in ("algorithm", "selector"):
+        pattern, fixed = Label(values.text(item)).parts()
+        return lambda candidate: _matches(candidate, pattern, fixed)
+    if dimension == "platform":
+        return lambda label: fnmatchcase(label, platforms.get(values.text(item), values.text(item)))
+    if dimension == "collective":
+        collective = values.choice(item, "collective", COLLECTIVES)
+        return lambda value: bool(value == collective)
+    if dimension in NUMBERS and (ends := values.span(item, NUMBERS[dimension])):
+        return lambda value: bool(ends[0] <= value <= ends[1])
+    return parse_axis(dimension, [item]).__contains__
+
+
+def _matches(candidate: Candidate, pattern: str, fixed: Mapping[str, int]) -> bool:
+    return fnmatchcase(candidate.origin.name, pattern) and fixed.items() <= candidate.parameters.items()

@@ -1,0 +1,1 @@
+"""Errors, values, and the readers of users' files."""

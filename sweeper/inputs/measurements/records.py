@@ -1,0 +1,185 @@
+"""Measurements in base units, whatever file they came from."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from statistics import median
+from typing import NamedTuple
+
+from simcore.algorithms import registry
+from simcore.cases import MAX_BYTES, MAX_RANKS, check_whole
+from simcore.errors import InputError
+from simcore.labels import Label
+from simcore.units import format_size, format_time
+from sweeper.inputs.wording import count
+
+log = logging.getLogger(__name__)
+
+_MAX_REASONS, _MAX_TITLES = 4, 20
+_APART = 2.0
+
+
+class Sample(NamedTuple):
+    """The time of one message, and how long its sender spent in MPI_Send, where that was measured."""
+
+    size: int
+    seconds: float
+    send: float = 0.0
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The time of one call of a collective: that of its slowest rank, or the `mean` over its ranks."""
+
+    collective: str
+    algorithm: str
+    nodes: int
+    ranks_per_node: int
+    size: int
+    seconds: float
+    element_bytes: int | None = None
+    mean: bool = False
+    unmarked: bool = field(default=False, compare=False)  # Its file names neither its algorithm nor its layout.
+
+    def __post_init__(self) -> None:
+        check_whole("nodes", self.nodes, 1, MAX_RANKS)
+        check_whole("ranks_per_node", self.ranks_per_node, 1, MAX_RANKS)
+        check_whole("the rank count", self.ranks, 1, MAX_RANKS)
+        if self.element_bytes is not None:
+            check_whole("element_bytes", self.element_bytes, 1, MAX_BYTES)
+        sample(self.size, self.seconds)
+
+    @property
+    def ranks(self) -> int:
+        return self.nodes * self.ranks_per_node
+
+    @property
+    def contest(self) -> tuple[str, int, int, int]:
+        """What the algorithms that compete for one entry of a table have in common."""
+        return self.collective, self.nodes, self.ranks_per_node, self.size
+
+
+@dataclass
+class Measurements:
+    between_nodes: list[Sample] = field(default_factory=list)  # ping-pong, one way
+    within_node: list[Sample] = field(default_factory=list)
+    streamed: list[Sample] = field(default_factory=list)  # per message of a stream from one node to another
+    collectives: list[Measured] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return sum(map(len, vars(self).values()))
+
+    def extend(self, other: "Measurements") -> None:
+        for name, values in vars(other).items():
+            getattr(self, name).extend(values)
+
+
+class Skipped:
+    """Counts the tables and lines of a file that gave no measurement, by reason."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._counts: Counter[str] = Counter()
+        self._first: dict[str, int] = {}
+        self._tables: defaultdict[str, list[tuple[int, str, int]]] = defaultdict(list)
+
+    def add(self, line: int, reason: object) -> None:
+        self._counts[str(reason)] += 1
+        self._first.setdefault(str(reason), line)
+
+    def add_table(self, line: int, title: str, rows: int, reason: object) -> None:
+        self._tables[str(reason)].append((line, title, rows))
+
+    def report(self) -> None:
+        for message in self._messages():
+            log.warning("%s: %s", self._name, message)
+
+    def __bool__(self) -> bool:
+        return bool(self._counts or self._tables)
+
+    def __str__(self) -> str:
+        return "; ".join(self._messages())
+
+    def _messages(self) -> Iterator[str]:
+        for reason, tables in self._tables.items():
+            first_lines: dict[str, int] = {}
+            for line, title, _ in tables:
+                first_lines.setdefault(title, line)
+            titles = _listed([f"{title}, line {line}" for title, line in first_lines.items()], _MAX_TITLES)
+            rows = sum(rows for *_, rows in tables)
+            yield f"skipped {count(len(tables), 'table')} of {count(rows, 'row')} ({titles}): {reason}"
+        reasons = [
+            f"{lines:,} from line {self._first[reason]}: {reason}"
+            if lines > 1
+            else f"line {self._first[reason]}: {reason}"
+            for reason, lines in self._counts.most_common()
+        ]
+        if reasons:
+            yield f"skipped {count(self._counts.total(), 'line')} ({_listed(reasons, _MAX_REASONS)})"
+
+
+def _listed(items: list[str], most: int) -> str:
+    return " | ".join(items if len(items) <= most else [*items[:most], "and others"])
+
+
+def sample(size: int, seconds: float, send: float = 0.0) -> Sample:
+    if not 1e-12 <= seconds <= 1e9:
+        raise InputError(f"{seconds:g} s is no measured time")
+    return Sample(check_whole("size", size, 0, MAX_BYTES), seconds, send)
+
+
+def canonical_label(collective: str, label: str) -> str:
+    """The label as results spell it. A name outside the catalogue's families stays as typed."""
+    family, dot, _ = label.lower().partition(".")
+    if dot and family not in registry.FAMILIES:
+        return label
+    name, parameters = Label(label).parts()
+    spelt = {algorithm.name.lower(): algorithm.name for algorithm in registry.algorithms(collective)}
+    name = name.replace("-", "_")
+    algorithm = registry.lookup(collective, name) or registry.find(collective, spelt.get(name.lower(), name))
+    parameters = {key.lower(): value for key, value in parameters.items()}
+    algorithm.check_parameters(parameters)
+    return algorithm.label(parameters)
+
+
+def _apart(times: list[float]) -> bool:
+    """Whether sorted repeats time two things. Noise only adds time, so a few may be slow, but hardly any fast."""
+    return times[-1 - len(times) // 4] >= _APART * times[len(times) // 10]
+
+
+def disagreement(samples: Iterable[Sample]) -> str | None:
+    """An example, if the repeats of a series disagree at too many sizes for noise to be the cause."""
+    by_size = defaultdict(list)
+    for size, seconds, _ in sorted(samples):
+        by_size[size].append(seconds)
+    repeats = {size: times for size, times in by_size.items() if len(times) > 1}
+    apart = [(size, times) for size, times in repeats.items() if _apart(times)]
+    if len(apart) <= len(repeats) / 3 or len(apart) == 1 < len(repeats):
+        return None
+    size, times = apart[0]
+    return f"{format_size(size)} takes from {format_time(times[0])} to {format_time(times[-1])}"
+
+
+def merged(rows: list[Measured]) -> list[Measured]:
+    """One row per cell, with the median of its repeats."""
+    repeats, series = defaultdict(list), defaultdict(list)
+    for row in rows:
+        repeats[row.contest, row.algorithm, row.element_bytes, row.mean].append(row)
+        if row.unmarked:
+            series[row.collective, row.algorithm, row.nodes, row.ranks_per_node, row.mean].append(
+                Sample(row.size, row.seconds)
+            )
+    for (collective, *_), samples in series.items():
+        if example := disagreement(samples):
+            raise InputError(
+                f"the runs of {collective} are not repeats of one algorithm and layout: {example}. Put a line such as "
+                "`# collsweep: nodes=8 ranks_per_node=1 algorithm=openmpi.ring` above each table"
+            )
+    if apart := sum(_apart(sorted(row.seconds for row in same)) for same in repeats.values()):
+        log.warning(
+            "Warning: the repeats of %s differ by a factor of %g or more, and their median is used.",
+            count(apart, "cell"),
+            _APART,
+        )
+    return [replace(same[0], seconds=median(row.seconds for row in same)) for same in repeats.values()]

@@ -1,0 +1,172 @@
+"""Measured collective times and raw ping-pong samples in CSV, also as spreadsheets save it."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import islice
+
+from simcore.algorithms.registry import check_collective
+from simcore.errors import InputError
+from simcore.units import parse_number, parse_size, parse_time
+from sweeper.inputs.measurements.records import Measured, Measurements, Skipped, canonical_label, sample
+
+FORMS = "collective,algorithm,nodes,ranks_per_node,size,seconds for collectives, or size,seconds for ping-pong"
+
+_TITLE_LINES = 100
+_CELL = ("collective", "algorithm", "nodes", "ranks_per_node")
+_HALVES = ("send_us", "recv_us")
+_TIMES = ("seconds", "microseconds", *_HALVES)
+_NAMES = {name: name for name in (*_CELL, *_TIMES, "size", "element_bytes")} | {
+    "ppn": "ranks_per_node",
+    "bytes": "size",
+    "size_bytes": "size",
+    "time_s": "seconds",
+    "time_us": "microseconds",
+    "latency_us": "microseconds",
+}
+_GROUPING = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3})")
+
+Row = dict[str, str]
+
+
+def find_header(lines: Sequence[str]) -> tuple[int, str] | None:
+    """The index of the line that names the columns, and its delimiter.
+
+    If no line has our names, it is the first line of words above as many fields with numbers among them.
+    """
+    foreign = None
+    above: dict[str, tuple[int, list[str]]] = {}
+    for index, line in enumerate(islice(lines, _TITLE_LINES)):
+        for delimiter in ",;\t|":
+            fields = next(csv.reader([line[:4096]], delimiter=delimiter, skipinitialspace=True), [])
+            names = set(_names(fields))
+            if len(names - {""}) >= 3 or ("size" in names and names & set(_TIMES)):
+                return index, delimiter
+            if any(re.fullmatch(r"\d[\d.,e+-]*\s*", field, re.IGNORECASE) for field in fields):
+                header, words = above.get(delimiter, (0, []))
+                if not foreign and len(words) == len(fields) > 1:
+                    foreign = header, delimiter
+            elif any(fields):
+                above[delimiter] = index, fields
+    return foreign
+
+
+def read_spreadsheet(
+    lines: Sequence[str], header: int, delimiter: str, skipped: Skipped, within_node: bool = False
+) -> Measurements:
+    rows = list(_rows(lines, header, delimiter, skipped))
+    numbers = _Numbers(_decimal_mark(rows, delimiter))
+    found, label = Measurements(), cache(canonical_label)
+    for line, row in rows:
+        try:
+            if "collective" in row:
+                found.collectives.append(_measured(row, numbers, label))
+            else:
+                one_node = numbers.whole(row["nodes"]) == 1 if "nodes" in row else within_node
+                place = found.within_node if one_node else found.between_nodes
+                place.append(sample(numbers.size(row["size"]), numbers.seconds(row), numbers.send(row)))
+        except InputError as error:
+            skipped.add(line, error)
+    return found
+
+
+def _names(fields: Sequence[str]) -> list[str]:
+    """Our name for each column; empty for those that we do not read."""
+    return [_NAMES.get("_".join(re.findall(r"[a-z]+", field.lower())), "") for field in fields]
+
+
+def _check_columns(fields: list[str], line: int) -> None:
+    names = _names(fields)
+    if repeated := [name for name in names if name and names.count(name) > 1]:
+        raise InputError(f"line {line} has two columns for {repeated[0]}; keep one")
+    needed = [*_CELL, "size"] if {"collective", "algorithm"} & set(names) else ["size"]
+    needed += _HALVES if set(_HALVES) & set(names) else [] if "microseconds" in names else ["seconds"]
+    if missing := [name for name in needed if name not in names]:
+        raise InputError(
+            f"the header in line {line} lacks {', '.join(missing)}: it has {', '.join(fields)[:200]!r}. "
+            f"The columns are {FORMS}; times in microseconds go in a column `microseconds`"
+        )
+
+
+def _rows(lines: Sequence[str], header: int, delimiter: str, skipped: Skipped) -> Iterator[tuple[int, Row]]:
+    reader = csv.reader(lines[header:], delimiter=delimiter, skipinitialspace=True)
+    try:
+        _check_columns(fields := next(reader), header + 1)
+        names = _names(fields)
+        for fields in reader:
+            line, fields = header + reader.line_num, [field.strip() for field in fields]
+            if not any(fields):
+                continue
+            if fields[0].startswith("#"):
+                skipped.add(line, "a comment")
+            elif any(fields[len(names) :]):
+                raise InputError(
+                    f"line {line} has {len(fields)} fields, but the header has {len(names)}; "
+                    f"put a label or a number that holds {delimiter!r} in quotes"
+                )
+            else:
+                fields += [""] * len(names)
+                yield line, {name: field for name, field in zip(names, fields, strict=False) if name}
+    except csv.Error as error:
+        raise InputError(f"line {header + reader.line_num} is not CSV: {error}; check its quotes") from None
+
+
+def _decimal_mark(rows: list[tuple[int, Row]], delimiter: str) -> str:
+    """The mark that the times use. 1,250 alone could be either; 0,25 and 1,250.5 settle it."""
+    sure: dict[str, tuple[int, str]] = {}
+    doubtful: dict[str, tuple[int, str]] = {}
+    for line, row in rows:
+        for text in filter(None, map(row.get, _TIMES)):
+            if last := re.match(r"(?:\d[\d.,' ]*)?([.,])\d", text):
+                grouped = re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*", text)
+                (doubtful if grouped else sure).setdefault(last[1], (line, text))
+    marks = sure or doubtful
+    if len(marks) > 1:
+        (line, text), (other_line, other) = marks.values()
+        raise InputError(f"line {line} has {text!r}, but line {other_line} has {other!r}; use one decimal mark")
+    if not sure and "," in marks and delimiter != ";":
+        line, text = marks[","]
+        raise InputError(f"the comma of {text!r} in line {line} may mark decimals or thousands; use a decimal point")
+    return next(iter(marks), "," if delimiter == ";" else ".")
+
+
+class _Numbers:
+    def __init__(self, decimal_mark: str) -> None:
+        self._decimal = decimal_mark
+        self._thousands = re.compile(rf"(?<=\d)[{'.' if decimal_mark == ',' else ','}](?=\d{{3}}(?!\d))")
+
+    def _plain(self, text: str) -> str:
+        return self._thousands.sub("", _GROUPING.sub("", text)).replace(self._decimal, ".")
+
+    def size(self, text: str) -> int:
+        return parse_size(self._plain(text))
+
+    def whole(self, text: str) -> int:
+        if (number := parse_number(self._plain(text))) % 1:
+            raise InputError(f"{text!r} is not a whole number")
+        return int(number)
+
+    def send(self, row: Row) -> float:
+        return parse_number(self._plain(row.get("send_us", "0"))) / 1e6
+
+    def seconds(self, row: Row) -> float:
+        if "send_us" in row:
+            return sum(parse_number(self._plain(row[half])) for half in _HALVES) / 2e6
+        if "seconds" in row:
+            return parse_time(self._plain(row["seconds"]))
+        return parse_number(self._plain(row["microseconds"])) / 1e6
+
+
+def _measured(row: Row, numbers: _Numbers, label: Callable[[str, str], str]) -> Measured:
+    collective = re.sub(r"[\s-]", "_", row["collective"].lower()).removeprefix("mpi_")
+    check_collective(collective[:80])
+    return Measured(
+        collective,
+        label(collective, row["algorithm"][:200]),
+        numbers.whole(row["nodes"]),
+        numbers.whole(row["ranks_per_node"]),
+        0 if collective == "barrier" else numbers.size(row["size"]),
+        numbers.seconds(row),
+        numbers.size(row["element_bytes"]) if row.get("element_bytes") else None,
+    )

@@ -1,0 +1,1 @@
+"""The selection table, and what each MPI library can make of one."""

@@ -1,0 +1,119 @@
+"""Writes a table into a complete tree of MPICH's."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from simcore.errors import InputError
+from sweeper.libraries.blocks import Block, blocks
+from sweeper.libraries.mpich import catalog
+from sweeper.libraries.mpich.catalog import SIZE_KEYS, Guard, Tree
+from sweeper.libraries.openmpi.catalog import Version
+from sweeper.libraries.table import ENDLESS, Table, resolve
+
+LARGEST = 2**31 - 1
+INTRA = "comm_type=intra"
+BOUND = re.compile(r"(\w+)(<=?)(\d+)")
+_PAGE = 4096
+# It comes first and holds the header, as it has no rules, and its algorithm has no settings.
+_HEADED = "collective=gatherv"
+
+
+def patched(table: Table, base: Tree, version: Version, header: Sequence[str] = ()) -> str:
+    """Wherever no rule applies or a guard fails, the base's own branch decides."""
+    tree, table = dict(base), _renamed(table, version)
+    for collective, rules in table.rules.items():
+        for rule in rules:
+            if reason := catalog.lacks(collective, rule.algorithm, version):
+                raise InputError(f"{collective} {rule.algorithm}: {reason}; choose another algorithm or --base")
+        if any(rule.algorithm != table.default for rule in rules):
+            branches = base[f"collective={collective}"]
+            # The scans exist on intra-communicators only, so their trees do not ask.
+            own = _branch(table, collective, movable(branches.get(INTRA, branches)), version)
+            tree[f"collective={collective}"] = branches | {INTRA: own} if INTRA in branches else own
+    if header:
+        tree = {_HEADED: _commented(tree.pop(_HEADED), header), **tree}
+    return format_tree(tree)
+
+
+def _commented(branch: Tree, lines: Sequence[str]) -> Tree:
+    """With the lines in its first leaf."""
+    if (key := next(iter(branch), None)) is None:
+        raise InputError(f"the base's {_HEADED} ends without an algorithm; give --base a complete tree")
+    if key.startswith("algorithm="):
+        return branch | {key: {catalog.COMMENT + line: {} for line in lines} | branch[key]}
+    return branch | {key: _commented(branch[key], lines)}
+
+
+def _renamed(table: Table, version: Version) -> Table:
+    """From 4.1, a table for 4.0 gets the dissemination barrier under its new name."""
+    if version < (4, 1) or "barrier" not in table.rules:
+        return table
+    names = {"mpich.dissemination": resolve("barrier", "mpich.k_dissemination")[0].label({"radix": 2})}
+    rules = tuple(rule._replace(algorithm=names.get(rule.algorithm, rule.algorithm)) for rule in table.rules["barrier"])
+    return replace(table, rules={**table.rules, "barrier": rules})
+
+
+def format_tree(tree: Tree) -> str:
+    text = json.dumps(tree, indent=1) + "\n"
+    # MPICH maps the file and reads up to a zero byte, which a file of whole pages is not followed by.
+    return text + "\n" * (len(text) % _PAGE == 0)
+
+
+def shaped(table: Table, collective: str) -> list[Block]:
+    return blocks(table, collective, SIZE_KEYS.get(collective) == "total_msg_size")
+
+
+def _branch(table: Table, collective: str, default: Tree, version: Version) -> Tree:
+    branch = {}
+    for block in shaped(table, collective):
+        key = "comm_size=any" if block.ranks.last >= LARGEST else f"comm_size<={block.ranks.last}"
+        branch[key] = _block(collective, block, default, version)
+        if key == "comm_size=any":
+            break
+    return _guarded(branch, default, catalog.PARENT) if table.shared_nodes_only else branch
+
+
+def _block(collective: str, block: Block, default: Tree, version: Version) -> Tree:
+    if len(block.steps) == 1:
+        chain = _leaf(collective, block.steps[0].algorithm, default, version)
+    elif collective not in SIZE_KEYS:
+        raise InputError(f"in MPICH, rules for {collective} cannot depend on the size; drop those bounds")
+    else:
+        chain, key = {}, SIZE_KEYS[collective]
+        for sizes, label in block.stretches():
+            # Bounds are kept in 32 bits, and a larger one never matches.
+            if sizes.first <= LARGEST:
+                bound = "=any" if sizes.last == ENDLESS else f"<={min(sizes.last, LARGEST)}"
+                chain[key + bound] = _leaf(collective, label, default, version)
+        chain.setdefault(f"{key}=any", default)
+    # This comes before the size, which a call in place need not give.
+    in_place = collective.startswith("alltoall") and chain is not default
+    return _guarded(chain, default, catalog.NOT_IN_PLACE) if in_place else chain
+
+
+def _leaf(collective: str, label: str, default: Tree, version: Version) -> Tree:
+    name, leaf = catalog.leaf_of(collective, label)
+    if leaf is None:
+        return default
+    values = catalog.spelled(catalog.leaf_values(collective, label), version)
+    tree: Tree = {catalog.leaf_key(collective, name): {f"{key}={value}": {} for key, value in values.items()}}
+    for guard in reversed(leaf.guards):
+        tree = _guarded(tree, default, guard)
+    return tree
+
+
+def _guarded(tree: Tree, default: Tree, guard: Guard) -> Tree:
+    return {key: tree if at == guard.holds else default for at, key in enumerate(guard.keys)}
+
+
+def movable(tree: Tree, outermost: bool = True) -> Tree:
+    """The same decisions wherever the tree is put: below any key of the call's own, `comm_size<N` means `<=N`."""
+    moved: Tree = {}
+    for key, inner in tree.items():
+        outermost = outermost and key.startswith(("comm_", "is_node_consecutive"))
+        if (bound := BOUND.fullmatch(key)) and bound.groups()[:2] == ("comm_size", "<"):
+            key = f"comm_size<={int(bound[3]) - outermost}"
+        moved.setdefault(key, movable(inner, outermost))
+    return moved

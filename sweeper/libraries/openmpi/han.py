@@ -1,0 +1,47 @@
+"""Writes the file that makes han hand a table's calls to `tuned`, and keep all others.
+
+From 5.0, han takes some collectives on several nodes, and `tuned`'s rules then do not see them. Turning han off
+would give the calls without a rule to `tuned`'s own decision, which breaks some that han gets right.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from sweeper.libraries.blocks import blocks
+from sweeper.libraries.openmpi.catalog import LARGEST_INT, Version
+from sweeper.libraries.table import Table
+
+SUFFIX = ".han"
+# For the others han counts sizes in its own way, so it hands over all sizes of a rank count that has a rule.
+_BY_SIZE = ("allreduce", "bcast", "reduce")
+_TAKEN = (*_BY_SIZE, "allgather", "barrier", "gather", "scatter")
+_TAKEN_FROM_6 = (*_TAKEN, "alltoall", "alltoallv")
+
+
+def taken(table: Table, version: Version) -> list[str]:
+    """The collectives with rules that han would take. It drops a file that names another."""
+    names = _TAKEN_FROM_6 if version >= (6,) else _TAKEN
+    return [name for name in names if any(rule.algorithm != table.default for rule in table.rules.get(name, ()))]
+
+
+def han_rules(table: Table, version: Version) -> list[str]:
+    """The lines of the file; none if it is not needed."""
+    if not (collectives := taken(table, version)):
+        return []
+    lines = [str(len(collectives))]
+    for collective in collectives:
+        found = dict(_blocks(table, collective))
+        lines += [f"{collective} 1 global_communicator {len(found)}", *(f"  {n} {steps}" for n, steps in found.items())]
+    return lines
+
+
+def _blocks(table: Table, collective: str) -> Iterator[tuple[int, str]]:
+    """Each block's least rank count, which starts at 1, and its counted pairs of a least size and a component."""
+    before = None
+    for block in (block for block in blocks(table, collective) if block.ranks.first <= LARGEST_INT):
+        runs = groupby(block.steps, lambda step: "han" if step.algorithm == table.default else "tuned")
+        steps = [f"{next(run).size} {component}" for component, run in runs]
+        if collective not in _BY_SIZE and len(steps) > 1:
+            steps = ["0 tuned"]
+        if before != (before := steps):
+            yield max(block.ranks.first, 1), f"{len(steps)}  {'  '.join(steps)}"

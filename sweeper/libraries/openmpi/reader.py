@@ -1,0 +1,202 @@
+"""Reads Open MPI's classic rules files as Open MPI does, but names the mistakes that it would pass over."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from simcore.algorithms.registry import lookup
+from simcore.errors import InputError
+from sweeper.inputs.wording import count
+from sweeper.libraries.openmpi.catalog import ALGORITHMS, COLLECTIVES, JOB_WIDE, name_of
+from sweeper.libraries.table import ENDLESS, Rule, Span, Table
+
+log = logging.getLogger(__name__)
+
+HEADER = "rule-file-version-2"
+_DROPPED = "Open MPI would drop the whole file without a word"
+_NUMBER = re.compile(r"0[xX][0-9a-fA-F]{1,15}|0[0-7]{0,20}|[1-9][0-9]{0,17}")
+# A level, an algorithm or a rule as only han's files have them.
+_HAN = re.compile(
+    r"\b(global_communicator|int(er|ra)_node)\b|\bhan\s++@|^[ \t]*+\d++[ \t]++(han|tuned|basic|libnbc|sm|adapt)\s*$",
+    re.MULTILINE,
+)
+# The file's comment gives job-wide parameters as flags, so that a file that we wrote reads back the same.
+_FLAG = r"--mca {} (\d{{1,9}})\b"
+
+
+class Line(NamedTuple):
+    """One rule of a file, in the order of the classic columns."""
+
+    size: int
+    algorithm: int = 0
+    faninout: int = 0
+    segsize: int = 0
+    requests: int = 0
+
+
+class Block(NamedTuple):
+    ranks: int
+    lines: tuple[Line, ...]
+    written_at: tuple[int, int] = (0, 0)  # Where the text has `ranks`.
+
+
+def is_classic(text: str) -> bool:
+    first = next(_words(text), None)
+    return first is not None and (first[0][0].isdigit() or first[0].startswith("rule-file-version"))
+
+
+def _words(text: str) -> Iterator[re.Match[str]]:
+    return (word for word in re.finditer(r"#[^\n]*|[^\s#,;]+", text) if not word[0].startswith("#"))
+
+
+class _Count(NamedTuple):
+    number: int
+    noun: str
+    word: re.Match[str]
+
+
+class _Numbers:
+    def __init__(self, text: str) -> None:
+        if _HAN.search(re.sub("#.*", "", text)):
+            raise InputError(
+                "it is a rules file for Open MPI's han component (coll_han_dynamic_rules_filename), which collsweep "
+                "does not read; give the one for tuned"
+            )
+        self._text = text
+        # Like Open MPI, it passes over words without a digit.
+        self._words = [word for word in _words(text) if re.search(r"\d|^rule-file", word[0])][::-1]
+        self.word = self._words[-1]
+        self.columns = 4
+        if self.word[0].startswith("rule-file-version"):
+            if self.word[0] not in (HEADER, "rule-file-version-1"):
+                raise self.error(f"{self.word[0]} is unknown; this collsweep reads up to {HEADER}")
+            if self.word.start():
+                raise self.error(f"{self.word[0]} must be the very first line, or {_DROPPED}")
+            self.columns = 5 if self._words.pop()[0] == HEADER else 4
+
+    def take(self, what: str) -> int:
+        if not self._words:
+            raise InputError(f"it ends where {what} should follow, so {_DROPPED}; check the counts")
+        self.word = self._words.pop()
+        if not _NUMBER.fullmatch(text := self.word[0]):
+            raise self.error(f"{what} is {text[:40]!r}, which Open MPI would misread; write a plain whole number")
+        return int(text, 8) if text.startswith("0") and text.isdigit() else int(text, 0)
+
+    def counted(self, noun: str) -> "_Count":
+        return _Count(self.take(f"the number of {noun}s"), noun, self.word)
+
+    def more_on_line(self) -> bool:
+        return bool(self._words) and "\n" not in self._text[self.word.end() : self._words[-1].start()]
+
+    def next_line(self) -> int:
+        """How many numbers are on the next one's line, from it on. It stops counting past a rule's."""
+        words = self._words[:-7:-1]
+        return sum("\n" not in self._text[words[0].start() : word.start()] for word in words)
+
+    def miscounted(self, promised: "_Count", found: int | str) -> InputError:
+        verb = "follows" if found == 1 else "follow"
+        fate = f"so {_DROPPED}" if not self._words else "so Open MPI would misread the rest"
+        return InputError(
+            f"line {self._line(promised.word)} promises {count(promised.number, promised.noun)}, and {found} {verb}, "
+            f"{fate}; correct the count"
+        )
+
+    def rest(self) -> int:
+        """How many numbers are left."""
+        return len(self._words)
+
+    def error(self, text: str) -> InputError:
+        return InputError(f"line {self._line(self.word)}: {text}")
+
+    def _line(self, word: re.Match[str]) -> int:
+        return self._text.count("\n", 0, word.start()) + 1
+
+
+def classic_blocks(text: str) -> dict[str, list[Block]]:
+    return _collectives(_Numbers(text))
+
+
+def _collectives(numbers: _Numbers) -> dict[str, list[Block]]:
+    found: dict[str, list[Block]] = {}
+    for done in _each(numbers, collectives := numbers.counted("collective")):
+        if (number := numbers.take("a collective's id")) >= len(COLLECTIVES):
+            raise numbers.error(f"{number} is no collective's id; they run from 0 to {len(COLLECTIVES) - 1}")
+        if (collective := COLLECTIVES[number]) in found:
+            raise numbers.error(f"{collective} (id {number}) comes twice; keep one")
+        blocks = numbers.counted("block")
+        last = blocks.number - 1 if done == collectives.number - 1 else None
+        found[collective] = [_block(numbers, collective, at == last) for at in _each(numbers, blocks)]
+    return found
+
+
+def _each(numbers: _Numbers, promised: _Count) -> Iterator[int]:
+    for found in range(promised.number):
+        if not numbers.rest():
+            raise numbers.miscounted(promised, found)
+        yield found
+
+
+def _block(numbers: _Numbers, collective: str, last: bool) -> Block:
+    ranks, written_at = numbers.take("a communicator size"), numbers.word.span()
+    lines: list[Line] = []
+    # Open MPI does not see lines. But where each rule has its own, they show a wrong count.
+    promised, line_by_line = numbers.counted("rule"), False
+    for found in _each(numbers, promised):
+        if line_by_line and numbers.rest() > numbers.next_line() < 3:
+            raise numbers.miscounted(promised, found)
+        starts_line = not numbers.more_on_line()
+        line_by_line = starts_line and numbers.next_line() >= 4
+        line = Line(*(numbers.take(f"a rule's {name}") for name in Line._fields[:4]))
+        if numbers.columns == 5 and numbers.more_on_line():
+            line = line._replace(requests=numbers.take("a rule's requests"))
+        elif starts_line and numbers.more_on_line():
+            raise numbers.error(f"a rule has 4 columns; a fifth needs {HEADER} as the first line")
+        if not lines and line.size:
+            raise numbers.error(f"a block's first rule has size {line.size}, so {_DROPPED}; start with size 0")
+        if line.algorithm > (most := len(ALGORITHMS.get(collective, ()))):
+            raise numbers.error(f"{collective} has no algorithm {line.algorithm}; its ids end at {most}")
+        lines.append(line)
+    if line_by_line and not last and 4 <= numbers.next_line() <= numbers.columns:
+        raise numbers.miscounted(promised, "more")
+    return Block(ranks, tuple(lines), written_at)
+
+
+def reaches(keys: list[int]) -> list[Span]:
+    """Where each of a scan's lower bounds applies. The first has no lower end, and one out of order may be empty."""
+    spans, highest = [], 0
+    for at, key in enumerate(keys):
+        # Even the first key stops the scan if it is too large.
+        highest = max(highest, key)
+        following = max(highest, keys[at + 1]) - 1 if at + 1 < len(keys) else ENDLESS
+        spans.append(Span(highest if at else 0, following))
+    return spans
+
+
+def job_wide(text: str) -> dict[str, int]:
+    found = ((name, re.search(_FLAG.format(name), text)) for name, _ in JOB_WIDE.values())
+    return {name: int(value[1]) for name, value in found if value}
+
+
+def classic_table(text: str, name: str | None = None) -> Table:
+    """With the file's `name`, it warns of a rest that the counts leave out."""
+    rules: dict[str, list[Rule]] = {}
+    settings, numbers = job_wide(text), _Numbers(text)
+    for collective, blocks in _collectives(numbers).items():
+        for ranks, block in zip(reaches([block.ranks for block in blocks]), blocks, strict=True):
+            for sizes, line in zip(reaches([line.size for line in block.lines]), block.lines, strict=True):
+                if line.algorithm and ranks.first <= ranks.last and sizes.first <= sizes.last:
+                    rules.setdefault(collective, []).append(Rule(label_of(collective, line, settings), ranks, sizes))
+    if name and numbers.rest():
+        log.warning("%s: %s", name, numbers.error("the counts end here, so Open MPI ignores the rest of the file"))
+    return Table({collective: tuple(own) for collective, own in rules.items()}, "openmpi", openmpi_sizes=True)
+
+
+def label_of(collective: str, line: Line, settings: Mapping[str, int]) -> str:
+    name = name_of(collective, line.algorithm)
+    given = {"segment": line.segsize, "fanout": line.faninout, "requests": line.requests}
+    if (algorithm := lookup(collective, name)) is None:  # It can be shown and written, but not simulated.
+        parameters = ",".join(f"{key}={value}" for key, value in given.items() if value)
+        return f"{name}({parameters})" if parameters else name
+    given |= {key: settings.get(*flag) for (*own, key), flag in JOB_WIDE.items() if own == [collective, name]}
+    return algorithm.label({key: value for key, value in given.items() if key in algorithm.parameters})

@@ -1,0 +1,88 @@
+"""What really runs when an algorithm is asked for, found by building its schedule."""
+
+import math
+from collections.abc import Collection
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.algorithms.call import Entered, Selector
+from simcore.algorithms.registry import FAMILIES
+from simcore.cases import plan
+from simcore.errors import InputError, NotApplicable
+from simcore.labels import Label
+from sweeper.libraries.table import Span, Table, resolve
+
+
+class Probe(NamedTuple):
+    collective: str
+    label: str
+    ranks: int
+    size: int
+    ranks_per_node: int = 1
+    element_bytes: int = 8
+
+    def trail(self, selector: Selector | None = None) -> list[Entered]:
+        """The algorithms that the call goes through; none if it is refused."""
+        algorithm, parameters = resolve(self.collective, self.label)
+        hosts = np.arange(self.ranks) // self.ranks_per_node
+        try:
+            return plan(algorithm, parameters, hosts, self.size, 0, self.element_bytes, None, selector)[1].trail
+        except (NotApplicable, InputError):
+            return []
+
+
+class Course(NamedTuple):
+    runs: str | None  # The label at the end of all choices and fallbacks; None if the call is refused.
+    falls_back: bool = False
+    inner: frozenset[str] = frozenset()  # The collectives that it calls.
+
+
+@lru_cache(maxsize=1 << 16)
+def course(probe: Probe) -> Course:
+    # Choosing from a result runs no code that came with it, so a user's algorithm is taken at its word.
+    if Label(probe.label).family not in FAMILIES:
+        return Course(probe.label)
+    if not (trail := probe.trail()):
+        return Course(None)
+    own = [entered for entered in trail if entered.depth == 0]
+    inner = frozenset(entered.algorithm.collective for entered in trail if entered.depth)
+    return Course(own[-1].algorithm.label(own[-1].parameters), any(step.reason == "fallback" for step in own), inner)
+
+
+def runs_as_named(probe: Probe, tuned: Collection[str]) -> bool:
+    """Whether a rule would run the schedule that was timed, in a table that may change the `tuned` collectives."""
+    runs, falls_back, inner = course(probe)
+    return runs is not None and not falls_back and inner.isdisjoint(tuned)
+
+
+def redirected(probe: Probe, table: Table) -> bool:
+    """Whether the table changes the collectives that the algorithm calls."""
+    if not any(table.rules.get(collective) for collective in course(probe).inner):
+        return False
+    swept, ruled = (
+        [step.algorithm.label(step.parameters) for step in probe.trail(selector) if step.reason == "nested"]
+        for selector in (None, table)
+    )
+    return swept != ruled
+
+
+def holds_between(probe: Probe, ranks: Span, tuned: Collection[str], largest: int) -> bool:
+    """Whether the same is so on rank counts that were not swept, at the probe's size.
+
+    The libraries restrict the rank count by its factors, or from above by the element count. Only the latter
+    depends on the size, so the rest is probed once, at the `largest` size.
+    """
+    if Label(probe.label).family not in FAMILIES:
+        return False
+    probes = [probe._replace(ranks=count, size=largest) for count in _awkward(ranks)]
+    return all(runs_as_named(each, tuned) for each in (*probes, probe._replace(ranks=ranks.last)))
+
+
+@lru_cache(maxsize=1024)
+def _awkward(ranks: Span) -> list[int]:
+    """An odd and an even count, a prime and a power of two, as far as the range has them."""
+    counts = range(ranks.first, ranks.last + 1)
+    prime = next((n for n in counts if all(n % factor for factor in range(2, math.isqrt(n) + 1))), ranks.first)
+    return sorted({n for n in (*counts[:2], prime, 1 << ranks.last.bit_length() - 1) if n in counts})

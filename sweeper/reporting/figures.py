@@ -1,0 +1,227 @@
+"""The report's plots as Matplotlib figures."""
+
+import io
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.typing import LineStyleType
+
+from simcore.arrays import Floats, Ints
+from simcore.units import format_size
+from sweeper.inputs.wording import count
+from sweeper.reporting import wording
+from sweeper.reporting.panels import NOBODY, Panel, Replays, Standings
+from sweeper.reporting.styles import GAINS, Style, ink_on
+
+Styles = Mapping[str, Style]
+
+WIDTH = 7.2  # Inches: both columns of a paper.
+_MARKERS = {
+    "circle": "o",
+    "square": "s",
+    "diamond": "D",
+    "triangle-up": "^",
+    "triangle-down": "v",
+    "cross": "P",
+    "x": "X",
+}
+_DASHES: dict[str, LineStyleType] = {"solid": "-", "dash": "--", "dot": ":", "dashdot": "-."}
+_LEGEND_LETTERS = 110  # About as many fit side by side.
+_MOST_WRITTEN = 24  # A map with more rows or columns has no room for text in its cells.
+
+
+def decision_map(standings: Standings, styles: Styles) -> Figure:
+    panel = standings.panel
+    looks = [styles[label] for label in panel.labels]
+    keys = [Patch(color=looks[at].colour, label=f"{looks[at].code}  {panel.labels[at]}") for at in standings.winners]
+    codes = np.array([look.code for look in looks])[standings.winner].tolist()
+    return _map(panel, "the fastest algorithm", standings.winner, [look.colour for look in looks], codes, keys)
+
+
+def gain_map(standings: Standings) -> Figure:
+    panel, gain, colours = standings.panel, standings.gain, list(GAINS.values())
+    classes = np.where(np.isnan(gain), NOBODY, np.searchsorted(list(GAINS), gain, "right") - 1)
+    keys = [Patch(color=colour, label=text) for colour, text in zip(colours, wording.gain_classes(), strict=True)]
+    texts = [[f"{value:.{2 if value < 9.995 else 0}f}" for value in row] for row in gain.tolist()]
+    return _map(panel, f"gain over {panel.labels[standings.default or 0]}", classes, colours, texts, keys)
+
+
+def time_curves(standings: Standings, styles: Styles, row: int) -> Figure:
+    panel = standings.panel
+    axes = _lines(standings, styles, f"time on {count(panel.nodes[row], 'node')}", panel.sizes, panel.seconds[:, row])
+    return _labelled(axes, ("size", panel.sizes, format_size), ("time", wording.time_text))
+
+
+def bandwidth_curves(standings: Standings, styles: Styles, row: int) -> Figure:
+    panel = standings.panel
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rates = np.multiply(panel.sizes, panel.blocks[row]) / panel.seconds[:, row]
+    axes = _lines(standings, styles, f"bandwidth on {count(panel.nodes[row], 'node')}", panel.sizes, rates)
+    return _labelled(axes, ("size", panel.sizes, format_size), (panel.bandwidth_title, wording.bandwidth_text))
+
+
+def scaling_curves(standings: Standings, styles: Styles, column: int) -> Figure:
+    panel = standings.panel
+    title = f"time at {format_size(panel.sizes[column])}" if panel.collective != "barrier" else "time"
+    axes = _lines(standings, styles, title, panel.nodes, panel.seconds[:, :, column])
+    return _labelled(axes, ("nodes", panel.nodes, str), ("time", wording.time_text))
+
+
+def replay_bars(replays: Replays, styles: Styles) -> Figure:
+    bars, rows = len(replays.labels), np.arange(len(replays.workloads))
+    keys = [Patch(color=styles[label].colour, label=label) for label in replays.labels]
+    axes = new_axes("workloads", wording.place_text(replays.place), 0.2 * (bars + 1) * rows.size + 0.3, keys)
+    for at, label in enumerate(replays.labels):
+        offset = (at - (bars - 1) / 2) / (bars + 1)
+        drawn = axes.barh(
+            rows + offset, np.nan_to_num(replays.slowdown[at]), 0.9 / (bars + 1), color=styles[label].colour
+        )
+        times = ("no time" if np.isnan(seconds) else wording.time_text(seconds) for seconds in replays.seconds[at])
+        axes.bar_label(drawn, [literal(f"{label}: {time}") for time in times], padding=3, fontsize=7)
+    axes.set_yticks(rows, map(literal, replays.workloads))
+    axes.set_xlabel("time over the fastest", fontsize=9)
+    axes.margins(x=0.35)
+    axes.invert_yaxis()
+    return figure_of(axes)
+
+
+def new_axes(title: str, subtitle: str, height: float, keys: Sequence[Artist]) -> Axes:
+    """About `height` inches, between the titles and the legend of the `keys`."""
+    texts = [str(key.get_label()) for key in keys]
+    columns = max(1, min(len(keys), _LEGEND_LETTERS // (max(map(len, texts), default=0) + 6)))
+    figure = Figure((WIDTH, height + 0.85 + 0.19 * math.ceil(len(keys) / columns)), layout="constrained")
+    if keys:
+        figure.legend(
+            keys,
+            map(literal, texts),
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
+            fontsize=8,
+            columnspacing=1.2,
+            handletextpad=0.5,
+        )
+    axes = figure.add_subplot()
+    beside = len(title) + 0.75 * len(subtitle) < 78
+    axes.set_title(literal(title) + "\n" * (not beside), loc="left", fontsize=10, fontweight="bold")
+    axes.set_title(literal(subtitle), loc="right", fontsize=8, color="#5b6475")
+    axes.tick_params(labelsize=8)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def figure_of(axes: Axes) -> Figure:
+    assert isinstance(axes.figure, Figure)
+    return axes.figure
+
+
+def literal(text: str) -> str:
+    """Matplotlib reads what lies between two dollar signs as a formula."""
+    return text.replace("$", r"\$")
+
+
+def rendered(figure: Figure, form: str) -> bytes:
+    """The same figure gives the same bytes. Its text stays text, in the TrueType fonts that publishers ask for."""
+    content = io.BytesIO()
+    undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(form)
+    with mpl.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "collsweep"}):
+        figure.savefig(content, format=form, dpi=200, metadata=undated)
+    return content.getvalue()
+
+
+def _map(
+    panel: Panel,
+    title: str,
+    fills: Ints,
+    colours: Sequence[str],
+    texts: Sequence[Sequence[str]],
+    keys: Sequence[Artist],
+) -> Figure:
+    rows, columns = fills.shape
+    axes = new_axes(f"{panel.collective}: {title}", wording.place_text(panel.place), min(0.25 * rows, 6), keys)
+    roomy = max(rows, columns) <= _MOST_WRITTEN
+    axes.pcolormesh(
+        np.arange(columns + 1) - 0.5,
+        np.arange(rows + 1) - 0.5,
+        np.ma.masked_equal(fills, NOBODY),
+        cmap=ListedColormap(colours),
+        vmin=-0.5,
+        vmax=len(colours) - 0.5,
+        edgecolors="white" if roomy else "face",
+        linewidth=0.6 if roomy else 0.1,
+    )
+    for row, column in np.argwhere((fills != NOBODY) & roomy).tolist():
+        ink = ink_on(colours[fills[row, column]])
+        axes.text(column, row, texts[row][column], color=ink, fontsize=6.5, ha="center", va="center_baseline")
+    _ticks(axes.xaxis, "size", range(columns), list(map(format_size, panel.sizes)), 13)
+    axes.xaxis.set_visible(panel.collective != "barrier")
+    _ticks(axes.yaxis, "nodes", range(rows), list(map(str, panel.nodes)), _MOST_WRITTEN)
+    axes.spines[:].set_visible(False)
+    return figure_of(axes)
+
+
+def _lines(standings: Standings, styles: Styles, title: str, x: Sequence[int], values: Floats) -> Axes:
+    panel = standings.panel
+    lines = {}
+    for at in standings.featured:
+        colour, marker, dash, _ = styles[panel.labels[at]]
+        lines[at] = Line2D(
+            _log_places(x),
+            np.where((values[at] > 0) & np.isfinite(values[at]), values[at], np.nan),
+            color=colour,
+            marker=_MARKERS[marker],
+            markersize=2 if dash == "dash" else 4,
+            linestyle=_DASHES[dash],
+            linewidth=1.3,
+            label=panel.labels[at],
+        )
+    axes = new_axes(f"{panel.collective}: {title}", wording.place_text(panel.place), 2.9, list(lines.values()))
+    for at in standings.layers:
+        if at in lines:
+            axes.add_line(lines[at])
+    if not any(np.isfinite(line.get_ydata()).any() for line in lines.values()):
+        axes.update_datalim([(1, 1), (2, 2)])  # A logarithmic axis cannot be empty.
+    axes.set(xscale="log", yscale="log")
+    axes.autoscale()
+    axes.grid(color="#eceef2")
+    return axes
+
+
+def _labelled(
+    axes: Axes, x: tuple[str, Sequence[int], Callable[[int], str]], y: tuple[str, Callable[[float], str]]
+) -> Figure:
+    (x_title, values, x_text), (y_title, y_text) = x, y
+    _ticks(axes.xaxis, x_title, _log_places(values), list(map(x_text, values)), 13)
+    axes.set_xticks([], minor=True)
+    low, high = axes.get_ylim()
+    steps = (1,) if high / low > 300 else (1, 2, 5) if high / low > 6 else (1, 1.5, 2, 3, 4, 5, 6, 8)
+    axes.yaxis.set_major_locator(LogLocator(subs=steps, numticks=20))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: y_text(value)))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.set_ylabel(y_title, fontsize=9)
+    return figure_of(axes)
+
+
+def _log_places(values: Sequence[int]) -> list[float]:
+    """A logarithmic axis has no 0, so an empty message stands a step to the left of the rest."""
+    return [value or [*values, 2][1] / 2 for value in values]
+
+
+def _ticks(axis: Axis, title: str, places: Sequence[float], texts: Sequence[str], most: int) -> None:
+    along = axis.get_transform().transform(np.array(places, float))
+    kept = [0]
+    for at in range(1, len(places)):
+        if along[at] - along[kept[-1]] >= (along[-1] - along[0]) / (most - 1):
+            kept.append(at)
+    axis.set_ticks([places[at] for at in kept], [texts[at] for at in kept])
+    axis.set_label_text(title, fontsize=9)

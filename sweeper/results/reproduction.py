@@ -1,0 +1,58 @@
+"""Simulating a result's cells again, from its file alone and without the cache."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from simcore.status import Status
+from sweeper.execution.cache import Cache
+from sweeper.execution.group import Group
+from sweeper.execution.plan import plan
+from sweeper.execution.runner import Runner, Watch
+from sweeper.experiment.cluster import Cluster
+from sweeper.results import Result
+from sweeper.results.changes import SIMULATED
+from sweeper.results.folder import check_folder, write_result
+from sweeper.results.provenance import provenance
+from sweeper.results.tree import build_tree, coordinates
+
+
+def sampled(result: Result, sample: int | None, seed: int) -> xr.DataTree:
+    """The result with only its simulated cells, or that many of them drawn at random. The others are excluded."""
+    groups = {name: group.to_dataset() for name, group in result.tree.children.items()}
+    simulated = [group["status"].isin(SIMULATED) for group in groups.values()]
+    flat = np.concatenate([own.values.ravel() for own in simulated])
+    if sample is not None:
+        flat[np.random.default_rng(seed).permutation(flat.nonzero()[0])[sample:]] = False
+    parts = np.split(flat, np.cumsum([own.size for own in simulated])[:-1])
+    for (name, group), own, part in zip(list(groups.items()), simulated, parts, strict=True):
+        groups[name] = group.assign(status=group["status"].where(part.reshape(own.shape), Status.EXCLUDED))
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=result.tree.attrs), **groups})
+
+
+def rerun(result: Result, cells: xr.DataTree, cluster: Cluster, watch: Watch, out: Path | None = None) -> xr.DataTree:
+    """The simulated ones of `cells`, as today's code gives them. The result's own cluster is never used."""
+    experiment = replace(result.experiment, cluster=cluster)
+    experiment.check_consent()
+    groups = [_chosen(group, cells.children) for group in plan(experiment) if group.name in cells.children]
+    if out is not None:
+        check_folder(out, experiment, groups, force=False)
+    with Cache(None) as nothing:
+        runner = Runner([group.sheet for group in groups], nothing, cluster)
+        runner.run(watch)
+    tree = build_tree(provenance(experiment), groups, runner.tally)
+    if out is not None:
+        write_result(out, experiment, tree)
+    return tree
+
+
+def _chosen(group: Group, stored: Mapping[str, xr.DataTree]) -> Group:
+    """By label, because a pattern such as `openmpi.*` may match other algorithms today."""
+    today = coordinates(group)
+    dims = [axis.name for axis in group.axes if axis.name in today.dims]
+    simulated = stored[group.name]["status"].isin(SIMULATED).reset_coords(drop=True)
+    cells = simulated.reindex({dim: today[dim].values for dim in dims}, fill_value=False).transpose(*dims)
+    return group.only(cells.values.reshape(group.wanted.shape))

@@ -1,0 +1,81 @@
+"""Putting measured times in the place of simulated ones."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from simcore.arrays import Bools, Floats, Ints
+from simcore.errors import InputError
+from simcore.labels import Label
+from simcore.status import Status
+from sweeper.inputs.wording import count
+from sweeper.libraries.probes import course
+from sweeper.selection.curves import Curves
+
+if TYPE_CHECKING:
+    from sweeper.inputs.measurements.files import Measured
+
+log = logging.getLogger(__name__)
+
+
+def overridden(curves: Sequence[Curves], cells: "Sequence[Measured]") -> list[Curves]:
+    """A measurement counts at a swept cell of the same algorithm, unless its schedule is invalid there."""
+    platforms = list(dict.fromkeys(str(own.place.get("platform")) for own in curves))
+    if len(platforms) > 1:
+        raise InputError(f"measurements are of one machine; say which with --platform {' or '.join(platforms)}")
+    by_allocation: dict[tuple[str, int, int], list[Measured]] = {}
+    for cell in cells:
+        by_allocation.setdefault((cell.collective, cell.nodes * cell.ranks_per_node, cell.ranks_per_node), []).append(
+            cell
+        )
+    used: set[Measured] = set()
+    found = [
+        _override(own, by_allocation.get((own.collective, own.ranks, own.ranks_per_node), ()), used) for own in curves
+    ]
+    if not used:
+        raise InputError("no measured cell is one of the sweep's; sweep the same algorithms, nodes and sizes")
+    outside = f"; {len(cells) - len(used):,} more match no valid cell of the sweep" * (len(used) < len(cells))
+    log.info("Using %s%s.", count(len(used), "measured cell"), outside)
+    return found
+
+
+def _override(curves: Curves, cells: "Sequence[Measured]", used: "set[Measured]") -> Curves:
+    seconds = curves.seconds.astype(float)
+    status = np.full(seconds.shape, Status.DONE) if curves.status is None else curves.status.copy()
+    labels, sizes = ({value: at for at, value in enumerate(own)} for own in (curves.labels, curves.sizes))
+    for cell in cells:
+        size = 0 if cell.collective == "barrier" else cell.size
+        same_elements = cell.element_bytes in (None, curves.element_bytes) or cell.collective == "barrier"
+        if cell.algorithm in labels and size in sizes and same_elements:
+            at = labels[cell.algorithm], sizes[size]
+            if status[at] not in (Status.INVALID, Status.NOT_APPLICABLE):
+                seconds[at], status[at] = cell.seconds, Status.MEASURED
+                used.add(cell)
+    _carry_to_defaults(curves, seconds, status)
+    optimism = _optimism(curves.seconds, seconds, status == Status.MEASURED)
+    seconds = np.where(status == Status.MEASURED, seconds, seconds * optimism)
+    return replace(curves, seconds=seconds, status=status, optimism=optimism)
+
+
+def _optimism(simulated: Floats, seconds: Floats, measured: Bools) -> Floats:
+    """[size]: the most by which a measurement exceeds its simulated time.
+
+    With the other times raised by that, a measured algorithm loses only to one that the simulation prefers too.
+    """
+    ratios = np.divide(seconds, simulated, out=np.ones_like(seconds), where=measured & (simulated > 0))
+    most: Floats = ratios.max(axis=0, initial=1)
+    return most
+
+
+def _carry_to_defaults(curves: Curves, seconds: Floats, status: Ints) -> None:
+    """A default that picks a measured algorithm takes its time, or a table would keep what was measured as slow."""
+    rows = {label: row for row, label in enumerate(curves.labels)}
+    for label in (label for label in rows if Label(label).is_default):
+        measured = status == Status.MEASURED
+        for column in np.flatnonzero(measured.any(axis=0) & (status[rows[label]] == Status.DONE)).tolist():
+            picked = rows.get(course(curves.probe(label, curves.sizes[column])).runs or "")
+            if picked is not None and measured[picked, column]:
+                seconds[rows[label], column], status[rows[label], column] = seconds[picked, column], Status.MEASURED

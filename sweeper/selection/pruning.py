@@ -1,0 +1,93 @@
+"""Skipping the cells that provably cannot enter a table."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import cast
+
+import numpy as np
+
+from simcore.algorithms.registry import FAMILIES
+from simcore.arrays import Bools, Floats
+from simcore.labels import Label
+from simcore.status import Status
+from sweeper.execution.group import WORKLOADS, Group
+from sweeper.execution.series import Bound, Series
+from sweeper.execution.sheet import Sheet
+from sweeper.libraries.policy import Policy
+from sweeper.libraries.probes import Probe, runs_as_named
+
+# Fast mode may come out a few percent under the exact time that the bound is for, and a table of few rules
+# may choose a cell that is a few percent off the best.
+MARGIN = 1.1
+# How many of each library's most promising algorithms a round simulates. A last round takes the rest.
+_ROUNDS = (1, 2, 4)
+
+
+class Pruner:
+    """Algorithms compete within their library, because a table is for one library.
+
+    Defaults, users' functions and tables are there to be scored, so they are always simulated. So are the
+    collectives for which a library takes one algorithm for all sizes.
+    """
+
+    def __init__(self, group: Group, swept: Collection[str]) -> None:
+        self.sheet = group.sheet
+        self._group, self._swept = group, swept
+        self._labels: list[str] = group.axes[1].labels()
+        libraries = [name for name in FAMILIES if not Policy().is_sizeless(name, group.name)]
+        families = ([at for at, label in enumerate(self._labels) if Label(label).family == name] for name in libraries)
+        self._families = [members for members in families if members]
+        exempt = np.array([Label(label).family not in libraries or Label(label).is_default for label in self._labels])
+        self._exempt = np.broadcast_to(exempt.reshape(1, -1, *[1] * (group.wanted.ndim - 2)), group.wanted.shape)
+        self._struck = np.zeros(group.wanted.shape, dtype=bool)
+        self.bounds = Sheet(tuple(self.sheet.sizes.tolist()))
+        for work in self.sheet.work:
+            self.bounds.add(Bound(cast(Series, work)))
+
+    def want_bounds(self) -> None:
+        """Call it once the cache has filled the sheet."""
+        self.bounds.want(np.arange(len(self.sheet.work)), self.sheet.pending & self._group.gather(~self._exempt))
+
+    def rounds(self) -> Iterator[tuple[Bools, Bools]]:
+        """The sheet's cells that have lost, and those to simulate next. Needs `bounds` filled."""
+        group = self._group
+        bounds = np.nan_to_num(group.spread(self.bounds.seconds, 0.0))
+        for count in (*_ROUNDS, None):
+            status = group.spread(self.sheet.status, Status.EXCLUDED)
+            times = np.where(status == Status.DONE, group.spread(self.sheet.seconds, np.inf), np.inf)
+            open_ = status == Status.PENDING
+            chosen = self._exempt.copy()
+            for members in self._families:
+                contends = open_[:, members] & ~self._exempt[:, members]
+                lost = contends & self._beaten(np.where(contends, bounds[:, members], 0), times, members)
+                open_[:, members] &= ~lost
+                order = np.where(contends & ~lost, bounds[:, members], np.inf).argsort(axis=1, kind="stable")
+                chosen[:, members] |= order.argsort(axis=1) < (count or len(members))
+            yield self.sheet.pending & ~group.gather(open_), group.gather(open_ & chosen)
+
+    def _beaten(self, bounds: Floats, times: Floats, members: list[int]) -> Bools:
+        """Which bounds lose to a time that a table can have. Only the times that would prune are probed."""
+        while True:
+            own = np.where(self._struck[:, members], np.inf, times[:, members])
+            beaten: Bools = bounds > MARGIN * own.min(axis=1, keepdims=True)
+            platform, *rest = np.nonzero(beaten.any(axis=1))
+            leaders = zip(platform, np.take(members, own.argmin(axis=1)[platform, *rest]), *rest, strict=True)
+            unusable = [cell for cell in leaders if not self._usable(cell)]
+            if not unusable:
+                return beaten
+            self._struck[tuple(np.transpose(unusable))] = True
+
+    def _usable(self, cell: tuple[int, ...]) -> bool:
+        """Whether a table may name the cell's algorithm, and would then get its time."""
+        series = cast(Series, self.sheet.work[self._group.lines[cell[:-1]]])
+        collective, label, size = self._group.name, self._labels[cell[1]], int(self.sheet.sizes[cell[-1]])
+        if Label(label).is_default:
+            return True
+        if not Policy().always_allows(collective, label):
+            return False
+        probe = Probe(collective, label, series.ranks, size, series.ranks_per_node, series.element_bytes)
+        return runs_as_named(probe, self._swept)
+
+
+def prune(groups: Sequence[Group]) -> list[Pruner]:
+    collectives = {group.name: group for group in groups if group.name != WORKLOADS}
+    return [Pruner(group, frozenset(collectives)) for group in collectives.values()]

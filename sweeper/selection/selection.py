@@ -1,0 +1,161 @@
+"""A derived table, with what it is predicted to cost and to gain."""
+
+import statistics
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.labels import Label
+from sweeper.libraries.policy import OLDEST, Policy
+from sweeper.libraries.table import Table
+from sweeper.selection.contest import INSTANT, TIE, Contest
+from sweeper.selection.curves import Curves, Place
+
+
+class Choice(NamedTuple):
+    """What a table does at one swept cell. A time that the sweep does not have is infinite."""
+
+    curves: Curves
+    size: int
+    label: str
+    seconds: float
+    best_label: str
+    best_seconds: float
+    default_seconds: float
+
+    @property
+    def regret(self) -> float:
+        return (self.seconds + INSTANT) / (self.best_seconds + INSTANT) - 1
+
+    @property
+    def gain(self) -> float:
+        """The default's time over the table's."""
+        return (self.default_seconds + INSTANT) / (self.seconds + INSTANT)
+
+    def taking(self, seconds: float) -> "Choice":
+        """The same choice with another time, which may be the new best."""
+        best = (self.label, seconds) if seconds < self.best_seconds else (self.best_label, self.best_seconds)
+        return self._replace(seconds=seconds, best_label=best[0], best_seconds=best[1])
+
+
+class Score(NamedTuple):
+    cells: int
+    mean_regret: float
+    worst_regret: float
+    gain: float | None  # The geometric mean; None if no default was swept.
+    least_gain: float | None
+    most_gain: float | None
+
+
+def score(choices: Sequence[Choice]) -> Score:
+    timed = [choice for choice in choices if np.isfinite(choice.seconds)]
+    regrets = [choice.regret for choice in timed] or [0.0]
+    gains = [choice.gain for choice in timed if np.isfinite(choice.default_seconds)]
+    spread = (statistics.geometric_mean(gains), min(gains), max(gains)) if gains else (None, None, None)
+    return Score(len(timed), statistics.fmean(regrets), max(regrets), *spread)
+
+
+class CloseCall(NamedTuple):
+    collective: str
+    nodes: int
+    ranks_per_node: int
+    size: int
+    chosen: str
+    rival: str
+    margin: float  # The rival's time over the chosen one's, less 1.
+
+
+class Replayed(NamedTuple):
+    """When an application ends under the default and under the table."""
+
+    place: Place
+    default_seconds: float
+    seconds: float
+
+    @property
+    def gain(self) -> float:
+        return (self.default_seconds + INSTANT) / (self.seconds + INSTANT)
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    table: Table
+    library: str  # The table's, or "any".
+    policy: Policy
+    choices: Sequence[Choice]
+    contests: Mapping[str, Contest] = field(repr=False)
+    left_out: Mapping[str, Sequence[str]]  # For each reason, the "collective label"s that it bars.
+    undecided: Mapping[str, int]  # For each reason, the swept points that it keeps from having a rule.
+    under: Callable[[Policy], "Selection"] = field(repr=False)  # Derives the table again, without refining it.
+    place: Place = field(default_factory=dict)
+    replays: Sequence[Replayed] = ()  # For a trace's table.
+
+    @property
+    def made_for(self) -> Place:
+        """The place, with the node counts and all else that the sweep held fixed."""
+        curves = [curve for contest in self.contests.values() for curve in contest.curves]
+        layout = {
+            "nodes": sorted({-(-curve.ranks // curve.ranks_per_node) for curve in curves}),
+            "ranks_per_node": sorted({curve.ranks_per_node for curve in curves}),
+        }
+        return layout | {name: value for curve in curves for name, value in curve.fixed.items()} | dict(self.place)
+
+    def score(self, collective: str | None = None) -> Score:
+        return score([choice for choice in self.choices if collective in (None, choice.curves.collective)])
+
+    def gains_assuming(self) -> dict[tuple[str, ...], float]:
+        """The gain under each further assumption that would let a swept algorithm or a choice by size in."""
+        flaws = []
+        for collective, contest in self.contests.items() if self.library in OLDEST else ():
+            labels = {
+                label for curve in contest.curves for label in curve.labels if Label(label).family == self.library
+            }
+            flaws += [self.policy.flaw(collective, label) for label in labels]
+            flaws.append(self.policy.size_flaw(collective) if self.library == "openmpi" else None)
+        names = sorted({flaw.assumption for flaw in flaws if flaw and flaw.assumption})
+        options = dict.fromkeys([*((name,) for name in names), tuple(names)] if names else [])
+        gains = {option: self.under(self.policy.assuming(option)).score().gain for option in options}
+        return {option: gain for option, gain in gains.items() if gain is not None}
+
+    def against_swept_tables(self) -> dict[str, tuple[float, float]]:
+        """For each table that was swept, its time over this one's: the geometric mean and the worst."""
+        ratios: dict[str, list[float]] = {}
+        for choice in (choice for choice in self.choices if np.isfinite(choice.seconds)):
+            own = choice.curves
+            for label, seconds in zip(own.labels, own.seconds[:, list(own.sizes).index(choice.size)], strict=True):
+                if Label(label).family == "table" and np.isfinite(seconds):
+                    ratios.setdefault(label, []).append((seconds + INSTANT) / (choice.seconds + INSTANT))
+        return {label: (statistics.geometric_mean(own), float(max(own))) for label, own in ratios.items()}
+
+    def close_calls(self, margin: float = 0.1) -> list[CloseCall]:
+        """The cells at which another schedule is within `margin` of the chosen one, the closest first."""
+        calls = (call for choice in self.choices if (call := self._close_call(choice, margin)))
+        return sorted(calls, key=lambda call: abs(call.margin))
+
+    def _close_call(self, choice: Choice, margin: float) -> CloseCall | None:
+        own, contest = choice.curves, self.contests[choice.curves.collective]
+        if not np.isfinite(choice.seconds):
+            return None
+        margins = (contest.seconds[own][list(own.sizes).index(choice.size)] + INSTANT) / (choice.seconds + INSTANT) - 1
+        for at in np.argsort(margins).tolist():
+            if TIE - 1 < abs(margins[at]) <= margin and contest.counts(own, rival := contest.labels[at], choice.size):
+                where = own.collective, own.ranks // own.ranks_per_node, own.ranks_per_node, choice.size
+                return CloseCall(*where, choice.label, rival, float(margins[at]))
+        return None
+
+
+def choices_of(table: Table, contest: Contest) -> Iterator[Choice]:
+    for own in contest.curves:
+        defaults = dict(zip(own.labels, own.seconds.tolist(), strict=True)).get(
+            table.default, [np.inf] * len(own.sizes)
+        )
+        for size, row, default in zip(own.sizes, contest.seconds[own].tolist(), defaults, strict=True):
+            seconds = dict(zip(contest.labels, row, strict=True))
+            if np.isfinite(least := min(row)):
+                label = table.label(own.collective, own.ranks, own.table_size(size), own.element_bytes)
+                best = min(
+                    seconds, key=lambda name: (seconds[name] > least * TIE, name != label, name == table.default)
+                )
+                yield Choice(own, size, label, seconds.get(label, np.inf), best, least, default)

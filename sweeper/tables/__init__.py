@@ -1,1 +1,0 @@
-"""Selection tables: deriving them from timings, and reading, writing and verifying the libraries' files."""

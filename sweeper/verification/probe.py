@@ -1,0 +1,120 @@
+"""Builds probe.c against an installed library, and runs calls through it."""
+
+import re
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from simcore.errors import InputError
+from sweeper.inputs.errors import SweepError
+from sweeper.libraries.policy import TITLES
+from sweeper.verification.calls import Call
+from sweeper.verification.process import STALL_SECONDS, run_process
+
+_SOURCES = Path(__file__).parent
+_BANNERS = {"openmpi": r"Open ?(MPI|RTE)", "mpich": r"HYDRA"}
+_TELLING = re.compile(r"MPI_ERR|[Aa]ssert|[Ee]rror|[Ss]egmentation|[Ss]ignal|unknown")
+
+
+class Installation(NamedTuple):
+    library: str
+    launcher: Path
+    compiler: Path
+    version: tuple[int, ...]
+
+
+def find_installation(library: str) -> Installation:
+    """The plain names come first, as a loaded module gives them. Debian adds the library's name to each."""
+    for suffix in ("", f".{library}"):
+        if not (launcher := shutil.which(f"mpiexec{suffix}")):
+            continue
+        banner = run_process([launcher, "--version"], {})[1]
+        compiler = Path(launcher).with_name(f"mpicc{suffix}")
+        if re.search(_BANNERS[library], banner) and compiler.exists():
+            version = re.search(r"\d+(\.\d+)+", banner)
+            numbers = tuple(map(int, version[0].split("."))) if version else ()
+            return Installation(library, Path(launcher), compiler, numbers)
+    raise InputError(f"found no mpiexec and mpicc of {TITLES[library]} on the PATH; install it, or load its module")
+
+
+class Seen(NamedTuple):
+    notes: tuple[tuple[str, ...], ...]  # For each rank, what the hooks noted.
+    right: bool
+
+
+class Aborted(Exception):
+    """The job crashed or hung. The message names the call and quotes the library."""
+
+    def __init__(self, message: str, seen: dict[Call, Seen]) -> None:
+        super().__init__(message)
+        self.seen = seen  # The calls before it.
+
+
+class Probe:
+    def __init__(
+        self, installation: Installation, folder: Path, ranks: int, hooks: str, defines: Mapping[str, str]
+    ) -> None:
+        self.installation, self.folder, self.ranks = installation, folder, ranks
+        self.seconds = 0.0  # Of the longest launch that ran to its end.
+        self._program = folder / "probe"
+        sources = [_SOURCES / name for name in ("probe.c", "buffers.c", hooks)]
+        flags = ["-std=gnu99", "-O2", "-rdynamic", *(f"-D{name}={value}" for name, value in defines.items())]
+        # Not every mpicc tells its programs where the library is.
+        flags += ["-Xlinker", "-rpath", "-Xlinker", str(installation.compiler.parents[1] / "lib")]
+        command: list[str | Path] = [installation.compiler, *flags, *sources, "-o", self._program, "-ldl"]
+        status, output = run_process(command, {})
+        if status != 0:
+            raise SweepError(f"{installation.compiler} cannot build a program ({_cause(output)}); install a C compiler")
+
+    def run(
+        self, calls: Sequence[Call], options: Sequence[str], variables: Mapping[str, str], stall: float = STALL_SECONDS
+    ) -> dict[Call, Seen]:
+        script, out = self.folder / "script", self.folder / "out"
+        script.write_text("".join(" ".join(map(_word, call)) + "\n" for call in calls))
+        files = [out.with_suffix(f".{rank}") for rank in range(self.ranks)]
+        error = out.with_suffix(".error")
+        for file in [*files, error]:
+            file.write_text("")
+        start = time.monotonic()
+        status, output = run_process(
+            [self.installation.launcher, *options, "-n", str(self.ranks), self._program, script, out],
+            variables,
+            progress=lambda: sum(file.stat().st_size for file in files),
+            failed=lambda: error.stat().st_size > 0,
+            stall=stall,
+        )
+        lines = [file.read_text().split("\n")[:-1] for file in files]
+        finished, how = min(map(len, lines)) - 1, f"hung for {stall:.0f} s" if status is None else "aborted"
+        seen = {}
+        for at, call in enumerate(calls[: max(finished, 0)], 1):
+            words = [own[at].split() for own in lines[: call.ranks]]
+            seen[call] = Seen(tuple(tuple(own[:-1]) for own in words), all(own[-1] == "right" for own in words))
+        if reported := error.read_text(errors="replace"):
+            index, _, output = reported.partition(" ")
+            finished, how = int(index), "aborted"
+        if reported or finished < len(calls) or status != 0:
+            where = (
+                f"in {calls[finished].described()}" if 0 <= finished < len(calls) else "outside the calls under test"
+            )
+            raise Aborted(f"the job {how} {where}: {_cause(output)}", seen)
+        self.seconds = max(self.seconds, time.monotonic() - start)
+        return seen
+
+    def control(self, calls: Sequence[Call], options: Sequence[str], variables: Mapping[str, str]) -> dict[Call, Seen]:
+        """A run without the file, whose failure is therefore the installation's."""
+        try:
+            return self.run(calls, options, variables)
+        except Aborted as error:
+            raise SweepError(f"even without the file, {error}; check {self.installation.launcher}") from None
+
+
+def _word(field: object) -> str:
+    return str(int(field) if isinstance(field, bool) else field)
+
+
+def _cause(output: str) -> str:
+    lines = [text for line in output.splitlines() if (text := re.sub(r"^\[.*?\]|^[-=* ]+", "", line).strip("* "))]
+    ranked = sorted(lines, key=lambda line: ("MPI_ERR_" not in line, not _TELLING.search(line)))
+    return ranked[0][:200] if ranked else "no message"

@@ -1,0 +1,53 @@
+"""Made-up timings and hand-written tables, and the command in this process."""
+
+import contextlib
+import io
+import shlex
+from typing import NamedTuple
+
+import numpy as np
+import yaml
+
+from sweeper.cli import main
+from sweeper.libraries.table_file import parse_table
+from sweeper.selection.curves import Curves
+
+SIZES = [1024, 2048, 4096, 8192]
+
+
+def curves(collective="allreduce", ranks=4, sizes=SIZES, library="openmpi", place=None, **seconds):
+    """Each keyword is an algorithm of the library, with one time or a time for each size."""
+    rows = np.array([np.broadcast_to(own, len(sizes)) for own in seconds.values()], dtype=float)
+    return Curves(collective, ranks, sizes, [f"{library}.{name}" for name in seconds], rows, place=place or {})
+
+
+def picks(table, collective="allreduce", ranks=4, sizes=SIZES):
+    return [table.label(collective, ranks, size).partition(".")[2] for size in sizes]
+
+
+def table(library="openmpi", swept_ranks=(), **collectives):
+    document = {"library": library, "swept_ranks": list(swept_ranks), "collectives": collectives}
+    return parse_table(yaml.safe_dump(document).encode(), "table.yaml")
+
+
+def rule(algorithm, **bounds):
+    return {"algorithm": algorithm, **bounds}
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def said(self):
+        """Both streams, without their line breaks."""
+        return " ".join(f"{self.out} {self.err}".split())
+
+
+def command(line, status=0):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        ran = Ran(main(shlex.split(line)), out.getvalue(), err.getvalue())
+    assert ran.status == status, ran.said
+    return ran

@@ -1,0 +1,267 @@
+"""MPICH's trees, trap by trap, on a made-up base."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from simcore import InputError
+from simcore.algorithms.registry import COLLECTIVES, algorithms
+from sweeper.libraries.export import target
+from sweeper.libraries.mpich.base import find_base, read_base
+from sweeper.libraries.mpich.catalog import lacks, leaf_key
+from sweeper.libraries.mpich.paths import Facts, branch_of, follow
+from sweeper.libraries.mpich.tree import format_tree, patched
+from sweeper.selection import usage
+from tests.sweeper.libraries.helpers import rule, table
+
+OLD, NEW = (4, 0), (5, 0)
+
+
+def leaf(collective, name):
+    return {leaf_key(collective, name): {}}
+
+
+def base_branch(collective):
+    own = leaf(collective, "own")
+    return own if "scan" in collective else {"comm_type=intra": own, "comm_type=inter": leaf(collective, "inter")}
+
+
+BASE = {f"collective={prefix}{name}": base_branch(prefix + name) for prefix in ("", "i") for name in COLLECTIVES}
+
+
+def tree_of(version=OLD, base=BASE, **collectives):
+    return json.loads(patched(table("mpich", **collectives), base, version))
+
+
+def runs(tree, collective, ranks, size, **facts):
+    return follow(branch_of(tree, collective), Facts(collective, ranks, size, **facts))[0].partition("_intra_")[2]
+
+
+def chains(tree):
+    yield list(tree)
+    for inner in tree.values():
+        yield from chains(inner)
+
+
+def test_all_else_in_the_base_is_kept_in_its_order():
+    tree = tree_of(bcast=[rule("binomial", min_ranks=4)])
+    assert list(tree) == list(BASE)
+    assert [key for key in BASE if tree[key] != BASE[key]] == ["collective=bcast"]
+    assert tree["collective=bcast"]["comm_type=inter"] == leaf("bcast", "inter")
+
+
+def test_bounds_are_upper_ones_with_the_communicator_outermost():
+    tree = tree_of(bcast=[rule("binomial", min_ranks=4, max_ranks=10, min_size=900, max_size=4096)])
+    own, binomial = leaf("bcast", "own"), leaf("bcast", "binomial")
+    sizes = {"avg_msg_size<=899": own, "avg_msg_size<=4096": binomial, "avg_msg_size=any": own}
+    expected = {"comm_size<=3": own, "comm_size<=10": sizes, "comm_size=any": own}
+    assert json.dumps(tree["collective=bcast"]["comm_type=intra"]) == json.dumps(expected)
+
+
+def test_every_chain_ends_in_any_and_no_bound_passes_32_bits():
+    own = table(
+        "mpich", allgather=[rule("ring", min_size=8, max_size="4MiB")], bcast=[rule("binomial", max_size="4GiB")]
+    )
+    tree = json.loads(patched(own, BASE, OLD))
+    bounded = [keys for keys in chains(tree) if any("<=" in key for key in keys)]
+    assert len(bounded) > 10
+    for *bounds, last in bounded:
+        limits = [int(key.partition("<=")[2]) for key in bounds]
+        assert last.endswith("=any")
+        assert limits == sorted(set(limits))
+        assert limits[-1] < 2**31
+    assert [re.search(r"calls of (\w+)", warning)[1] for warning in usage.warnings(own)] == ["allgather", "bcast"]
+
+
+@pytest.mark.parametrize(
+    ("collective", "name", "key"),
+    [
+        ("allreduce", "recursive_doubling", "avg_msg_size<=99"),
+        ("reduce", "binomial", "avg_msg_size<=99"),
+        ("alltoall", "brucks", "avg_msg_size<=99"),
+        ("allgather", "ring", "total_msg_size<=599"),
+        ("allgatherv", "ring", "total_msg_size<=599"),
+        ("reduce_scatter", "recursive_doubling", "total_msg_size<=599"),
+        ("reduce_scatter_block", "recursive_doubling", "total_msg_size<=599"),
+    ],
+)
+def test_each_collective_has_its_own_key_for_the_size(collective, name, key):
+    tree = tree_of(**{collective: [rule(name, min_ranks=6, max_ranks=6, min_size=100)]})
+    assert re.findall(r"\w+_msg_size<=\d+", json.dumps(tree)) == [key]
+
+
+@pytest.mark.parametrize("collective", ["gather", "scatter"])
+def test_gather_and_scatter_have_no_size_in_bytes(collective):
+    with pytest.raises(InputError, match="cannot depend on the size"):
+        tree_of(**{collective: [rule("binomial", min_size=8)]})
+
+
+@pytest.mark.parametrize(
+    ("collective", "name", "illegal"),
+    [
+        ("allreduce", "reduce_scatter_allgather", {"size": 7}),
+        ("allreduce", "reduce_scatter_allgather", {"commutative": False}),
+        ("reduce", "reduce_scatter_gather", {"size": 7}),
+        ("reduce", "reduce_scatter_gather", {"commutative": False}),
+        ("allreduce", "ring", {"commutative": False}),
+        ("allreduce", "k_reduce_scatter_allgather", {"commutative": False}),
+        ("allreduce", "recursive_multiplying", {"commutative": False}),
+        *(("allreduce", name, {"built_in": False}) for name in ("ring", "recexch", "tree", "recursive_multiplying")),
+        ("reduce_scatter", "pairwise", {"equal_blocks": False}),
+        ("allreduce", "smp", {"commutative": False}),
+        ("reduce", "smp", {"commutative": False}),
+        ("bcast", "smp", {"nodes": None}),
+        ("barrier", "smp", {"nodes": None}),
+        ("allgather", "recursive_doubling", {"ranks": 6}),
+        ("allgatherv", "recursive_doubling", {"ranks": 6}),
+        *(("alltoall", name, {"in_place": True}) for name in ("brucks", "pairwise", "scattered", "k_brucks")),
+        ("reduce_scatter", "pairwise", {"commutative": False}),
+        ("reduce_scatter", "noncommutative", {"ranks": 6}),
+        ("reduce_scatter_block", "recursive_halving", {"commutative": False}),
+        ("reduce_scatter_block", "noncommutative", {"ranks": 6}),
+    ],
+)
+def test_a_call_that_breaks_a_restriction_goes_to_the_base(collective, name, illegal):
+    tree, legal = tree_of(NEW, **{collective: [rule(name)]}), {"ranks": 8, "size": 8, "nodes": 2}
+    assert runs(tree, collective, **legal) == name
+    assert runs(tree, collective, **legal | illegal) == "own"
+
+
+def test_a_scan_has_no_branch_for_the_kind_of_communicator():
+    tree = tree_of(scan=[rule("recursive_doubling", min_ranks=4)])
+    assert [runs(tree, "scan", ranks, 8) for ranks in (3, 4)] == ["own", "recursive_doubling"]
+
+
+def test_a_leaf_spells_out_all_its_parameters():
+    tree = tree_of(NEW, allreduce=[rule("recexch", max_size=8), rule("tree(radix=4)")])
+    small, large = (follow(branch_of(tree, "allreduce"), Facts("allreduce", 8, size))[1:] for size in (8, 9))
+    assert small == ("k=2", "single_phase_recv=0")
+    assert large == ("tree_type=knomial_1", "k=4", "chunk_size=0", "buffer_per_child=0")
+
+
+@pytest.mark.parametrize(
+    ("version", "spelled"),
+    [((4, 1, 3), "0 1"), ((4, 2, 3), "0 1"), ((4, 3), "kary knomial_1"), (NEW, "kary knomial_1")],
+)
+def test_a_kind_of_tree_is_a_number_before_4_3_and_then_a_name(version, spelled):
+    tree = tree_of(version, allreduce=[rule("tree")], bcast=[rule("tree")])
+    leaves = [follow(branch_of(tree, name), Facts(name, 8, 8)) for name in ("bcast", "allreduce")]
+    assert [leaf[1] for leaf in leaves] == [f"tree_type={kind}" for kind in spelled.split()]
+
+
+@pytest.mark.parametrize(("above", "last"), [("comm_type=intra", 7), ("avg_msg_size=any", 8)])
+def test_a_strict_bound_of_the_base_keeps_its_meaning_when_it_is_moved(above, last):
+    """MPICH reads `comm_size<8` as written only where no key of the call's own is above it."""
+    split = {"comm_size<8": leaf("bcast", "few"), "comm_size=any": leaf("bcast", "many")}
+    base = BASE | {"collective=bcast": {"comm_type=intra": split if above == "comm_type=intra" else {above: split}}}
+    tree = tree_of(base=base, bcast=[rule("binomial", max_size=8)])
+    assert "comm_size<8" not in json.dumps(tree)
+    assert [runs(tree, "bcast", ranks, 9) for ranks in (last, last + 1)] == ["few", "many"]
+
+
+@pytest.mark.parametrize(
+    ("version", "collective", "name", "message"),
+    [
+        (OLD, "allreduce", "ring", "needs MPICH 4.1"),
+        ((4, 1), "allgather", "recexch_halving", "needs MPICH 4.2"),
+        *(
+            (old, "bcast", name, "needs MPICH 4.1.3")
+            for old in [(4, 1), (4, 1, 2)]
+            for name in ("tree", "pipelined_tree")
+        ),
+        (OLD, "barrier", "k_dissemination", "needs MPICH 4.1"),
+        (OLD, "alltoall", "pairwise_sendrecv_replace", "MPI_IN_PLACE only"),
+        (OLD, "alltoall", "scattered(requests=4)", "cannot set its parameter"),
+    ],
+)
+def test_only_this_versions_algorithms_are_written(version, collective, name, message):
+    with pytest.raises(InputError, match=message):
+        tree_of(version, **{collective: [rule(name)]})
+
+
+def test_the_dissemination_barrier_has_each_versions_name():
+    old, new = (tree_of(version, barrier=[rule("dissemination")]) for version in (OLD, (4, 1)))
+    assert runs(old, "barrier", 4, 0) == "dissemination"
+    assert follow(branch_of(new, "barrier"), Facts("barrier", 4, 0)) == (leaf_key("barrier", "k_dissemination"), "k=2")
+
+
+def test_every_choice_in_the_catalogue_has_a_leaf():
+    mpich = [own for own in algorithms() if own.family == "mpich"]
+    unnamed = {own.name for own in mpich if all(lacks(own.collective, own.name, version) for version in (OLD, NEW))}
+    assert unnamed == {"mpich.pairwise_sendrecv_replace", "mpich.linear"}
+
+
+def test_a_file_never_fills_its_last_page():
+    assert all(len(format_tree({"x" * length: {}})) % 4096 for length in range(4070, 4100))
+
+
+def test_the_environment_keeps_the_device_from_deciding_first():
+    assert " ".join(usage.launch(table("mpich"), Path("/t.json"))) == (
+        "MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE=/t.json MPIR_CVAR_DEVICE_COLLECTIVES=none mpiexec ./app"
+    )
+
+
+def library(path, *names):
+    device = {"collective=bcast": {"composition=MPIDI_Bcast_intra_composition_alpha": {}}}
+    strings = ["\x7fELF", json.dumps(device), json.dumps(BASE), *names, ""]
+    path.write_bytes("\0".join(strings).encode())
+    return path
+
+
+def test_the_base_is_the_librarys_own_tree_and_not_the_devices(tmp_path):
+    old, later = library(tmp_path / "a.so"), library(tmp_path / "b.so", leaf_key("allgather", "recexch_halving"))
+    assert [read_base(path)[1:3] for path in (old, later)] == [(BASE, OLD), (BASE, (4, 2))]
+    with pytest.raises(InputError, match=r"is of MPICH 4\.0, not 4\.2"):
+        target("mpich", "mpich", "4.2", old)
+
+
+def test_a_library_shows_its_release_and_a_tree_must_be_told_it(tmp_path):
+    path = library(tmp_path / "a.so", leaf_key("allreduce", "ring"), "5.0.2", "14.1.7", "4.1.2")
+    assert [target("mpich", "mpich", typed, path).version for typed in (None, "4.1", "4.1.2")] == [(4, 1, 2)] * 3
+    with pytest.raises(InputError, match=r"is of MPICH 4\.1\.2, not 4\.1\.3"):
+        target("mpich", "mpich", "4.1.3", path)
+    path.write_text(json.dumps(BASE | {"collective=barrier": leaf("barrier", "k_dissemination")}))
+    trees = table("mpich", allreduce=[rule("tree")])
+    assert "tree_type=1" in target("mpich", "mpich", "4.2", path).export(trees, "file").text
+    with pytest.raises(InputError, match="add --library-version"):
+        target("mpich", "mpich", None, path).export(trees, "file")
+
+
+def test_the_header_is_inside_a_leaf_and_is_no_part_of_the_tree(tmp_path):
+    (tmp_path / "base").write_text(json.dumps(BASE))
+    text = target("mpich", "mpich", None, tmp_path / "base").export(table("mpich"), Path("/t.json")).text
+    (comments,) = next(iter(json.loads(text).values()))["comm_type=intra"].values()
+    assert [key.partition(":")[0] for key in comments][1:] == ["# Platform", "# Layout", "# Assumes", "# Launch"]
+    (tmp_path / "base").write_text(text)
+    assert read_base(tmp_path / "base").tree == BASE
+
+
+def test_the_base_is_found_from_mpichversion(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    with pytest.raises(InputError, match="no mpichversion is on the PATH; give --base"):
+        find_base()
+    for folder in ("bin", "lib"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "bin" / "mpichversion").write_text("#!/bin/sh\n")
+    (tmp_path / "bin" / "mpichversion").chmod(0o755)
+    path = library(tmp_path / "lib" / "libmpi.so.12")
+    assert find_base().path == path.resolve()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (json.dumps({"collective=allreduce": BASE["collective=allreduce"]}), "no complete tree"),
+        (json.dumps(BASE | {"collective=bcast": {"composition=alpha": {}}}), "tree of the ch4 device"),
+        (json.dumps(BASE | {"comment": "ours"}), "every value is one"),
+        (json.dumps(BASE)[:-1], "not valid JSON"),
+        ("\x7fELF", "holds no selection tree"),
+    ],
+    ids=range(5),
+)
+def test_a_wrong_base_is_refused(tmp_path, content, message):
+    (tmp_path / "base").write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_base(tmp_path / "base")

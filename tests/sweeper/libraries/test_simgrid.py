@@ -1,0 +1,25 @@
+"""The real SimGrid under our flags."""
+
+import subprocess
+
+from simcore.algorithms.registry import COLLECTIVES, algorithms
+from sweeper.libraries.simgrid import flags
+from tests.needs import DATA, needs_program
+from tests.sweeper.libraries.helpers import rule, table
+
+PROGRAM = """#include <mpi.h>
+int main(int argc, char **argv) { MPI_Init(&argc, &argv); return MPI_Finalize(); }
+"""
+
+
+@needs_program("smpicc", "smpirun")
+def test_simgrid_knows_every_flag(tmp_path):
+    names = {own.collective: own.name for own in algorithms() if own.family == "simgrid"}
+    words = flags(table("simgrid", **{collective: [rule(name)] for collective, name in names.items()}), 4, 8).split()
+    (tmp_path / "empty.c").write_text(PROGRAM)
+    subprocess.run(["smpicc", "empty.c", "-o", "empty"], cwd=tmp_path, check=True, timeout=120)
+    command = ["smpirun", "-np", "4", "-platform", DATA / "platforms" / "crossbar.xml", *words, "./empty"]
+    log = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True, timeout=120).stderr
+    assert len(words) > len(COLLECTIVES) / 2
+    for word in words:
+        assert "Set '{}' to '{}'".format(*word.removeprefix("--cfg=").split(":")) in log

@@ -1,9 +1,0 @@
-import pytest
-
-from sweeper.results import open_result
-from tests.sweeper.report.results import sweep_awkward
-
-
-@pytest.fixture(scope="session")
-def awkward(tmp_path_factory):
-    return open_result(sweep_awkward(tmp_path_factory.mktemp("awkward")))

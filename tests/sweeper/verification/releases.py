@@ -1,0 +1,71 @@
+"""The installed releases of both libraries: Debian's, and later ones in the folder that .ci/mpi fills."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from sweeper.libraries.export import target
+from sweeper.libraries.mpich.base import find_base
+from sweeper.libraries.mpich.tree import patched
+from sweeper.libraries.openmpi.writer import classic
+from sweeper.verification.probe import find_installation
+from tests.needs import REQUIRED, needs_program
+
+FOLDER = Path(os.environ.get("COLLSWEEP_MPI", Path(__file__).parents[3] / ".mpi"))
+LATER = ("openmpi-5.0", "mpich-4.1.2", "mpich-4.2.3", "mpich-4.3.2", "mpich-5.0")
+needs_openmpi = needs_program("mpicc.openmpi", "mpiexec.openmpi")
+needs_mpich = needs_program("mpicc.mpich", "mpiexec.mpich", "mpichversion")
+
+# Open MPI 5's launcher refuses to keep to loopback, so it gets a network of its own.
+_ISOLATED = """#!/bin/sh
+exec unshare --map-root-user --net sh -c 'ip link set lo up && ip link add name one type veth peer name two &&
+    ip address add 10.0.0.1/24 dev one && ip link set one up && ip link set two up && exec "$0" "$@"' {} "$@"
+"""
+
+
+def on(*names):
+    """Runs a test with each release on the PATH. Its argument `library` is "openmpi" or "mpich"."""
+    marks = {"openmpi": needs_openmpi, "mpich": needs_mpich} | {
+        name: pytest.mark.skipif(not (REQUIRED or (FOLDER / name).is_dir()), reason=f"needs {name}: run .ci/mpi")
+        for name in LATER
+    }
+    chosen = [pytest.param(name, marks=marks[name]) for name in names or marks]
+    return pytest.mark.parametrize("library", chosen, indirect=True)
+
+
+def load(release, monkeypatch, scratch):
+    """As `module load` would."""
+    library = release.partition("-")[0]
+    if release in LATER:
+        if library == "openmpi":
+            (scratch / "mpiexec").write_text(_ISOLATED.format(FOLDER / release / "bin" / "mpiexec"))
+            (scratch / "mpicc").write_text(f'#!/bin/sh\nexec {FOLDER / release / "bin" / "mpicc"} "$@"\n')
+            for script in scratch.iterdir():
+                script.chmod(0o755)
+        monkeypatch.setenv("PATH", f"{scratch}:{FOLDER / release / 'bin'}", prepend=":")
+        monkeypatch.setenv("OMPI_CC", "gcc")
+        monkeypatch.setenv("MPICH_CC", "gcc")
+        assert installed_version(library).startswith(release.partition("-")[2])
+    return library
+
+
+def installed_version(library):
+    return ".".join(map(str, find_installation(library).version))
+
+
+def export(table):
+    """As `select` writes it for the installed release."""
+    aim = target(table.library, table.library, installed_version(table.library), None)
+    exported = aim.export(table, Path("tuning"))
+    assert not exported.left_out
+    Path("tuning").write_text(exported.text)
+    return Path("tuning")
+
+
+def export_unchecked(table):
+    """With the rules that `select` would leave out."""
+    version = find_installation(table.library).version
+    text = classic(table, version) if table.library == "openmpi" else patched(table, find_base().tree, version)
+    Path("tuning").write_text(text)
+    return Path("tuning")

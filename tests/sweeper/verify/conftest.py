@@ -1,8 +1,0 @@
-import pytest
-
-from tests.sweeper.verify.releases import load
-
-
-@pytest.fixture
-def library(request, monkeypatch, tmp_path_factory):
-    return load(request.param, monkeypatch, tmp_path_factory.mktemp("bin"))
