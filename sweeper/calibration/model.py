@@ -120,14 +120,14 @@ class Model:
             within = Curve((Segment(0, latency, per_byte), handshake), 1 / per_byte)
         return between, within
 
-    def with_natural_links(self, values: Values, network: bool) -> "Model":
+    def with_fitted_links(self, values: Values, keep_network: bool) -> "Model":
         """The same times from links that have the fitted latency and bandwidth, so that the factors start at 1.
 
-        A user's own `network` keeps its links, whose ratios matter.
+        `keep_network` leaves the links between nodes alone, because in a user's topology their ratios matter.
         """
         protocol, (between, within) = self.protocol(values), self.curves(values)
         keys: dict[str, str] = {}
-        if between and network:
+        if between and not keep_network:
             latency = self.wires[0].latency * protocol.latency_factor.default
             keys |= {"latency": f"{latency / 2:.4g}s", "bandwidth": f"{between.bandwidth:.4g}B/s"}
         if within and protocol.intra_node_latency_factor and self.base.xml is None:

@@ -148,8 +148,8 @@ def _steepest(rises: Sequence[tuple[float, int]], least: float) -> int | None:
     return size if rise > least else None
 
 
-def complaints(sizes: Floats, seconds: Floats, curve: Curve) -> Iterator[str]:
-    """What no network does by design."""
+def anomalies(sizes: Floats, seconds: Floats, curve: Curve) -> Iterator[str]:
+    """Describes the jumps and outliers that no protocol explains."""
     off = np.abs(np.log(seconds / curve(sizes))) > np.log(_OUTLIER)
     kept_sizes, kept = np.maximum(sizes[~off], 1), seconds[~off]
     jumps = kept[1:] / kept[:-1]

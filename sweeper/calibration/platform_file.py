@@ -10,7 +10,7 @@ import yaml
 from simcore.network.protocol import FactorTable, OverheadTable
 from simcore.network.settings import PROTOCOL, VERSION, parse_setting
 from simcore.units import format_bandwidth, format_size, format_time
-from sweeper.calibration.calibrate import Calibration
+from sweeper.calibration.findings import Calibration
 
 _LINKS = {
     "bandwidth": "of a link, each way",
@@ -48,11 +48,13 @@ _SOURCES = {
 _WIDTH = 100
 
 
-def platform_text(calibration: Calibration, notes: Sequence[str], extends: str | None = None) -> str:
-    """`notes` open the file as comments. A platform from a SimGrid file `extends` the file that it came from."""
+def platform_text(calibration: Calibration, extends: Sequence[str] = (), notes: Sequence[str] = ()) -> str:
+    """`extends` becomes the file's `defaults`, and `notes` open it as comments."""
     settings = {key: value for key, value in calibration.platform.settings.items() if key != "version"}
     lines = [line for note in notes for line in _comment(note)]
-    lines += [f"version: {VERSION}", *([f"defaults: [{json.dumps(extends)}]"] if extends else [])]
+    lines.append(f"version: {VERSION}")
+    if extends:
+        lines.append(f"defaults: {json.dumps(extends)}")
     for key, value in settings.items():
         if key in _LINKS and value is not None:
             lines.append(f"{key}: {_link(key, value)} # {_origin(calibration, key)}: {_LINKS[key]}")

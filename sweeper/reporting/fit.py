@@ -1,8 +1,13 @@
-"""The plot of a fit against its data."""
+"""A fitted platform as the API returns it, and the plot of a fit against its measurements."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -10,32 +15,90 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from simcore.arrays import Floats
+from simcore.errors import InputError
+from simcore.network import Platform, load_platform, with_settings
 from simcore.units import format_size
-from sweeper.calibration.calibrate import Comparison
-from sweeper.reporting.figures import rendered
+from sweeper.calibration.findings import Calibration
+from sweeper.reporting.text.layout import wrapped
 from sweeper.reporting.wording import time_text
 
 _BAND = 1.2
 _COLOURS = [colormaps["tab20"](at) for at in (*range(0, 20, 2), *range(1, 20, 2))]
+_CELL = ("collective", "algorithm", "nodes", "ranks_per_node")
+_TIMES = ("measured", "fitted", "held_out")
 
 
-def image(comparisons: Sequence[Comparison], form: str) -> bytes:
-    """A panel for each kind of measurement."""
-    page = Figure(figsize=(5.2 * len(comparisons), 4.6), layout="constrained")
-    for axes, comparison in zip(page.subplots(1, len(comparisons), squeeze=False)[0], comparisons, strict=True):
-        if curve := comparison.curve:
-            edges = [max(size - step, 1) for size in curve.switches for step in (0, 1)]
-            sizes = np.union1d(np.geomspace(1, comparison.sizes[-1], 300), edges)
-            against_size(axes, (comparison.sizes, comparison.measured), (sizes, curve(sizes)), curve.switches)
-        else:
-            groups = [row.collective for row in comparison.rows]
-            against_measured(axes, comparison.measured, comparison.fitted, groups)
-            if comparison.unseen.size:
-                unseen = comparison.measured[comparison.held_out], comparison.unseen
-                axes.plot(*unseen, "k+", markersize=5, markeredgewidth=0.6, label="while held out")
-        axes.set_title(comparison.title.capitalize())
-        axes.legend(fontsize="small", frameon=False, loc="upper left")
-    return rendered(page, form)
+class FittedPlatform:
+    """What `sweeper.calibrate` returns.
+
+    Attributes
+    ----------
+    settings : dict
+        The keys of the platform's file. `sweeper.run` takes them as a platform.
+    findings : list of str
+        For each kind of benchmark, what was fitted and with what error.
+    doubts : list of str
+        The keys that are only assumed, with the benchmarks that would determine them.
+    written : list of Path
+        The files that the call wrote.
+    """
+
+    def __init__(self, calibration: Calibration, settings: dict[str, Any]) -> None:
+        self._base, self._comparisons = calibration.platform, calibration.comparisons
+        self.settings, self.doubts = settings, calibration.doubts
+        self.findings = [comparison.finding for comparison in calibration.comparisons]
+        self.written: list[Path] = []
+
+    @cached_property
+    def platform(self) -> Platform:
+        """The platform for `simcore.simulate`. It gives the same times as the file."""
+        keys = {key: value for key, value in self.settings.items() if key not in ("version", "defaults")}
+        return load_platform(keys, "the fitted platform") if self._base.xml is None else with_settings(self._base, keys)
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """A row for each size of a ping-pong and each cell of a collective, with three times in seconds.
+
+        `fitted` is the fit's time for the `measured` one. `held_out` is what a first fit predicted without having
+        seen the row, and NaN for the rows that it saw.
+        """
+        rows = [
+            {"benchmark": comparison.title, "size": round(size)}
+            | {name: getattr(comparison, name)[at] for name in _TIMES}
+            | {name: getattr(comparison.rows[at], name) for name in _CELL if comparison.rows}
+            for comparison in self._comparisons
+            for at, size in enumerate(comparison.sizes)
+        ]
+        frame = pd.DataFrame(rows, columns=["benchmark", *_CELL, "size", *_TIMES])
+        return frame.astype({"nodes": "Int64", "ranks_per_node": "Int64"})
+
+    def figure(self) -> Figure:
+        """The fit against the measurements, with a panel for each kind of benchmark."""
+        if not (panels := len(self._comparisons)):
+            raise InputError("a stream alone gives no times to plot; add ping-pong or collectives")
+        page = Figure(figsize=(5.2 * panels, 4.6), layout="constrained")
+        for axes, comparison in zip(page.subplots(1, panels, squeeze=False)[0], self._comparisons, strict=True):
+            if curve := comparison.curve:
+                edges = [max(size - step, 1) for size in curve.switches for step in (0, 1)]
+                sizes = np.union1d(np.geomspace(1, comparison.sizes[-1], 300), edges)
+                against_size(axes, (comparison.sizes, comparison.measured), (sizes, curve(sizes)), curve.switches)
+            else:
+                groups = [row.collective for row in comparison.rows]
+                against_measured(axes, comparison.measured, comparison.fitted, groups)
+                if comparison.held_out_errors.size:
+                    held_out = comparison.measured, comparison.held_out
+                    axes.plot(*held_out, "k+", markersize=5, markeredgewidth=0.6, label="while held out")
+            axes.set_title(comparison.title.capitalize())
+            axes.legend(fontsize="small", frameon=False, loc="upper left")
+        return page
+
+    def _sentences(self) -> list[str]:
+        return [*self.findings, *(f"Assumed: {doubt}." for doubt in self.doubts)]
+
+    def __repr__(self) -> str:
+        return "\n".join(wrapped(sentence, hanging="  ") for sentence in self._sentences())
+
+    def _repr_html_(self) -> str:
+        return f"<ul>{''.join(f'<li>{escape(sentence)}</li>' for sentence in self._sentences())}</ul>"
 
 
 def against_size(
@@ -54,8 +117,8 @@ def against_measured(axes: Axes, measured: Floats, predicted: Floats, groups: Se
     ends = np.array([min(measured.min(), predicted.min()) / 1.5, max(measured.max(), predicted.max()) * 1.5])
     axes.fill_between(ends, ends / _BAND, ends * _BAND, color="grey", alpha=0.25, linewidth=0, label="within 20 %")
     for colour, group in zip(_COLOURS, sorted(set(groups)), strict=False):
-        own = np.array(groups) == group
-        axes.loglog(measured[own], predicted[own], "o", markersize=3.5, alpha=0.8, color=colour, label=group)
+        member = np.array(groups) == group
+        axes.loglog(measured[member], predicted[member], "o", markersize=3.5, alpha=0.8, color=colour, label=group)
     _time_axis(axes.xaxis, "measured")
     _time_axis(axes.yaxis, "simulated")
 

@@ -3,6 +3,9 @@ from contextlib import closing
 
 import pytest
 
+from sweeper.inputs.measurements.benchmark_tables import Launch
+from sweeper.inputs.measurements.files import read_file
+
 pytest.register_assert_rewrite("tests.sweeper.helpers", "tests.sweeper.processes")
 from tests.sweeper.processes import Processes, WatchedSweep  # noqa: E402
 
@@ -12,6 +15,17 @@ def workdir(tmp_path, monkeypatch):
     """An empty working folder, so that `outputs/` and its cache belong to one test."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Reads text or bytes as a file of measurements."""
+
+    def read(content, name="measured.txt", **launch):
+        (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_file(path, Launch(**launch))
+
+    return read
 
 
 @pytest.fixture

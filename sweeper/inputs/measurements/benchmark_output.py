@@ -103,7 +103,7 @@ def _imb_ranks_per_node(table: Table, ranks: int, launch: Launch) -> int:
         return launch.ranks_per_node
     if launch.nodes:
         return -(-(ranks + table.waiting_ranks) // launch.nodes)
-    raise InputError("IMB's output does not say how many ranks shared a node; give --ranks-per-node")
+    raise InputError("IMB's output does not say how many ranks shared a node; give `ranks_per_node=`")
 
 
 def _pair_reader(found: Measurements, table: Table, benchmark: str, launch: Launch, within_node: bool) -> AddRow:
@@ -135,8 +135,8 @@ def _layout(table: Table, launch: Launch, within_node: bool) -> tuple[int, int]:
         return 1, launch.ranks_per_node
     if within_node or launch.nodes is None:
         raise InputError(
-            "OSU's output does not name the rank count or the algorithm; give --nodes, --ranks-per-node and "
-            f"--algorithm, or put `{MARK} nodes=8 ranks_per_node=1 algorithm=openmpi.ring` above the table"
+            "OSU's output does not name the rank count or the algorithm; give `nodes=`, `ranks_per_node=` and "
+            f"`algorithm=`, or put `{MARK} nodes=8 ranks_per_node=1 algorithm=openmpi.ring` above the table"
         )
     return launch.nodes, launch.ranks_per_node or 1
 
@@ -164,6 +164,6 @@ def _collective_reader(found: Measurements, table: Table, collective: str, launc
 
 def _assumptions(table: Table, launch: Launch) -> Iterator[str]:
     if launch.algorithm is None:
-        yield f"taken as {DEFAULT_ALGORITHM}; for another library or a forced algorithm, give --algorithm"
+        yield f"taken as {DEFAULT_ALGORITHM}; for another library or a forced algorithm, give `algorithm=`"
     if table.ranks is None and launch.ranks_per_node is None:
-        yield "taken as one rank per node; if not, give --ranks-per-node"
+        yield "taken as one rank per node; if not, give `ranks_per_node=`"

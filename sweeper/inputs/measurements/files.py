@@ -4,6 +4,7 @@ import gzip
 import io
 import logging
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from simcore.algorithms.registry import ROOTED
@@ -16,7 +17,7 @@ from sweeper.inputs.measurements.records import Measured, Measurements, Skipped,
 from sweeper.inputs.measurements.spreadsheet import FORMS, find_header, read_spreadsheet
 from sweeper.inputs.wording import count
 
-__all__ = ["Measured", "read_file", "read_measured"]
+__all__ = ["Measured", "read_file", "read_files", "read_measured"]
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ MAX_LINES = 1_000_000
 _NO_LAUNCH = Launch()
 
 
-class NothingUsable(InputError):
+class _NothingUsable(InputError):
     """A file was understood, but all its lines were skipped. The message gives the reasons."""
 
 
@@ -44,6 +45,21 @@ def read_measured(path: str | Path) -> list[Measured]:
     return [cell for cell in cells if not (cell.mean and (cell.contest, cell.algorithm) in slowest)]
 
 
+def read_files(paths: Sequence[Path], within_node: Sequence[Path], launch: Launch) -> Measurements:
+    """A file with nothing usable draws a warning, and is an error only if no other has a measurement."""
+    measurements, failures = Measurements(), []
+    for at, path in enumerate([*paths, *within_node]):
+        try:
+            measurements.extend(read_file(path, launch, within_node=at >= len(paths)))
+        except _NothingUsable as error:
+            failures.append(str(error))
+    if not measurements:
+        raise InputError("; ".join(failures))
+    for failure in failures:
+        log.warning("Warning: %s", failure)
+    return measurements
+
+
 def read_file(path: str | Path, launch: Launch = _NO_LAUNCH, within_node: bool = False) -> Measurements:
     """`within_node` says that the benchmarks ran on one node."""
     lines, skipped = _lines(Path(path)), Skipped(str(path))
@@ -55,7 +71,7 @@ def read_file(path: str | Path, launch: Launch = _NO_LAUNCH, within_node: bool =
         else:
             raise InputError(f"found no OSU or IMB table, and no CSV header; the columns are {FORMS}")
     if not found:
-        raise NothingUsable(f"{path} has no usable measurement: {skipped or 'its table has no rows'}")
+        raise _NothingUsable(f"{path} has no usable measurement: {skipped or 'its table has no rows'}")
     skipped.report()
     return found
 

@@ -12,8 +12,8 @@ from simcore import load_platform
 from simcore.errors import InputError
 from simcore.network import with_settings
 from simcore.prepared import prepare, rank_times
-from sweeper.calibration import simulation, summary
-from sweeper.calibration.calibrate import calibrate
+from sweeper.calibration import simulation
+from sweeper.calibration.calibrate import fit_platform
 from sweeper.calibration.model import Model
 from sweeper.calibration.platform_file import platform_text
 from sweeper.inputs.measurements.records import Measured, Measurements, Sample
@@ -35,30 +35,30 @@ def pingpong(platform, within=False):
 
 
 def written(calibration):
-    return load_platform(yaml.safe_load(platform_text(calibration, [])))
+    return load_platform(yaml.safe_load(platform_text(calibration)))
 
 
 def errors(fitted, truth, **layout):
     """On algorithms, sizes and a layout that the fit has not seen."""
-    ours, true = (measure(own, UNSEEN, [512, 128 * KIB, 4 * MIB], **layout) for own in (fitted, truth))
+    ours, true = (measure(platform, UNSEEN, [512, 128 * KIB, 4 * MIB], **layout) for platform in (fitted, truth))
     return np.array([abs(row.seconds / other.seconds - 1) for row, other in zip(ours, true, strict=True)])
 
 
 def test_pingpong_alone_is_reproduced_between_nodes_and_within_one():
     truth = machine(intra_node_bandwidth="12GB/s", intra_node_latency="100ns")
-    calibration = calibrate(Measurements(pingpong(truth), pingpong(truth, within=True)))
+    calibration = fit_platform(Measurements(pingpong(truth), pingpong(truth, within=True)))
     fitted = written(calibration)
     for within in (False, True):
         assert one_way(fitted, DOUBLING, within) == pytest.approx(one_way(truth, DOUBLING, within), rel=0.02)
     assert fitted.protocol.eager_threshold == 16 * KIB
     assert len(fitted.hosts) > 100_000
-    assert "reduce_per_byte" in " ".join(summary.doubts(calibration))
-    assert "latency" not in " ".join(summary.doubts(calibration))
+    assert "reduce_per_byte" in " ".join(calibration.doubts)
+    assert "latency" not in " ".join(calibration.doubts)
 
 
 def test_collectives_with_pingpong_give_the_costs():
     truth = machine()
-    calibration = calibrate(Measurements(pingpong(truth), collectives=measure(truth, RUNS, SIZES)))
+    calibration = fit_platform(Measurements(pingpong(truth), collectives=measure(truth, RUNS, SIZES)))
     protocol = written(calibration).protocol
     assert protocol.eager_threshold == 16 * KIB
     assert protocol.send_overhead(8) == pytest.approx(300e-9, rel=0.1)
@@ -73,10 +73,10 @@ def test_collectives_alone_are_enough_despite_noise_and_an_outlier():
     truth, random = machine(), np.random.default_rng(0)
     rows = [replace(row, seconds=row.seconds * random.lognormal(0, 0.02)) for row in measure(truth, RUNS, SIZES)]
     rows[7] = replace(rows[7], seconds=20 * rows[7].seconds)
-    calibration = calibrate(Measurements(collectives=rows))
+    calibration = fit_platform(Measurements(collectives=rows))
     assert errors(written(calibration), truth, nodes=12).max() < 0.1
     (comparison,) = calibration.comparisons
-    assert comparison.held_out.sum() == 6
+    assert comparison.held_out_errors.size == 6
     assert np.median(comparison.held_out_errors) < 0.1
 
 
@@ -84,7 +84,7 @@ def test_the_effective_taper_of_a_base():
     base = machine(topology="fat-tree", nodes_per_switch=4)
     truth = with_settings(base, {"taper": 3})
     rows = measure(truth, [("alltoall", "pairwise"), ("allgather", "ring")], SIZES[2:], nodes=16)
-    fitted = written(calibration := calibrate(Measurements(pingpong(truth), collectives=rows), base))
+    fitted = written(calibration := fit_platform(Measurements(pingpong(truth), collectives=rows), base))
     assert (fitted.settings["taper"], len(fitted.hosts)) == (3, 16)
     assert "taper" in calibration.fitted
 
@@ -92,14 +92,14 @@ def test_the_effective_taper_of_a_base():
 def test_the_bandwidth_that_a_nodes_ranks_share():
     truth = machine(intra_node_bandwidth="10GB/s", memory_bandwidth="28GB/s")
     rows = measure(truth, [("allgather", "ring"), ("bcast", "binomial")], SIZES[2:], nodes=1, ranks_per_node=8)
-    calibration = calibrate(Measurements(pingpong(truth), pingpong(truth, within=True), collectives=rows))
+    calibration = fit_platform(Measurements(pingpong(truth), pingpong(truth, within=True), collectives=rows))
     assert float(written(calibration).settings["memory_bandwidth"].removesuffix("GB/s")) == pytest.approx(28, rel=0.1)
     assert "memory_bandwidth" in calibration.fitted
 
 
 def test_what_no_cell_shows_is_not_called_fitted():
-    calibration = calibrate(Measurements(collectives=measure(machine(), [("bcast", "binomial")], SIZES)))
-    doubts = " ".join(summary.doubts(calibration))
+    calibration = fit_platform(Measurements(collectives=measure(machine(), [("bcast", "binomial")], SIZES)))
+    doubts = " ".join(calibration.doubts)
     assert all(key in doubts for key in ("reduce_per_byte", "copy_per_byte", "intra_node_latency", "memory_bandwidth"))
     assert "bandwidth" in calibration.fitted
 
@@ -111,7 +111,7 @@ def test_a_mean_over_ranks_is_fitted_as_a_mean(read):
         assert ends.mean() < 0.7 * row.seconds
         text += f"{row.size}  {1e6 * ends.mean():.3f}\n"
     found = read(text, nodes=8, ranks_per_node=1, algorithm="openmpi.binomial")
-    calibration = calibrate(Measurements(pingpong(truth), collectives=found.collectives))
+    calibration = fit_platform(Measurements(pingpong(truth), collectives=found.collectives))
     assert calibration.comparisons[-1].errors.max() < 0.1
     ours = measure(written(calibration), [("gather", "binomial")], SIZES)
     assert [row.seconds for row in ours] == pytest.approx([row.seconds for row in rows], rel=0.15)
@@ -121,7 +121,7 @@ def test_times_that_no_machine_gives_are_refused():
     seconds = 10 ** np.random.default_rng(1).uniform(-6, -2, 8)
     rows = [Measured("bcast", "openmpi.binomial", 4, 1, 8**at, time) for at, time in enumerate(seconds)]
     with pytest.raises(InputError, match="cannot fit the collectives"):
-        calibrate(Measurements(collectives=rows))
+        fit_platform(Measurements(collectives=rows))
 
 
 def test_microseconds_given_as_seconds_are_refused():
@@ -129,13 +129,7 @@ def test_microseconds_given_as_seconds_are_refused():
     rows = [replace(row, seconds=1e6 * row.seconds) for row in measure(machine(), RUNS[2:3], SIZES)]
     for found in (Measurements(samples), Measurements(collectives=rows)):
         with pytest.raises(InputError, match="Check the units"):
-            calibrate(found)
-
-
-def test_two_libraries_are_not_one_fit():
-    rows = [Measured("bcast", label, 4, 1, 8, 5e-6) for label in ("openmpi.default", "mpich.binomial")]
-    with pytest.raises(InputError, match="a fit is of one library"):
-        calibrate(Measurements(collectives=rows))
+            fit_platform(found)
 
 
 def kept_bytes(rows, platform, streams):
@@ -168,7 +162,7 @@ def test_layouts_past_the_limit_are_dropped_and_give_the_same_times(monkeypatch)
 
 
 def test_pingpong_of_small_sizes_gives_the_latency_but_no_bandwidth(caplog):
-    calibration = calibrate(Measurements(pingpong(truth := machine())[:6]))
+    calibration = fit_platform(Measurements(pingpong(truth := machine())[:6]))
     assert one_way(written(calibration), [8]) == pytest.approx(one_way(truth, [8]), rel=0.02)
     assert "bandwidth" not in calibration.fitted
     assert "no curve of its own" in caplog.text
@@ -178,7 +172,7 @@ def test_cells_that_cannot_be_simulated_are_counted(caplog):
     rows = [Measured("bcast", "vendor.secret", 4, 1, 8, 1e-6), Measured("bcast", "openmpi.binomial", 1, 1, 8, 1e-6)]
     rows.append(Measured("alltoall", "openmpi.two_proc", 4, 1, 8, 1e-6))
     with pytest.raises(InputError, match="no measurement is left"):
-        calibrate(Measurements(collectives=rows))
+        fit_platform(Measurements(collectives=rows))
     assert "1 cell: vendor.secret is not in the catalogue" in caplog.text
     assert "1 cell: one rank" in caplog.text
     assert "1 cell: openmpi.two_proc needs exactly two ranks" in caplog.text
@@ -186,4 +180,4 @@ def test_cells_that_cannot_be_simulated_are_counted(caplog):
 
 def test_a_base_must_hold_the_measured_jobs():
     with pytest.raises(InputError, match="need 32 nodes"):
-        calibrate(Measurements(collectives=[Measured("bcast", "openmpi.binomial", 32, 1, 8, 1e-6)]), machine())
+        fit_platform(Measurements(collectives=[Measured("bcast", "openmpi.binomial", 32, 1, 8, 1e-6)]), machine())

@@ -25,7 +25,7 @@ def test_a_benchmarks_table_gives_the_lines_and_their_switches():
     assert curve.switches == TRUTH.switches
     assert (curve.latency, curve.bandwidth) == pytest.approx((2e-6, 1e10), rel=0.01)
     assert curve.eager_threshold == 32 * KIB
-    assert not list(pingpong.complaints(SIZES, TRUTH(SIZES), curve))
+    assert not list(pingpong.anomalies(SIZES, TRUTH(SIZES), curve))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -54,18 +54,18 @@ def test_the_time_in_the_send_shows_its_overhead_and_where_it_blocks():
 
 
 @pytest.mark.parametrize("at", [0, 6, 18, 22])
-def test_one_wild_size_is_left_out_with_a_complaint(at):
+def test_one_wild_size_is_left_out_and_reported(at):
     seconds = TRUTH(SIZES)
     seconds[at] *= 80
     curve = fitted(SIZES, seconds)
     assert curve(SIZES) == pytest.approx(TRUTH(SIZES), rel=0.05)
-    assert "1 of 23 sizes as outliers" in " ".join(pingpong.complaints(SIZES, seconds, curve))
+    assert "1 of 23 sizes as outliers" in " ".join(pingpong.anomalies(SIZES, seconds, curve))
 
 
-def test_a_lasting_jump_draws_a_complaint():
+def test_a_lasting_jump_is_reported():
     seconds = TRUTH(SIZES) + 400e-6 * (SIZES >= 8 * KIB)
     assert "at 8KiB, too far for a protocol switch" in " ".join(
-        pingpong.complaints(SIZES, seconds, fitted(SIZES, seconds))
+        pingpong.anomalies(SIZES, seconds, fitted(SIZES, seconds))
     )
 
 

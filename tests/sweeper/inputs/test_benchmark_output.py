@@ -267,7 +267,7 @@ def test_a_stream_gives_the_time_per_message(read):
             {},
             "shared a node",
         ),
-        (IMB.partition("# Benchmarking Sendrecv")[0], {}, "shared a node; give --ranks-per-node"),
+        (IMB.partition("# Benchmarking Sendrecv")[0], {}, "shared a node; give `ranks_per_node=`"),
         ("# collsweep: node=2\n" + LATENCY, {}, "line 1.*nodes"),
         ("dear diary\n", {}, "no OSU or IMB table"),
         ("", {}, "no OSU or IMB table"),

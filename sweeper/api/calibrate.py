@@ -1,0 +1,178 @@
+"""Fitting a platform to benchmarks, and planning which benchmarks to run."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from simcore.errors import InputError
+from simcore.labels import Label
+from sweeper.calibration import plan
+from sweeper.calibration.platform_file import platform_text
+from sweeper.experiment.platforms import resolve_platform
+from sweeper.experiment.platforms.reader import is_preset
+from sweeper.inputs import values
+from sweeper.inputs.errors import blamed, encodable_names
+from sweeper.inputs.files import write_output
+from sweeper.inputs.measurements.benchmark_tables import Launch
+from sweeper.inputs.measurements.files import Measured, read_files
+from sweeper.libraries.policy import OLDEST as LIBRARIES
+
+if TYPE_CHECKING:
+    from sweeper.reporting.fit import FittedPlatform
+
+File = str | Path
+
+
+@encodable_names()
+def calibrate(
+    files: File | Iterable[File] = (),
+    *,
+    platform: File | Mapping[str, Any] | None = None,
+    out: File | None = None,
+    plot: File | None = None,
+    nodes: int | None = None,
+    ranks_per_node: int | None = None,
+    algorithm: str | None = None,
+    within_node: File | Iterable[File] = (),
+) -> "FittedPlatform":
+    """Fits a platform to benchmark output from a real machine.
+
+    Parameters
+    ----------
+    files : path or list of paths
+        Output of the OSU or Intel MPI benchmarks, or CSV files of times. They may be gzipped.
+    platform : str, path or mapping, optional
+        The preset, file or platform keys that give the topology. The default is one switch.
+    out : path, optional
+        The YAML file to write the platform to.
+    plot : path, optional
+        The PNG, SVG or PDF file to write the figure to. The default is `out`, ending in .png.
+    nodes, ranks_per_node : int, optional
+        How the benchmarks ran, where their output does not say.
+    algorithm : str, optional
+        The algorithm that the collectives ran. The default is "openmpi.default".
+    within_node : path or list of paths, optional
+        Further files, of benchmarks that ran on one node.
+
+    Returns
+    -------
+    FittedPlatform
+        It prints as its `findings` and `doubts`. It has the `platform` for `simcore.simulate`, the same as a mapping
+        of `settings` for `sweeper.run`, and the methods `to_dataframe` and `figure`.
+
+    Examples
+    --------
+    >>> fitted = sweeper.calibrate(["osu.txt"], platform="fat-tree", out="fitted.yaml")
+    >>> tree = sweeper.run({"platforms": [fitted.settings]})
+    """
+    launch = Launch(_count("nodes", nodes), _count("ranks_per_node", ranks_per_node), algorithm)
+    between, within = _paths(files), _paths(within_node)
+    if not (inputs := [*between, *within]):
+        raise InputError("name at least one file of measurements")
+    out = _output("out", out, ".yaml", ".yml")
+    plot = _output("plot", plot, ".png", ".svg", ".pdf") or (out and out.with_suffix(".png"))
+    base = resolve_platform(platform) if platform else None  # type: ignore[arg-type, unused-ignore]
+    measurements = read_files(between, within, launch)
+    _check_one_library(measurements.collectives)
+
+    # SciPy, pandas and Matplotlib take over a second to import, which a plan or a mistake need not wait for.
+    from sweeper.calibration.calibrate import fit_platform
+    from sweeper.reporting.figures import rendered
+    from sweeper.reporting.fit import FittedPlatform
+
+    calibration = fit_platform(measurements, base)
+    named = platform.get("defaults") if isinstance(platform, Mapping) else [platform]
+    bases = [str(spec) for spec in values.listed(named) if spec not in (None, "_self_")]
+    # Keys cannot describe a SimGrid file's network, so the fitted platform extends its base.
+    extends = bases if base and base.xml is not None else []
+    absolute = [spec if is_preset(spec) else str(Path(spec).resolve()) for spec in extends]
+    fitted = FittedPlatform(calibration, yaml.safe_load(platform_text(calibration, absolute)))
+    if out:
+        relative = [spec if is_preset(spec) else os.path.relpath(spec, out.resolve().parent) for spec in absolute]
+        notes = [
+            f"Fitted by `collsweep calibrate` to {', '.join(path.name for path in inputs)}.",
+            f"The topology is that of {platform}." if base else "The topology is assumed: one switch.",
+            *fitted.findings,
+            "The data does not pin down a value marked `assumed`: it is the base's, or a guess.",
+        ]
+        write_output(out, platform_text(calibration, relative, notes), [*inputs, *map(Path, bases)])
+        fitted.written.append(out)
+    if plot and calibration.comparisons:
+        write_output(plot, rendered(fitted.figure(), plot.suffix[1:].lower()), inputs)
+        fitted.written.append(plot)
+    return fitted
+
+
+@encodable_names()
+def benchmark_plan(
+    tables: File | Iterable[File] = (),
+    *,
+    nodes: int | None = None,
+    ranks_per_node: int | None = None,
+    library: str | None = None,
+    out: File | None = None,
+) -> str:
+    """A shell script of the OSU benchmarks to run on a machine. `calibrate` reads its output.
+
+    Parameters
+    ----------
+    tables : path or list of paths, optional
+        Result folders or files of tables. The script also runs their closest calls.
+    nodes, ranks_per_node : int, optional
+        The size of the jobs, by default 8 and 16. Close calls on more than the given `nodes` are left out.
+    library : str, optional
+        The machine's MPI library. The default is that of the tables, or else "openmpi".
+    out : path, optional
+        A file to write the script to.
+
+    Examples
+    --------
+    >>> script = sweeper.benchmark_plan(nodes=16, ranks_per_node=64, out="plan.sh")
+    """
+    paths, nodes = _paths(tables), _count("nodes", nodes)
+    if nodes == 1:
+        raise InputError("a plan needs at least 2 nodes; raise `nodes=`")
+    layout = nodes or 8, _count("ranks_per_node", ranks_per_node) or 16
+    calls = [call for path in paths for call in plan.close_calls(path, *layout)]
+    families = {Label(call.chosen).family for call in calls}
+    library = library or next((name for name in LIBRARIES if name in families), "openmpi")
+    library = values.choice(library, "library", LIBRARIES)
+    script = plan.script(library, *layout, plan.worth_running(calls, library, nodes) if paths else ())
+    if out:
+        write_output(_path(out), script, paths)
+    return script
+
+
+def _check_one_library(rows: Sequence[Measured]) -> None:
+    """A forced algorithm names only a schedule, but a default says which library ran."""
+    labels = sorted({Label(row.algorithm) for row in rows if Label(row.algorithm).family in LIBRARIES})
+    for default in (label for label in labels if label.is_default):
+        if foreign := [label for label in labels if label.family != default.family]:
+            raise InputError(
+                f"the measurements have {default} and {foreign[0]}, but a fit is of one library; "
+                "fit each by itself, or correct the label with `algorithm=`"
+            )
+
+
+def _count(keyword: str, value: object) -> int | None:
+    with blamed(f"`{keyword}=`"):
+        return None if value is None else values.whole(value)
+
+
+def _path(file: object) -> Path:
+    if not isinstance(file, str | os.PathLike):
+        raise InputError(f"expected the path of a file, but got a value of type {type(file).__name__}")
+    return Path(os.path.expanduser(file))  # noqa: PTH111  Path.expanduser raises for a name such as ~old.txt.
+
+
+def _paths(files: object) -> list[Path]:
+    return list(map(_path, files if isinstance(files, list | tuple | set | Iterator) else [files]))
+
+
+def _output(keyword: str, file: File | None, *suffixes: str) -> Path | None:
+    if (path := _path(file) if file else None) and path.suffix.lower() not in suffixes:
+        raise InputError(f"`{keyword}=` names {path}, but it must end in {' or '.join(suffixes)}")
+    return path
