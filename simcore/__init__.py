@@ -1,9 +1,8 @@
 """A flow-level simulator of MPI collectives, in NumPy alone."""
 
 from simcore.algorithms.call import nested
-from simcore.api import messages, simulate
+from simcore.api import explain, messages, simulate
 from simcore.errors import InputError, NotApplicable
-from simcore.explanation import explain
 from simcore.network import load_platform
 from simcore.schedule import Lookup
 from simcore.traces import replay

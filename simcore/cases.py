@@ -90,17 +90,19 @@ def plan(
     return build(algorithm, parameters, hosts, call), call
 
 
-def run_cases(cases: Sequence[Case], accuracy: str = "exact", check: bool = False) -> list[list[Outcome]]:
+def run_cases(
+    cases: Sequence[Case], accuracy: str = "exact", check: bool = False, *, note_shares: bool = True
+) -> list[list[Outcome]]:
     """An outcome for each size of each case.
 
-    With `check`, a schedule that is not its collective is invalid, and the reason of a user's finished cell gives the
-    share of its local work, if the platform charges for any.
+    With `check`, a schedule that is not its collective is invalid. With `note_shares` too, the reason of a user's
+    finished cell gives the share of its local work, if the platform charges for any.
     """
     batch = Batch(accuracy)
     outcomes = [[Outcome() for _ in case.sizes] for case in cases]
     waiting: list[tuple[Iterator[None], Outcome]] = []
     for case, row in zip(cases, outcomes, strict=True):
-        series = _Series(case, batch, check)
+        series = _Series(case, batch, check, check and note_shares)
         cells = ((series.time(size, outcome), outcome) for size, outcome in zip(case.sizes, row, strict=True))
         waiting += [cell for cell in cells if _advance(*cell)]
     while waiting:
@@ -113,12 +115,12 @@ def run_cases(cases: Sequence[Case], accuracy: str = "exact", check: bool = Fals
 class _Series:
     """What the sizes of one case share."""
 
-    def __init__(self, case: Case, batch: Batch, check: bool) -> None:
+    def __init__(self, case: Case, batch: Batch, check: bool, note_share: bool) -> None:
         self._case, self._batch = case, batch
         self._checker = Checker() if check else None
         self._layouts = cache(lambda _length: Layouts(case.platform, case.hosts))
         self._bare = without_local_work(case.platform.protocol)
-        self._notes_share = check and case.algorithm.family == USER and self._bare != case.platform.protocol
+        self._notes_share = note_share and case.algorithm.family == USER and self._bare != case.platform.protocol
 
     def time(self, size: int, outcome: Outcome) -> Iterator[None]:
         """Fills in `outcome`, now or at a later flush. Yields whenever it needs a flush to go on."""

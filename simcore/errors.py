@@ -19,8 +19,8 @@ class TooLarge(InputError):
 def suggestion(word: object, choices: Iterable[str], otherwise: str | None = None) -> str:
     """The fix for a misspelt word: the closest choices, or else all of them or the advice `otherwise`."""
     spelt, typed = {choice.lower(): choice for choice in choices}, str(word)[:80].lower()
-    # `ring` is closer to `openmpi.ring` than to any name of its own length.
-    close = [name for name in spelt if name == typed or name.endswith(f".{typed}")]
+    # A missing or surplus prefix is the likeliest slip: `ring` for `openmpi.ring`, `protocol.cores` for `cores`.
+    close = [name for name in spelt if f".{name}".endswith(f".{typed}") or typed.endswith(f".{name}")]
     if close := close or get_close_matches(typed, spelt, n=1):
         return f"did you mean {' or '.join(repr(spelt[name]) for name in close)}?"
     return otherwise or f"choose from {', '.join(spelt.values())}"

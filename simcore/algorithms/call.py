@@ -1,13 +1,15 @@
-"""One call of a collective, and the ways in which an algorithm hands it to another."""
+"""One call of a collective, and the ways in which a library decides, falls back or hands it to another algorithm."""
 
+import functools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from simcore.algorithms.patterns.blocks import Blocks, equal
-from simcore.algorithms.registry import ROOTED, Algorithm, find, lookup
+from simcore.algorithms.registry import ROOTED, Algorithm, find, lookup, resolve
 from simcore.arrays import Array, Ints
 from simcore.errors import InputError, NotApplicable
 from simcore.labels import Label
@@ -19,6 +21,21 @@ Selector = Callable[[str, Comm, "Call"], tuple[Algorithm, Mapping[str, int]]]
 """Picks the algorithm and its parameters for a call of a collective."""
 
 Reason = Literal["asked", "chosen", "fallback", "nested"]
+
+Choice = TypeVar("Choice")
+
+ANY = math.inf
+
+
+def unless_empty(build: Callable[..., None]) -> Callable[..., None]:
+    """For an algorithm that its library never enters without data."""
+
+    @functools.wraps(build)
+    def guarded(comm: Comm, call: Call, **parameters: int) -> None:
+        if call.count and (call.weights is None or call.weights.any()):
+            build(comm, call, **parameters)
+
+    return guarded
 
 
 class Entered(NamedTuple):
@@ -44,6 +61,12 @@ class Call:
     @property
     def nbytes(self) -> int:
         return self.count * self.element_bytes
+
+    @property
+    def runs(self) -> Label:
+        """Once the schedule is built: the algorithm at the end of a default's choices and of any fallbacks."""
+        last = [entered for entered in self.trail if not entered.depth][-1]
+        return last.algorithm.label(last.parameters)
 
     def counts(self, comm: Comm) -> Ints:
         """The elements in each rank's block."""
@@ -106,7 +129,23 @@ def fall_back(comm: Comm, call: Call, name: str, **parameters: int) -> None:
 
 
 def nested(comm: Comm, collective: str, call: Call, algorithm: str | None = None, **parameters: int) -> None:
-    """Runs another collective inside this one, with the named algorithm or else the one that the selector picks."""
+    """Runs another collective inside an algorithm.
+
+    Parameters
+    ----------
+    comm, collective
+        The ranks that take part, such as a `comm.subset`, and the name of the collective that they run.
+    call
+        Its size and root: the outer call, or `call.of(count, root=...)`.
+    algorithm, **parameters
+        A label and its parameters. By default the simulated library decides.
+
+    Examples
+    --------
+    >>> def reduce_then_bcast(comm, call):
+    ...     simcore.nested(comm, "reduce", call, "mpich.binomial")
+    ...     simcore.nested(comm, "bcast", call, "openmpi.chain", fanout=2)
+    """
     if call.depth >= MAX_DEPTH:
         raise InputError(f"collectives call each other more than {MAX_DEPTH} deep: the selector loops at {collective}")
     call = replace(call, collective=collective, root=call.root if collective in ROOTED else 0, depth=call.depth + 1)
@@ -114,11 +153,8 @@ def nested(comm: Comm, collective: str, call: Call, algorithm: str | None = None
         raise InputError(f"{collective} on {comm.size} ranks cannot have root {call.root}; pass call.of(root=...)")
     if algorithm is None:
         enter(comm, call, *call.selector(collective, comm, call), "nested")
-        return
-    name, labelled = Label(algorithm).parts()
-    found, parameters = find(collective, name), labelled | parameters
-    found.check_parameters(parameters)
-    enter(comm, call, found, parameters, "nested")
+    else:
+        enter(comm, call, *resolve(collective, algorithm, parameters), "nested")
 
 
 @dataclass(frozen=True)
@@ -131,8 +167,7 @@ class Named:
     def __call__(self, collective: str, comm: Comm, call: Call) -> tuple[Algorithm, Mapping[str, int]]:
         if found := lookup(collective, self.name):
             return found, {name: value for name, value in self.parameters.items() if name in found.parameters}
-        family = self.name.partition(".")[0]
-        return lookup(collective, f"{family}.default") or find(collective, "simgrid.default"), {}
+        return lookup(collective, f"{Label(self.name).family}.default") or find(collective, "simgrid.default"), {}
 
 
 @dataclass(frozen=True)
@@ -147,3 +182,13 @@ class Forced:
         if collective == self.algorithm.collective and lookup(collective, self.algorithm.name) is self.algorithm:
             return self.algorithm, self.parameters
         return Named(f"{self.algorithm.family}.default")(collective, comm, call)
+
+
+def below(table: Mapping[float, Choice], value: float) -> Choice:
+    """The entry of the first bound that is greater than `value`. Bounds ascend, and the last is ANY."""
+    return next(choice for bound, choice in table.items() if value < bound)
+
+
+def decide(table: Mapping[float, Mapping[float, Choice]], ranks: int, nbytes: float) -> Choice:
+    """Reads `{ranks below: {bytes below: choice}}`."""
+    return below(below(table, ranks), nbytes)

@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 from simcore.errors import InputError, suggestion, unknown
-from simcore.labels import Label
+from simcore.labels import USER, Label
 
 COLLECTIVES = (
     "allgather",
@@ -134,6 +134,20 @@ def find(collective: str, name: str) -> Algorithm:
         return found
     names = [entry.name for entry in algorithms(collective)]
     raise InputError(f"{collective} has no algorithm {name!r}; {suggestion(name, names)}")
+
+
+def resolve(
+    collective: str, algorithm: str | Callable[..., None], parameters: Mapping[str, int] | None = None
+) -> tuple[Algorithm, dict[str, int]]:
+    """The algorithm of a label or of a user's function, and its parameters. Those given override the label's."""
+    labelled: dict[str, int] = {}
+    if callable(algorithm):
+        found = define(collective, f"{USER}.{getattr(algorithm, '__name__', 'function')}", algorithm)
+    else:
+        name, labelled = Label(algorithm).parts()
+        found = find(collective, name)
+    found.check_parameters(parameters := {**labelled, **(parameters or {})})
+    return found, parameters
 
 
 def check_collective(collective: str) -> None:

@@ -58,8 +58,10 @@ class Run:
         return self._net.ready[self._net.offsets[lane] :][: len(self.graphs[lane])]
 
     def progress(self, lane: int) -> Progress:
-        own = self._lane == lane
-        return Progress(self.ends(lane), self._flowing[own] - self._net.offsets[lane], self._due[own], self._rate[own])
+        rows = self._lane == lane
+        return Progress(
+            self.ends(lane), self._flowing[rows] - self._net.offsets[lane], self._due[rows], self._rate[rows]
+        )
 
     def _enqueue(self, vertices: Ints) -> None:
         if vertices.size:

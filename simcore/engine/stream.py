@@ -53,12 +53,12 @@ def shared(windows: Iterator[Window], readers: int) -> list[Iterator[Window]]:
             return True
         return False
 
-    def read(own: deque[Window]) -> Iterator[Window]:
+    def read(unread: deque[Window]) -> Iterator[Window]:
         try:
-            while own or fill():
-                yield own.popleft()
+            while unread or fill():
+                yield unread.popleft()
         finally:
-            queues[:] = [queue for queue in queues if queue is not own]
+            queues[:] = [queue for queue in queues if queue is not unread]
 
     return [read(queue) for queue in queues]
 

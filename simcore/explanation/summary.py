@@ -1,19 +1,15 @@
 """One call's time, with the figures that account for it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from simcore.algorithms.registry import find
 from simcore.arrays import Floats, Ints, distinct
 from simcore.cases import Case
 from simcore.estimates import lower_bounds
 from simcore.explanation.events import Timeline, Transfers
 from simcore.explanation.recording import record
-from simcore.labels import Label
 from simcore.network import Platform
 from simcore.network.links import Links
 
@@ -45,36 +41,14 @@ class Explanation:
     timeline: Timeline = field(repr=False)
 
 
-def explain(
-    platform: Platform,
-    collective: str,
-    algorithm: str,
-    hosts: Sequence[str],
-    size: int,
-    *,
-    root: int = 0,
-    element_bytes: int = 8,
-    weights: ArrayLike | None = None,
-    accuracy: str = "exact",
-    **parameters: int,
-) -> Explanation:
-    """Like `simulate` for one size, with where the time went. Raises NotApplicable if the algorithm refuses."""
-    name, labelled = Label(algorithm).parts()
-    found, places = find(collective, name), platform.host_indices(hosts)
-    return explain_case(
-        Case(platform, found, places, [size], root, element_bytes, weights, labelled | parameters), accuracy
-    )
-
-
 def explain_case(case: Case, accuracy: str) -> Explanation:
     """The case has one size."""
     schedule, call = case.plan(*case.sizes)
     seconds, timeline, wire_bytes, fault = record(schedule, call, case.platform, case.hosts, accuracy)
     messages, path = timeline.messages, timeline.critical_path
     critical = [leg.message for leg in path if leg.message is not None]
-    last = [entered for entered in call.trail if not entered.depth][-1]
     return Explanation(
-        runs=last.algorithm.label(last.parameters),
+        runs=call.runs,
         seconds=seconds,
         latency=float(messages.latency[critical].sum()),
         transfer=float(messages.transfer[critical].sum()),

@@ -1,11 +1,10 @@
 """The keys of a platform description, and how their values are read."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from difflib import get_close_matches
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from simcore.errors import InputError
+from simcore.errors import InputError, suggestion
 from simcore.network.platform import MAX_HOSTS
 from simcore.network.protocol import FactorTable, OverheadTable, Protocol
 from simcore.network.topologies.cluster import MAX_LEVELS
@@ -21,12 +20,6 @@ TOPOLOGY_KEYS = {
     "torus": ("dimensions", "injection_bandwidth"),
     "dragonfly": ("nodes_per_switch", "taper", "switches_per_group", "local_cables", "global_latency"),
 }
-
-
-def suggestion(word: str, choices: Collection[str]) -> str:
-    close = [choice for choice in choices if choice.rpartition(".")[2] == word.rpartition(".")[2]]
-    close += get_close_matches(word[:80].lower(), choices, n=1)
-    return f"did you mean {close[0]}?" if close else f"use one of {', '.join(choices)}"
 
 
 def _count(value: object) -> int:

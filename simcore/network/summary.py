@@ -63,8 +63,8 @@ def _refinements(protocol: Protocol) -> dict[str, str]:
 def _overheads(table: OverheadTable) -> str:
     steps = [
         format_time(fixed)
-        + f" + {format_time(per_byte)}/B" * bool(per_byte)
-        + f" above {format_size(int(size))}" * bool(row)
+        + (f" + {format_time(per_byte)}/B" if per_byte else "")
+        + (f" above {format_size(int(size))}" if row else "")
         for row, (size, fixed, per_byte) in enumerate(table.rows)
     ]
     return ", ".join(steps) or "0s"

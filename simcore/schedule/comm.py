@@ -78,11 +78,11 @@ class Comm:
 
     def sendrecv(self, to: Value, nbytes: Value, source: Value, *, where: Value = True, tag: Value = 0) -> None:
         """Posts the send, then the receive, and waits for both. With the rank itself as both peers it is a copy."""
-        own = to == self.rank
-        if isinstance(own, Lazy) or own.any():
-            own = own & (source == self.rank)
-            self.copy(nbytes, where=where & own)
-            where = where & ~own
+        to_self = to == self.rank
+        if isinstance(to_self, Lazy) or to_self.any():
+            to_self = to_self & (source == self.rank)
+            self.copy(nbytes, where=where & to_self)
+            where = where & ~to_self
         self.wait(self.isend(to, nbytes, where=where, tag=tag), self.irecv(source, where=where, tag=tag))
 
     def reduce(self, nbytes: Value, *, where: Value = True) -> None:

@@ -1,6 +1,5 @@
 """Turns lines into rows of actions. The arguments of collectives are read later, a whole call at a time."""
 
-import difflib
 from array import array
 from dataclasses import dataclass
 from functools import cache
@@ -8,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from simcore.arrays import Array, Floats, Ints, ranges
-from simcore.errors import InputError
+from simcore.errors import InputError, unknown
 from simcore.traces import fields
 from simcore.traces.arguments import is_block
 from simcore.traces.dialect import Dialect
@@ -35,7 +34,7 @@ NULL_OR_ANY = -5
 """The source -333, which SimGrid records both for the null process and for a wildcard."""
 ANY_TAG = -444
 NULL_WORDS = ("-666", "-333")
-_OWN = -2
+_THIS_RANK = -2
 _COLLECTIVE_TAGS = {tag: tag for tag in WAIT_TAGS.values()} | {IALLTOALLW_TAG: WAIT_TAGS["ialltoallv"]}
 _BUFFERED = {"bsend": "send", "ibsend": "isend"}
 _SENDS = {"send": Action.SEND, "isend": Action.ISEND, "ssend": Action.SSEND, "issend": Action.ISSEND}
@@ -77,7 +76,7 @@ def parse_rows(lines: Lines, dialect: Dialect) -> Parsed:
     index, rank = np.insert(index, ends, -1), np.insert(rank, ends, everyone)
     entry = np.insert(entry, ends, lines.rank.searchsorted(everyone, "right") - 1)
     action, src, dst, tag = (table[:, column].astype(np.int64)[index] for column in range(4))
-    src, dst = np.where(src == _OWN, rank, src), np.where(dst == _OWN, rank, dst)
+    src, dst = np.where(src == _THIS_RANK, rank, src), np.where(dst == _THIS_RANK, rank, dst)
     return Parsed(entry, rank, action.astype(np.int8), src, dst, tag, table[index, 4])
 
 
@@ -114,9 +113,7 @@ def _unknown(words: list[str]) -> InputError:
         return InputError("the rank has no action after it; a line reads `rank action arguments`")
     if words[0].lower() in UNSUPPORTED:
         return InputError(f"{words[0]} cannot be replayed, here or by SimGrid; rewrite it with the actions that can")
-    close = difflib.get_close_matches(words[0][:80].lower(), sorted(NAMES), 1)
-    hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(sorted(NAMES))}"
-    return InputError(f"the action {words[0]!r:.80} is unknown; {hint}")
+    return unknown("action", words[0], sorted(NAMES))
 
 
 @cache
@@ -134,7 +131,7 @@ def _check_length(name: str, given: int, dialect: Dialect) -> None:
     # Surplus fields are ignored, except where they may be a tag that would shift the others.
     if given < least or (given > most and not dialect.tags and usage != USAGE[name] and name != "alltoallv"):
         form = f"`{name} {usage}`".replace(" `", "`") + (f", with P = {dialect.ranks}" if "*P" in usage else "")
-        arguments = f"{given} argument{'s' * (given != 1)}"
+        arguments = "1 argument" if given == 1 else f"{given} arguments"
         raise InputError(f"{name} has {arguments}, but in this trace ({dialect.name} dialect) it reads {form}")
 
 
@@ -142,7 +139,7 @@ def _message(name: str, arguments: list[str], dialect: Dialect) -> list[Row]:
     tag = fields.whole(arguments[1], "the tag")
     if name in _SENDS:
         dst = _destination(arguments[0], dialect)
-        return [(_SENDS[name], _OWN, dst, tag, _sent_bytes(arguments[2], arguments[3:4], dialect))]
+        return [(_SENDS[name], _THIS_RANK, dst, tag, _sent_bytes(arguments[2], arguments[3:4], dialect))]
     src = _source(arguments[0], dialect)
     element_bytes = dialect.element_bytes(arguments, 3)
     if tag == ANY_TAG and src >= 0:
@@ -150,14 +147,14 @@ def _message(name: str, arguments: list[str], dialect: Dialect) -> list[Row]:
     count = fields.count(arguments[2], -fields.MAX_COUNT) if len(arguments) > 2 else None
     room = np.inf if count is None or count < 0 else _room(count, element_bytes)
     poll: list[Row] = [(Action.POLL, 0, 0, 0, POLL_SECONDS)] if count and count < 0 and src >= 0 else []
-    return [*poll, (_RECEIVES[name], src, _OWN, tag, room)]
+    return [*poll, (_RECEIVES[name], src, _THIS_RANK, tag, room)]
 
 
 def _exchange(arguments: list[str], dialect: Dialect) -> list[Row]:
     nbytes = _sent_bytes(arguments[0], arguments[4:5], dialect)
     room = _room(fields.count(arguments[2]), dialect.element_bytes(arguments, 5))
     dst, src = _destination(arguments[1], dialect), _source(arguments[3], dialect)
-    return [(Action.SENDRECV, _OWN, dst, 0, nbytes), (Action.RECV, src, _OWN, 0, room)]
+    return [(Action.SENDRECV, _THIS_RANK, dst, 0, nbytes), (Action.RECV, src, _THIS_RANK, 0, room)]
 
 
 def _sent_bytes(word: str, datatype: list[str], dialect: Dialect) -> float:

@@ -49,17 +49,35 @@ def replay(
     selector: str | Selector = "simgrid.default",
     *,
     accuracy: str = "exact",
+    dialect: str | None = None,
 ) -> Replay:
-    """Replays a SimGrid time-independent trace: one file for all ranks, or an index of files.
+    """The time of an application's trace, and where it goes. A deadlock raises InputError.
 
-    Rank r runs on `hosts[r % len(hosts)]`. `selector` picks the algorithm of each collective: a library's default,
-    one algorithm for the collectives that have it, or a table's selector. A deadlock raises InputError.
+    Parameters
+    ----------
+    platform, accuracy
+        As for `simulate`.
+    trace
+        The path of a SimGrid time-independent trace: one file for all ranks, or an index of files.
+    hosts
+        Rank r runs on `hosts[r % len(hosts)]`. By default these are all of the platform's.
+    selector
+        Picks the algorithms: a library's default, one label for the collectives that have it, or a table's selector.
+    dialect
+        "current", "3.20-3.28" or "no-tags", where the file does not tell.
+
+    Examples
+    --------
+    >>> platform = simcore.load_platform({"topology": "crossbar", "nodes": 2, "bandwidth": "1GB/s", "latency": "1us"})
+    >>> _ = Path("app.txt").write_text("0 bcast 1e6\\n1 bcast 1e6\\n")
+    >>> round(simcore.replay(platform, "app.txt", selector="openmpi.default").seconds, 4)
+    0.001
     """
     if not isinstance(platform, Platform):
         raise InputError(f"{platform!r:.80} is no loaded platform; give what load_platform returns")
     selector = selector if callable(selector) else named_selector(str(selector))
     if not isinstance(trace, Trace):
-        trace = read_trace(trace)
+        trace = read_trace(trace, dialect)
         for warning in trace.warnings:
             logging.getLogger(__name__).warning("%s", warning)
     placed = place_ranks(platform, trace.ranks, hosts)
@@ -84,7 +102,7 @@ def replay(
     seconds[timed] = lane.times(after) - lane.times(before)
 
     sleeping = rows.action == Action.SLEEP
-    compute, sleep = (np.bincount(rows.rank, seconds * own).astype(np.float64) for own in (computing, sleeping))
+    compute, sleep = (np.bincount(rows.rank, seconds * doing).astype(np.float64) for doing in (computing, sleeping))
     waiting = np.maximum(ends - compute - sleep, 0)
     collectives = _collectives(program, seconds[calling].reshape(trace.ranks, -1).mean(axis=0))
     return Replay(float(ends.max()), ends, compute, sleep, waiting, collectives, trace.dialect, trace.warnings)

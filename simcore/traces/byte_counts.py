@@ -32,7 +32,7 @@ def is_old_recording(rows: Parsed, lines: Lines, dialect: Dialect, warnings: lis
         raise ambiguous(lines.where_first(text), readings, OLD_RECORDING)
     warnings.append(
         f"{lines.where_first(text)}: {readings}. The date in the file's name is later, so it is read as today's; "
-        f"otherwise give --dialect {OLD_RECORDING}"
+        f"otherwise give `dialect='{OLD_RECORDING}'`"
     )
     return False
 

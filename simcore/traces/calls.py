@@ -106,17 +106,17 @@ def find_calls(rows: Parsed, lines: Lines, dialect: Dialect, warnings: list[str]
 
 def _aligned(rows: Parsed, lines: Lines) -> Ints:
     """The entries of the collectives, with a row per call and a column per rank."""
-    own = np.flatnonzero(rows.action == Action.COLLECTIVE)
-    made = np.bincount(rows.rank[own], minlength=lines.ranks)
+    calling = np.flatnonzero(rows.action == Action.COLLECTIVE)
+    made = np.bincount(rows.rank[calling], minlength=lines.ranks)
     if made.min() < made.max():
         stuck = np.flatnonzero(made > made.min())
-        entries = rows.entry[own[(made.cumsum() - made)[stuck] + made.min()]]
+        entries = rows.entry[calling[(made.cumsum() - made)[stuck] + made.min()]]
         raise InputError(
             f"deadlock: rank {made.argmin()} ends after {made.min():,} collectives, but others wait in one more; "
             + _LOST
             + _listed(entries, lines)
         )
-    return rows.entry[own].reshape(lines.ranks, -1).T
+    return rows.entry[calling].reshape(lines.ranks, -1).T
 
 
 def _listed(entries: Ints, lines: Lines) -> str:

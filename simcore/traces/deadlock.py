@@ -36,7 +36,7 @@ def _doing(trace: Trace, row: int) -> str:
         return f"waits for {requests.size:,} messages"
     request = (unmatched if unmatched.size else requests)[0]
     what = "receive from" if rows.action[request] >= Action.IRECV else "send to"
-    posted = f" (line {rows.line[request]})" * bool(rows.line[request] != rows.line[row])
+    posted = f" (line {rows.line[request]})" if rows.line[request] != rows.line[row] else ""
     doing = f"waits for its {what} rank {rows.peer[request]}{posted}"
     if not unmatched.size:
         return doing

@@ -69,7 +69,7 @@ def parse_dialect(text: str) -> str:
 def ambiguous(where: str, readings: str, other: str) -> InputError:
     return InputError(
         f"{where}: the trace is ambiguous: {readings}, and no other line decides; "
-        f"give --dialect {CURRENT} or --dialect {other}, or under `workloads` the key `dialect`"
+        f"give `dialect='{CURRENT}'` or `dialect='{other}'`, or under `workloads` the key `dialect`"
     )
 
 

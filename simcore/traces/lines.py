@@ -62,7 +62,7 @@ def split_lines(name: str, files: Sequence[TraceFile], warnings: list[str]) -> L
     keep = keep[stable_order(rank[keep])]
     ranks = max(int(rank[keep[-1]]) + 1, len(files))
     if idle := np.flatnonzero(np.bincount(rank[keep], minlength=ranks) == 0).tolist():
-        others = f", nor have {len(idle) - 1:,} others" * (len(idle) > 1)
+        others = f", nor have {len(idle) - 1:,} others" if len(idle) > 1 else ""
         warnings.append(f"{name}: of the ranks 0 to {ranks - 1}, rank {idle[0]} has no line{others}")
     used, text = np.unique(text[keep], return_inverse=True)
     every = list(texts)

@@ -74,8 +74,7 @@ def _plan(made: TraceCall, hosts: Ints, selector: Selector, overhead: float) -> 
     if overhead:
         algorithm = _preceded(algorithm, lambda comm, _: comm.sleep(overhead))
     schedule = build(algorithm, parameters, hosts, call)
-    ran = [entered for entered in call.trail if not entered.depth][-1]
-    label = ran.algorithm.label(ran.parameters)
+    label = call.runs
     if schedule.slots > MAX_CALL_STEPS:
         raise TooLarge(
             f"{label} takes {schedule.slots:,} steps for {made.size:,} bytes, past the limit of {MAX_CALL_STEPS:,}; "
@@ -114,8 +113,10 @@ class _FirstUse:
         algorithm, parameters = self.selector(collective, comm, call)
         if not self.done:
             build(algorithm, parameters, comm.node, probe := replace(call, selector=self.selector, trail=[]))
-            own = {(collective, entered.algorithm.name) for entered in probe.trail if entered.depth == call.depth}
-            if own & _ASK_FOR_NODES:
+            entered_here = {
+                (collective, entered.algorithm.name) for entered in probe.trail if entered.depth == call.depth
+            }
+            if entered_here & _ASK_FOR_NODES:
                 self.done, algorithm = True, _preceded(algorithm, _find_nodes)
         return algorithm, parameters
 

@@ -77,9 +77,9 @@ class Program:
 
     def _pieces(self) -> Iterator[Window]:
         """In slot order: the ranks' own actions up to the first collective, that collective, and so on."""
-        own = np.flatnonzero(self.kind != Kind.WAIT)
-        own = own[stable_order(self.slot[own])]
-        slot = self.slot[own]
+        index = np.flatnonzero(self.kind != Kind.WAIT)
+        index = index[stable_order(self.slot[index])]
+        slot = self.slot[index]
         stride = max(self._window // self.trace.ranks, 1)
         kept: dict[int, list[Window]] = {}
         covered, room, repeats = 0, _KEPT_OPERATIONS, np.bincount(self.plans.sequence)
@@ -87,7 +87,7 @@ class Program:
         for number, (start, call) in enumerate(zip(starts, calls, strict=True)):
             for first in range(covered, start, stride):
                 end = min(first + stride, start)
-                yield self._own(own[slice(*slot.searchsorted([first, end]))], first, end)
+                yield self._actions(index[slice(*slot.searchsorted([first, end]))], first, end)
             if call is None:
                 return
             pieces: Iterable[Window] = kept.get(call, ())
@@ -102,26 +102,26 @@ class Program:
                 yield replace(piece, table=table, forks=forks)
             covered = start + self.plans.schedules[call].slots
 
-    def _own(self, own: Ints, first_slot: int, end_slot: int) -> Window:
+    def _actions(self, index: Ints, first_slot: int, end_slot: int) -> Window:
         rows = self.trace.rows
-        kind, none = self.kind[own], np.zeros(own.size, np.int64)
-        until = np.where(kind == Kind.COMPUTE, own, rows.until[own])
-        partner = rows.partner[own]
+        kind, none = self.kind[index], np.zeros(index.size, np.int64)
+        until = np.where(kind == Kind.COMPUTE, index, rows.until[index])
+        partner = rows.partner[index]
         table = Operations(
             self.trace.ranks,
             first_slot,
             end_slot,
-            slot=self.slot[own],
-            strand=rows.rank[own].astype(np.int64),
+            slot=self.slot[index],
+            strand=rows.rank[index].astype(np.int64),
             kind=kind,
-            peer=rows.peer[own].astype(np.int64),
+            peer=rows.peer[index].astype(np.int64),
             tag=none,
             until=np.where(until == NONE, NEVER, self.last_slot[until]),
             pool=none,
             partner=np.where(partner == NONE, NEVER, self.slot[partner]),
         )
-        sender = np.where((kind == Kind.RECV) & (partner != NONE), partner, own)
-        return Window(table, rows.amount[own], self.kind[sender])
+        sender = np.where((kind == Kind.RECV) & (partner != NONE), partner, index)
+        return Window(table, rows.amount[index], self.kind[sender])
 
 
 def _slots(trace: Trace, widths: Ints) -> tuple[Ints, Ints, Ints]:

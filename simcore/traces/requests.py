@@ -43,19 +43,21 @@ def find_waits(rows: Parsed, lines: Lines, recorded: bool, warnings: list[str]) 
     until = np.where(rows.action <= Action.RECV, index + (rows.action == Action.SENDRECV), NONE)
     # A non-blocking collective is waited for like any other request.
     acts_as = np.where((rows.action == Action.COLLECTIVE) & (rows.src == EVERYONE), Action.ISEND, rows.action)
-    own = np.flatnonzero(np.isin(acts_as, _NONBLOCKING) | (acts_as >= Action.WAIT) & (acts_as <= Action.END))
+    involved = np.flatnonzero(np.isin(acts_as, _NONBLOCKING) | (acts_as >= Action.WAIT) & (acts_as <= Action.END))
     # A waitall, or the rank's end, takes all that is pending. Only a stretch with a `wait` or `test` needs more.
-    action = acts_as[own]
+    action = acts_as[involved]
     closes = np.isin(action, (Action.WAITALL, Action.END))
     stretch = closes.cumsum() - closes
     posts = np.flatnonzero(action < Action.WAIT)
-    until[own[posts]] = own[closes][stretch[posts]]
-    own = own[np.isin(stretch, stretch[np.isin(action, (Action.WAIT, Action.TEST))])]
-    src = np.where(rows.src[own] == NULL_OR_ANY, NULL, rows.src[own])
-    keys = np.where(src == LATEST, LATEST, _numbered(src, rows.dst[own], rows.tag[own]))
-    columns = own.tolist(), acts_as[own].tolist(), keys.tolist()
+    until[involved[posts]] = involved[closes][stretch[posts]]
+    involved = involved[np.isin(stretch, stretch[np.isin(action, (Action.WAIT, Action.TEST))])]
+    src = np.where(rows.src[involved] == NULL_OR_ANY, NULL, rows.src[involved])
+    keys = np.where(src == LATEST, LATEST, _numbered(src, rows.dst[involved], rows.tag[involved]))
+    columns = involved.tolist(), acts_as[involved].tolist(), keys.tolist()
     polled = recorded and Action.TEST in rows.action and LATEST not in keys
-    waited, tested, idle = _follow(*columns, successful_tests(*columns, rows.tag[own].tolist()) if polled else set())
+    waited, tested, idle = _follow(
+        *columns, successful_tests(*columns, rows.tag[involved].tolist()) if polled else set()
+    )
     until[list(waited)] = list(waited.values())
     rows.amount[list(tested.values())] = POLL_SECONDS
     if idle:
@@ -114,8 +116,8 @@ def _follow(
 def drop_free_messages(rows: Parsed) -> None:
     """Messages of the null process, and a rank's send-receive with itself, take no time."""
     free = (rows.action <= Action.RECV) & ((rows.src == NULL) | (rows.dst == NULL))
-    own = rows.src == rows.dst
-    copies = np.flatnonzero((rows.action == Action.SENDRECV) & own & np.roll(own, -1))
+    to_self = rows.src == rows.dst
+    copies = np.flatnonzero((rows.action == Action.SENDRECV) & to_self & np.roll(to_self, -1))
     free[copies] = free[copies + 1] = True
     rows.action[free] = Action.NOTHING
 
@@ -130,23 +132,36 @@ def empty_unsized_sends(rows: Parsed) -> Ints:
 def find_partners(rows: Parsed, lines: Lines, warnings: list[str]) -> Ints:
     """The row of each send's receive and of each receive's send. A receive's amount becomes that of its send."""
     undecided = (rows.action <= Action.RECV) & (rows.src == NULL_OR_ANY)
-    own = np.flatnonzero((rows.action <= Action.RECV) & ~undecided)
-    receiving: Bools = rows.action[own] >= Action.IRECV
-    kind, peer = np.where(receiving, Kind.RECV, Kind.SEND), np.where(receiving, rows.src[own], rows.dst[own])
-    unused, found = np.zeros(own.size, np.int64), np.full(own.size, NEVER)
+    matchable = np.flatnonzero((rows.action <= Action.RECV) & ~undecided)
+    receiving: Bools = rows.action[matchable] >= Action.IRECV
+    kind, peer = (
+        np.where(receiving, Kind.RECV, Kind.SEND),
+        np.where(receiving, rows.src[matchable], rows.dst[matchable]),
+    )
+    unused, found = np.zeros(matchable.size, np.int64), np.full(matchable.size, NEVER)
     match(
         Operations(
-            lines.ranks, 0, rows.rank.size, own, rows.rank[own], kind, peer, rows.tag[own], unused, unused, found
+            lines.ranks,
+            0,
+            rows.rank.size,
+            matchable,
+            rows.rank[matchable],
+            kind,
+            peer,
+            rows.tag[matchable],
+            unused,
+            unused,
+            found,
         )
     )
     partner = np.full(rows.rank.size, NONE)
-    partner[own] = np.where(found == NEVER, NONE, found)
+    partner[matchable] = np.where(found == NEVER, NONE, found)
 
-    lost = own[~receiving & (found == NEVER)]
+    lost = matchable[~receiving & (found == NEVER)]
     _check_no_wildcard(rows, lines, np.flatnonzero(undecided), lost)
     rows.action[undecided] = Action.NOTHING
 
-    receives = own[receiving]
+    receives = matchable[receiving]
     sent = np.where(partner[receives] == NONE, 0, rows.amount[partner[receives]])
     if short := receives[sent > rows.amount[receives]].tolist():
         receive, send = short[0], partner[short[0]]

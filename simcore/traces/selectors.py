@@ -1,10 +1,8 @@
 """Selectors by name."""
 
-import difflib
-
 from simcore.algorithms.call import Named, Selector
-from simcore.algorithms.registry import COLLECTIVES, algorithms, lookup
-from simcore.errors import InputError
+from simcore.algorithms.registry import COLLECTIVES, FAMILIES, algorithms, lookup
+from simcore.errors import InputError, suggestion
 from simcore.labels import Label
 
 
@@ -14,10 +12,9 @@ def named_selector(label: str) -> Selector:
     found = [algorithm for collective in COLLECTIVES if (algorithm := lookup(collective, name))]
     if not found:
         names = sorted({algorithm.name for algorithm in algorithms()})
-        close = difflib.get_close_matches(name if "." in name else f"{name}.default", names, 2, 0.8)
-        close = close or [known for known in names if known.endswith(f".{name}")]
-        hint = f"did you mean {' or '.join(close)}?" if close else "name a default or an algorithm: openmpi.default"
-        raise InputError(f"the selector {name!r:.80} is unknown; {hint}")
+        meant = f"{name}.default" if name.lower() in FAMILIES else name
+        fix = suggestion(meant, names, "name a default or an algorithm, such as openmpi.default")
+        raise InputError(f"unknown selector {name!r:.80}; {fix}")
     for parameter, value in parameters.items():
         taker = next((algorithm for algorithm in found if parameter in algorithm.parameters), found[0])
         taker.check_parameters({parameter: value})

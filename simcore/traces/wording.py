@@ -10,4 +10,5 @@ def and_more(count: int) -> str:
 
 def stuck_ranks(first: list[str], total: int) -> str:
     """Ends the message of a deadlock, given a line for each of the first SHOWN ranks."""
-    return "".join(f"\n  {line}" for line in first + [f"and {total - SHOWN:,} more ranks"] * (total > SHOWN))
+    rest = [f"and {total - SHOWN:,} more ranks"] if total > SHOWN else []
+    return "".join(f"\n  {line}" for line in first + rest)

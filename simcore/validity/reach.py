@@ -22,10 +22,10 @@ def followed_sources(wiring: Wiring, root: int) -> Ints:
 def reached(wiring: Wiring, carries: Bools, sources: Ints) -> Bools:
     """Whether each rank (a row) can have data of each source (a column). `carries` marks the rows that hold data."""
     table = wiring.table
-    own = np.zeros((table.ranks, sources.size), bool)
-    own[sources, np.arange(sources.size)] = True
+    at_start = np.zeros((table.ranks, sources.size), bool)
+    at_start[sources, np.arange(sources.size)] = True
     known = np.zeros((wiring.keys.size, -(-sources.size // 64)), np.uint64)
-    known.view(np.uint8)[wiring.entries[: table.ranks], : -(-sources.size // 8)] = np.packbits(own, axis=1)
+    known.view(np.uint8)[wiring.entries[: table.ranks], : -(-sources.size // 8)] = np.packbits(at_start, axis=1)
     done = _spread(known, *_data_edges(wiring, carries))
     exits = wiring.exits[: table.ranks]
     has: Bools = np.unpackbits(known[exits].view(np.uint8), axis=1, count=sources.size).view(bool)

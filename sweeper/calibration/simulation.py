@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simcore.algorithms.registry import find, lookup
+from simcore.algorithms.registry import lookup, resolve
 from simcore.arrays import Floats, Ints
 from simcore.cases import Case
 from simcore.errors import InputError, NotApplicable
@@ -31,10 +31,10 @@ Links = tuple[tuple[str, float], ...]
 
 def case_of(row: Measured, platform: Platform) -> Case:
     """The cell as a sweep places it: on the first nodes, filling one after another."""
-    name, parameters = Label(row.algorithm).parts()
+    algorithm, parameters = resolve(row.collective, row.algorithm)
     hosts = np.arange(row.nodes).repeat(row.ranks_per_node)
     element_bytes = row.element_bytes or (ELEMENT_BYTES if row.size % ELEMENT_BYTES == 0 else 1)
-    return Case(platform, find(row.collective, name), hosts, [row.size], 0, element_bytes, None, parameters)
+    return Case(platform, algorithm, hosts, [row.size], 0, element_bytes, None, parameters)
 
 
 def affordable(rows: Sequence[Measured], platform: Platform, seed: int) -> dict[Measured, Prepared]:

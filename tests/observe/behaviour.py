@@ -50,7 +50,8 @@ def simulated(schedule):
     for rank, kind, slot, until, peer, amount in zip(*(column.tolist() for column in columns), strict=True):
         if kind < Kind.SIGNAL:
             events[rank].append((slot, f"{_LETTERS[kind]}{peer}:{amount}" if kind else f"r{peer}"))
-            events[rank] += [(until, "w")] * (until != NEVER)
+            if until != NEVER:
+                events[rank].append((until, "w"))
     reduced, copied = (np.bincount(table.rank, amounts * (table.kind == k), ranks) for k in (Kind.REDUCE, Kind.COPY))
     return [
         _joined([*(word for _, word in sorted(line)), f"+{reduced[rank]:.0f}", f"={copied[rank]:.0f}"])
@@ -115,5 +116,5 @@ def _shown(rank, observed, expected):
     real, ours = observed.split(), expected.split()
     same = next((i for i, pair in enumerate(zip(real, ours, strict=False)) if pair[0] != pair[1]), 0)
     first = max(same - 12, 0)
-    real, ours = (" ".join(["..."] * (first > 0) + words[first : first + 30]) for words in (real, ours))
+    real, ours = (" ".join((["..."] if first else []) + words[first : first + 30]) for words in (real, ours))
     return f"rank {rank}\n    library:   {real}\n    catalogue: {ours}"

@@ -66,7 +66,8 @@ def cases_of(algorithm, seed=0, many_ranks=False, sparse=False):
             cases += [case._replace(nodes=nodes) for case in _varied(algorithm, len(nodes), rng)[1:]]
     if decides:
         shapes = [(ranks, None) for ranks in DECISION_RANKS + MANY_RANKS * many_ranks]
-        shapes += [(12, "000011112222"), (4, "0000")] * (algorithm.family == "mpich")
+        if algorithm.family == "mpich":
+            shapes += [(12, "000011112222"), (4, "0000")]
         for ranks, nodes in shapes:
             cases += _ladder(Case(algorithm.collective, algorithm.name, ranks, 0, 1, nodes=nodes), sparse)
     if algorithm.name == "mpich.noncommutative":
@@ -81,7 +82,7 @@ def _varied(algorithm, ranks, rng):
     if algorithm.collective == "barrier":
         return [plain, plain._replace(parameters=_parameters(algorithm, 0, rng))]
     counts = [rng.randrange(1, ranks), rng.randrange(ranks, 20 * ranks), rng.randrange(1000, 12000)]
-    counts += [0] * (ranks == 2 if algorithm.needs else ranks in (3, 4))
+    counts += [0] if ranks in ((2,) if algorithm.needs else (3, 4)) else []
     counts += [rng.randrange(2, 40 * ranks) for _ in algorithm.parameters]
     cases = []
     for count in counts:

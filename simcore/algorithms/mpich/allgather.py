@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simcore.algorithms.call import Call, choose
+from simcore.algorithms.call import Call, choose, unless_empty
 from simcore.algorithms.patterns.allgathers import bruck_allgather, digits_reversed, double_blocks, ring_in_pieces
 from simcore.algorithms.patterns.alltoalls import ahead, behind, copy_own, radix_rounds
 from simcore.algorithms.patterns.blocks import Blocks
@@ -11,7 +11,6 @@ from simcore.algorithms.patterns.rings import ring
 from simcore.algorithms.patterns.scratch import one_buffer
 from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm, Value
 
 

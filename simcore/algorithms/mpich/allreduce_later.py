@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simcore.algorithms.call import Call
+from simcore.algorithms.call import Call, unless_empty
 from simcore.algorithms.mpich.allreduce import copy_in
 from simcore.algorithms.patterns import rings
 from simcore.algorithms.patterns.allgathers import digits_reversed, ring_in_pieces
@@ -19,7 +19,6 @@ from simcore.algorithms.patterns.segments import cut
 from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
 from simcore.algorithms.patterns.trees import Tree
 from simcore.algorithms.registry import algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import NOBODY, Comm, Lookup, Value
 
 ALLGATHERV_PIECE = 32768

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from simcore.algorithms.call import Call, choose
-from simcore.algorithms.decision import ANY, decide
+from simcore.algorithms.call import ANY, Call, choose, decide, unless_empty
 from simcore.algorithms.patterns.alltoalls import (
     ahead,
     behind,
@@ -17,7 +16,6 @@ from simcore.algorithms.patterns.alltoalls import (
 )
 from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
 from simcore.algorithms.registry import Needs, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 _THROTTLE = 32

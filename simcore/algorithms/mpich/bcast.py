@@ -1,6 +1,6 @@
 """MPICH's bcast algorithms, and its choice among them."""
 
-from simcore.algorithms.call import Call, choose, fall_back, nested
+from simcore.algorithms.call import Call, choose, fall_back, nested, unless_empty
 from simcore.algorithms.patterns import trees
 from simcore.algorithms.patterns.binomial import from_root, send_down
 from simcore.algorithms.patterns.blocks import rounded_up
@@ -10,7 +10,6 @@ from simcore.algorithms.patterns.rooted import around_root, scatter_then_double,
 from simcore.algorithms.patterns.segments import cut, whole
 from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
 from simcore.algorithms.registry import Needs, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 SHORT_BYTES = 12288

@@ -1,10 +1,9 @@
 """MPICH's gather and gatherv algorithms. It has one of each."""
 
-from simcore.algorithms.call import Call, choose
+from simcore.algorithms.call import Call, choose, unless_empty
 from simcore.algorithms.patterns.binomial import from_root, gather_up
 from simcore.algorithms.patterns.gathers import receive_at_once
 from simcore.algorithms.registry import algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 PACKED_BELOW = 1024
@@ -47,6 +46,8 @@ def gatherv_default(comm: Comm, call: Call, *, synchronous_from: int = SYNCHRONO
 def linear(comm: Comm, call: Call, *, synchronous_from: int = SYNCHRONOUS_FROM) -> None:
     """Every rank sends to the root, which has posted all its receives; empty blocks are not sent."""
     blocks = call.blocks(comm)
-    own = blocks[comm.rank]
-    comm.send(call.root, own, where=(comm.rank != call.root) & (own > 0), synchronous=0 < synchronous_from <= comm.size)
+    block = blocks[comm.rank]
+    comm.send(
+        call.root, block, where=(comm.rank != call.root) & (block > 0), synchronous=0 < synchronous_from <= comm.size
+    )
     receive_at_once(comm, blocks, call.root, skip_empty=True)

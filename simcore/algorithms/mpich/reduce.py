@@ -1,6 +1,6 @@
 """MPICH's reduce algorithms, and its choice among them for a built-in operation."""
 
-from simcore.algorithms.call import Call, choose, nested
+from simcore.algorithms.call import Call, choose, nested, unless_empty
 from simcore.algorithms.mpich.allreduce import ENOUGH_ELEMENTS
 from simcore.algorithms.mpich.bcast import SHARED_NODE
 from simcore.algorithms.patterns.binomial import from_root, reduce_in_turn
@@ -11,7 +11,6 @@ from simcore.algorithms.patterns.rooted import absorb_odd_ranks, around_root, ha
 from simcore.algorithms.patterns.scratch import two_buffers
 from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
 from simcore.algorithms.registry import algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 SHORT_BYTES = 2048

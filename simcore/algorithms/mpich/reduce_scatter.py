@@ -1,10 +1,9 @@
 """MPICH's reduce_scatter and reduce_scatter_block algorithms."""
 
-from simcore.algorithms.call import Call, choose
+from simcore.algorithms.call import Call, choose, unless_empty
 from simcore.algorithms.patterns import reduce_scatters
 from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 LONG_BYTES = 524288

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from simcore.algorithms.call import Call, choose, fall_back, nested
+from simcore.algorithms.call import Call, choose, fall_back, nested, unless_empty
 from simcore.algorithms.mpich.allreduce import is_parent
 from simcore.algorithms.patterns.hypercube import scan_by_doubling
 from simcore.algorithms.patterns.nodes import is_blocked, leaders, within_nodes
 from simcore.algorithms.patterns.pipelines import hand_over
 from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
 from simcore.algorithms.registry import Needs, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 FLAG_BYTES = 4

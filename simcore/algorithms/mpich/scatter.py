@@ -1,10 +1,9 @@
 """MPICH's scatter and scatterv algorithms. It has one of each."""
 
-from simcore.algorithms.call import Call, choose
+from simcore.algorithms.call import Call, choose, unless_empty
 from simcore.algorithms.patterns.binomial import binomial_levels, from_root
 from simcore.algorithms.patterns.gathers import scatter_at_once
 from simcore.algorithms.registry import algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 

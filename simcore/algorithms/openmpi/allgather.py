@@ -1,7 +1,6 @@
 """Open MPI's allgather and allgatherv algorithms."""
 
-from simcore.algorithms.call import Call, choose, fall_back, nested
-from simcore.algorithms.decision import ANY, decide
+from simcore.algorithms.call import ANY, Call, choose, decide, fall_back, nested, unless_empty
 from simcore.algorithms.patterns.allgathers import bruck_allgather, double_blocks, neighbour_exchange
 from simcore.algorithms.patterns.alltoalls import XOR, ahead, behind, copy_own, in_turn
 from simcore.algorithms.patterns.hypercube import powers_below
@@ -9,7 +8,6 @@ from simcore.algorithms.patterns.rings import ring
 from simcore.algorithms.patterns.scratch import one_buffer
 from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
 from simcore.algorithms.registry import POWER_OF_TWO, TWO_RANKS, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 GATHER_BCAST, BRUCK, DOUBLING = "openmpi.gatherv_bcast", "openmpi.bruck", "openmpi.recursive_doubling"

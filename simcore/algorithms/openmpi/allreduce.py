@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from simcore.algorithms.call import Call, choose, fall_back, nested
-from simcore.algorithms.decision import ANY, decide
+from simcore.algorithms.call import ANY, Call, choose, decide, fall_back, nested, unless_empty
 from simcore.algorithms.patterns.blocks import bisected
 from simcore.algorithms.patterns.hypercube import (
     exchange_all,
@@ -18,7 +17,6 @@ from simcore.algorithms.patterns.scratch import one_buffer
 from simcore.algorithms.patterns.segments import nearest_elements
 from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
 from simcore.algorithms.registry import algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 TREES, DOUBLING, RING = "nonoverlapping", "recursive_doubling", "ring"

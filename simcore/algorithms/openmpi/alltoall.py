@@ -1,7 +1,6 @@
 """Open MPI's alltoall and alltoallv algorithms. `two_proc` is allgather's."""
 
-from simcore.algorithms.call import Call, choose
-from simcore.algorithms.decision import ANY, decide
+from simcore.algorithms.call import ANY, Call, choose, decide, unless_empty
 from simcore.algorithms.patterns.alltoalls import (
     BACKWARDS,
     FORWARDS,
@@ -16,7 +15,6 @@ from simcore.algorithms.patterns.alltoalls import (
 from simcore.algorithms.patterns.scratch import one_buffer
 from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
 from simcore.algorithms.registry import algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 LINEAR, PAIRWISE, BRUCK = "openmpi.linear", "openmpi.pairwise", "openmpi.modified_bruck"

@@ -1,7 +1,6 @@
 """Open MPI's barrier algorithms."""
 
-from simcore.algorithms.call import Call, choose
-from simcore.algorithms.decision import ANY, below
+from simcore.algorithms.call import ANY, Call, below, choose
 from simcore.algorithms.patterns import barriers
 from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
 from simcore.algorithms.registry import TWO_RANKS, algorithm

@@ -1,7 +1,6 @@
 """Open MPI's bcast algorithms, and its choice among them."""
 
-from simcore.algorithms.call import Call, choose, fall_back
-from simcore.algorithms.decision import ANY, decide
+from simcore.algorithms.call import ANY, Call, choose, decide, fall_back, unless_empty
 from simcore.algorithms.patterns import trees
 from simcore.algorithms.patterns.binomial import from_root
 from simcore.algorithms.patterns.blocks import rounded_up
@@ -10,7 +9,6 @@ from simcore.algorithms.patterns.rooted import scatter_then_double, scatter_then
 from simcore.algorithms.patterns.segments import nearest_elements
 from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
 from simcore.algorithms.registry import algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 MAX_CHAINS = 32

@@ -1,13 +1,11 @@
 """Open MPI's gather and gatherv algorithms."""
 
-from simcore.algorithms.call import Call, choose
-from simcore.algorithms.decision import ANY, decide
+from simcore.algorithms.call import ANY, Call, choose, decide, unless_empty
 from simcore.algorithms.patterns.binomial import from_root, gather_up, subtree_sizes
 from simcore.algorithms.patterns.gathers import gather_in_turn, gather_on_request
 from simcore.algorithms.patterns.scratch import one_buffer
 from simcore.algorithms.patterns.segments import nearest_elements
 from simcore.algorithms.registry import algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 LINEAR, BINOMIAL, SYNC = "openmpi.basic_linear", "openmpi.binomial", "openmpi.linear_sync"

@@ -1,7 +1,6 @@
 """Open MPI's reduce algorithms, and its choice among them for a commutative operation."""
 
-from simcore.algorithms.call import Call, choose, fall_back
-from simcore.algorithms.decision import ANY, decide
+from simcore.algorithms.call import ANY, Call, choose, decide, fall_back, unless_empty
 from simcore.algorithms.openmpi.bcast import MAX_CHAINS
 from simcore.algorithms.patterns import trees
 from simcore.algorithms.patterns.binomial import from_root
@@ -13,7 +12,6 @@ from simcore.algorithms.patterns.scratch import two_buffers
 from simcore.algorithms.patterns.segments import nearest_elements
 from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
 from simcore.algorithms.registry import algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 DECISION: dict[float, dict[float, str]] = {

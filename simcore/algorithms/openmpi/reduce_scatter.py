@@ -1,11 +1,9 @@
 """Open MPI's reduce_scatter and reduce_scatter_block algorithms."""
 
-from simcore.algorithms.call import Call, choose, nested
-from simcore.algorithms.decision import ANY, decide
+from simcore.algorithms.call import ANY, Call, choose, decide, nested, unless_empty
 from simcore.algorithms.patterns import reduce_scatters
 from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 ROOT, HALVING, RING, BUTTERFLY = "non_overlapping", "recursive_halving", "ring", "butterfly"

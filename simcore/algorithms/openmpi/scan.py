@@ -1,10 +1,9 @@
 """Open MPI's scan and exscan algorithms."""
 
-from simcore.algorithms.call import Call, choose
+from simcore.algorithms.call import Call, choose, unless_empty
 from simcore.algorithms.patterns.hypercube import scan_by_doubling
 from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
 from simcore.algorithms.registry import algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 

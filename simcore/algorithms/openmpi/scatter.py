@@ -1,12 +1,10 @@
 """Open MPI's scatter and scatterv algorithms."""
 
-from simcore.algorithms.call import Call, choose
-from simcore.algorithms.decision import ANY, decide
+from simcore.algorithms.call import ANY, Call, choose, decide, unless_empty
 from simcore.algorithms.patterns.binomial import binomial_levels, from_root
 from simcore.algorithms.patterns.gathers import others_and_own, scatter_at_once, scatter_in_turn
 from simcore.algorithms.patterns.scratch import one_buffer
 from simcore.algorithms.registry import algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 LINEAR, BINOMIAL, AT_ONCE = "openmpi.basic_linear", "openmpi.binomial", "openmpi.linear_nb"

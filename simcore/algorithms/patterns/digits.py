@@ -19,9 +19,9 @@ def digit_peers(core: Comm, place: int, radix: int) -> Iterator[Value]:
     if radix == 2:
         yield core.rank ^ place
         return
-    own = core.rank // place % radix
+    digit = core.rank // place % radix
     for i in core.loop(radix - 1):
-        yield core.rank + (i + (i >= own) - own) * place
+        yield core.rank + (i + (i >= digit) - digit) * place
 
 
 def receive_round(core: Comm, place: int, radix: int) -> list[Request]:

@@ -5,7 +5,7 @@ De Sensi and others, "Bine Trees: Enhancing Collective Operations by Optimizing 
 
 import numpy as np
 
-from simcore.algorithms.call import Call
+from simcore.algorithms.call import Call, unless_empty
 from simcore.algorithms.patterns.binomial import from_root
 from simcore.algorithms.patterns.hypercube import largest_power_of_two
 from simcore.algorithms.patterns.pipelines import pass_down
@@ -13,7 +13,6 @@ from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
 from simcore.algorithms.patterns.swings import swing_halvings, swing_peer, swing_steps
 from simcore.algorithms.patterns.trees import Tree
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import NOBODY, Comm
 
 

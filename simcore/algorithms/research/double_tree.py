@@ -5,11 +5,10 @@ Sanders, Speck and Träff, "Two-tree algorithms for full bandwidth broadcast, re
 
 import numpy as np
 
-from simcore.algorithms.call import Call
+from simcore.algorithms.call import Call, unless_empty
 from simcore.algorithms.patterns.segments import Segments, nearest_elements
 from simcore.algorithms.patterns.trees import Tree
 from simcore.algorithms.registry import algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.arrays import Ints
 from simcore.schedule import NOBODY, Comm
 

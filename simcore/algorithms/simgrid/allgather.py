@@ -1,6 +1,6 @@
 """SimGrid's flat allgather and allgatherv algorithms. `ring` and `pair` are alltoall's."""
 
-from simcore.algorithms.call import Call, choose, fall_back, nested
+from simcore.algorithms.call import Call, choose, fall_back, nested, unless_empty
 from simcore.algorithms.openmpi import allgather as openmpi
 from simcore.algorithms.patterns.allgathers import (
     bruck_allgather,
@@ -13,7 +13,6 @@ from simcore.algorithms.patterns.alltoalls import ahead, ascending, at_once, beh
 from simcore.algorithms.patterns.hypercube import powers_below
 from simcore.algorithms.patterns.rings import ring
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 _LEAST_PIECE = 2**18
@@ -68,10 +67,10 @@ def _choose_by_total(comm: Comm, call: Call, total: int, doubling: str, short: s
 @algorithm("allgatherv", "simgrid.default")
 def default(comm: Comm, call: Call) -> None:
     """Post a send and a receive for every other rank, in rank order, then wait."""
-    own = call.blocks(comm)[comm.rank]
+    block = call.blocks(comm)[comm.rank]
     for i in comm.loop(comm.size - 1):
         peer = ascending(comm, i + 1)
-        requests = comm.isend(peer, own), comm.irecv(peer)
+        requests = comm.isend(peer, block), comm.irecv(peer)
     comm.wait(requests)
 
 

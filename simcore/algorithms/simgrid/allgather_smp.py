@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from simcore.algorithms.call import Call, fall_back, nested
+from simcore.algorithms.call import Call, fall_back, nested, unless_empty
 from simcore.algorithms.patterns.alltoalls import FORWARDS, ahead, at_once, behind, in_turn
 from simcore.algorithms.patterns.blocks import equal
 from simcore.algorithms.patterns.gathers import scatter_in_turn
 from simcore.algorithms.patterns.nodes import is_blocked, is_uniform
 from simcore.algorithms.registry import Needs, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.algorithms.simgrid.common import run_length, runs_and_leaders
 from simcore.schedule import Comm
 

@@ -1,7 +1,6 @@
 """SimGrid's allreduce algorithms that ignore the nodes."""
 
-from simcore.algorithms.call import Call, choose, fall_back, nested
-from simcore.algorithms.decision import decide
+from simcore.algorithms.call import Call, choose, decide, fall_back, nested, unless_empty
 from simcore.algorithms.openmpi import allreduce as openmpi
 from simcore.algorithms.patterns.blocks import equal, rest_in_last
 from simcore.algorithms.patterns.hypercube import (
@@ -15,7 +14,6 @@ from simcore.algorithms.patterns.hypercube import (
 from simcore.algorithms.patterns.rings import allreduce_in_laps, two_laps
 from simcore.algorithms.patterns.segments import nearest_elements
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.algorithms.simgrid.common import AN_ELEMENT
 from simcore.schedule import Comm
 

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from simcore.algorithms.call import Call, choose, nested
+from simcore.algorithms.call import Call, choose, nested, unless_empty
 from simcore.algorithms.patterns.binomial import reduce_in_turn, send_down
 from simcore.algorithms.patterns.blocks import equal, rest_in_last
 from simcore.algorithms.patterns.hypercube import exchange_all, largest_power_of_two, power_of_two_core, powers_below
 from simcore.algorithms.patterns.nodes import leaders, within_nodes
 from simcore.algorithms.patterns.rings import two_laps
 from simcore.algorithms.registry import POWER_OF_TWO, Needs, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.algorithms.simgrid.common import AN_ELEMENT, run_length, runs_and_leaders
 from simcore.schedule import Comm
 

@@ -1,6 +1,6 @@
 """SimGrid's alltoall and alltoallv algorithms. Those on meshes are in meshes.py."""
 
-from simcore.algorithms.call import Call, choose, nested
+from simcore.algorithms.call import Call, choose, nested, unless_empty
 from simcore.algorithms.openmpi import alltoall as openmpi
 from simcore.algorithms.patterns.allgathers import double_blocks
 from simcore.algorithms.patterns.alltoalls import (
@@ -19,7 +19,6 @@ from simcore.algorithms.patterns.alltoalls import (
 )
 from simcore.algorithms.patterns.blocks import equal
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.errors import TooLarge
 from simcore.schedule import Comm
 

@@ -1,7 +1,6 @@
 """SimGrid's barrier algorithms."""
 
-from simcore.algorithms.call import Call, choose, nested
-from simcore.algorithms.decision import below
+from simcore.algorithms.call import Call, below, choose, nested
 from simcore.algorithms.openmpi.barrier import DECISION
 from simcore.algorithms.patterns import barriers
 from simcore.algorithms.patterns.nodes import leaders, within_nodes

@@ -1,7 +1,6 @@
 """SimGrid's bcast algorithms, and its copies of Open MPI's and MPICH's choices."""
 
-from simcore.algorithms.call import Call, choose, fall_back, nested
-from simcore.algorithms.decision import decide
+from simcore.algorithms.call import Call, choose, decide, fall_back, nested, unless_empty
 from simcore.algorithms.openmpi.bcast import DECISION
 from simcore.algorithms.patterns import trees
 from simcore.algorithms.patterns.binomial import from_root, send_down
@@ -12,7 +11,6 @@ from simcore.algorithms.patterns.pipelines import hand_over, pass_down, relay, s
 from simcore.algorithms.patterns.rooted import scatter_then_double, scatter_then_ring, send_to_all
 from simcore.algorithms.patterns.segments import nearest_elements
 from simcore.algorithms.registry import Needs, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.algorithms.simgrid.common import AN_ELEMENT, RADIX, full_segments, run_length
 from simcore.schedule import Comm
 

@@ -1,7 +1,6 @@
 """SimGrid's gather and gatherv algorithms."""
 
-from simcore.algorithms.call import Call, choose
-from simcore.algorithms.decision import decide
+from simcore.algorithms.call import Call, choose, decide, unless_empty
 from simcore.algorithms.openmpi.gather import DECISION
 from simcore.algorithms.patterns.binomial import from_root, gather_up
 from simcore.algorithms.patterns.blocks import equal
@@ -9,7 +8,6 @@ from simcore.algorithms.patterns.gathers import gather_at_once, gather_in_turn, 
 from simcore.algorithms.patterns.nodes import is_uniform, leader_ranks, leaders, within_nodes
 from simcore.algorithms.patterns.segments import nearest_elements
 from simcore.algorithms.registry import Needs, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 LONG_BYTES = 92160

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from simcore.algorithms.call import Call, choose, nested
-from simcore.algorithms.decision import decide
+from simcore.algorithms.call import Call, choose, decide, nested, unless_empty
 from simcore.algorithms.openmpi import reduce as openmpi
 from simcore.algorithms.patterns import trees
 from simcore.algorithms.patterns.binomial import from_root, reduce_in_turn
@@ -15,7 +14,6 @@ from simcore.algorithms.patterns.pipelines import hand_over, stream
 from simcore.algorithms.patterns.rooted import absorb_odd_ranks, halve_then_gather, reduce_from_last
 from simcore.algorithms.patterns.segments import whole
 from simcore.algorithms.registry import Needs, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.algorithms.simgrid.common import AN_ELEMENT, RADIX, full_segments
 from simcore.schedule import Comm
 

@@ -1,12 +1,10 @@
 """SimGrid's reduce_scatter algorithms."""
 
-from simcore.algorithms.call import Call, choose, fall_back, nested
-from simcore.algorithms.decision import decide
+from simcore.algorithms.call import Call, choose, decide, fall_back, nested, unless_empty
 from simcore.algorithms.openmpi import reduce_scatter as openmpi
 from simcore.algorithms.patterns import reduce_scatters
 from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
-from simcore.algorithms.shortcuts import unless_empty
 from simcore.schedule import Comm
 
 LONG_ELEMENTS = 524288

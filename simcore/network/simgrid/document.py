@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from xml.parsers import expat
 
-from simcore.errors import InputError
+from simcore.errors import InputError, suggestion
 
 MAX_ELEMENTS = 1 << 20
 MAX_DEPTH = 64
@@ -111,7 +111,7 @@ class Element:
         for choice in choices:
             if choice.lower() == value.lower():
                 return choice
-        raise self.error(f"{attribute}={value!r:.80} is unknown; use one of {', '.join(choices)}")
+        raise self.error(f"{attribute}={value!r:.80} is unknown; {suggestion(value, choices)}")
 
 
 def parse_document(content: str | bytes, file: str) -> Element:

@@ -62,7 +62,7 @@ def _summary(root: Element) -> str:
         for element in root.walk()
         if element.tag in ("zone", "cluster")
     )
-    return ", ".join(f"{count} {kind}{'s' * (count > 1)}" for kind, count in kinds.items())
+    return ", ".join(f"{count} {kind}{'s' if count > 1 else ''}" for kind, count in kinds.items())
 
 
 class _Reader:

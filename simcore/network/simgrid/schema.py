@@ -1,6 +1,6 @@
 """Which elements and attributes a file may have, so that nothing that matters is ignored."""
 
-from simcore.network.settings import suggestion
+from simcore.errors import suggestion
 from simcore.network.simgrid.document import Element
 
 _VERSIONS = ("3", "3.0", "4", "4.0", "4.1")

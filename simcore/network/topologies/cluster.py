@@ -45,11 +45,11 @@ class Cluster(ABC):
 
     def _with_loopback(self, hops: Ints, src: Ints, local: Ints) -> Ints:
         if self._loopback and len(local):
-            own = self._local_hops(src[local])
-            if len(hops) < len(own):
+            loopback = self._local_hops(src[local])
+            if len(hops) < len(loopback):
                 hops = np.concatenate([hops, np.zeros_like(hops)])
             hops[:, local] = 0
-            hops[: len(own), local] = own
+            hops[: len(loopback), local] = loopback
         return hops
 
     def _local_hops(self, host: Ints) -> Ints:

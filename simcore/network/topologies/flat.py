@@ -21,9 +21,9 @@ class Flat(Cluster):
         if not (from_router.any() or to_router.any()):
             return self.routes(src, dst)
         hops = self._paths(src, dst)
-        own_links = 2 if self._limiter else 1
-        hops[:own_links] *= ~from_router
-        hops[-own_links:] *= ~to_router
+        host_links = 2 if self._limiter else 1
+        hops[:host_links] *= ~from_router
+        hops[-host_links:] *= ~to_router
         hops[:, from_router & to_router] = 0
         return self._with_loopback(hops, src, ((src == dst) & ~from_router).nonzero()[0])
 

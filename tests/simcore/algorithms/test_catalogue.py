@@ -33,7 +33,9 @@ def awkward_case(algorithm, ranks, rng):
     if algorithm.collective in WEIGHTED | {"reduce_scatter"} and rng.random() < 0.7:
         shape = (ranks, ranks) if algorithm.collective == "alltoallv" else (ranks,)
         weights = np.reshape(rng.choices(range(4), k=np.prod(shape)), shape)
-    counts = [0, 1, rng.randint(1, ranks), rng.randrange(ranks, 600)] + [8751] * ("segment" not in algorithm.parameters)
+    counts = [0, 1, rng.randint(1, ranks), rng.randrange(ranks, 600)] + (
+        [] if "segment" in algorithm.parameters else [8751]
+    )
     parameters = {name: rng.choice(PARAMETERS[name]) for name in algorithm.parameters}
     return Case(PLATFORM, algorithm, hosts, [8 * n for n in counts], rng.randrange(ranks), 8, weights, parameters)
 

@@ -49,14 +49,14 @@ def programs(schedule):
                     request = Request(statement.kind, rank, members[peer], int(tag), float(amount), pool)
                     if pool is not None:
                         pool.append(request)
-                    own = steps[statement.strand, rank]
-                    own[statement.slot(i)] = request
+                    program = steps[statement.strand, rank]
+                    program[statement.slot(i)] = request
                     for wait, lag in statement.waits:
                         at = 0 if lag < 0 else i + lag
                         if at < wait.block.iterations and evaluate(wait.where, at, local):
-                            own.setdefault(wait.slot(at), []).append(request)
+                            program.setdefault(wait.slot(at), []).append(request)
                             break
-    return [[own[slot] for slot in sorted(own)] for own in steps.values()]
+    return [[program[slot] for slot in sorted(program)] for program in steps.values()]
 
 
 def max_min(flows):

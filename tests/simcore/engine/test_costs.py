@@ -52,6 +52,7 @@ def test_formula(protocol, call, hosts, size, seconds):
 
 
 def test_a_simgrid_file_has_none_of_them():
-    protocol, names = load_platform(DATA / "platforms/calibrated.xml").protocol, [own.name for own in fields(Protocol)]
+    protocol = load_platform(DATA / "platforms/calibrated.xml").protocol
+    names = [field.name for field in fields(Protocol)]
     extensions = names[names.index("reduce_per_byte") :]
     assert [name for name in extensions if getattr(protocol, name)] == []

@@ -20,36 +20,36 @@ def crossbar(**protocol):
     return read_platform("crossbar").changed(changes).load()
 
 
-def parts(own):
-    return own.latency, own.transfer, own.contention, own.local_work
+def parts(why):
+    return why.latency, why.transfer, why.contention, why.local_work
 
 
 def test_a_linear_bcast_contends_on_the_roots_link():
     platform = crossbar()
-    own = simcore.explain(platform, "bcast", "openmpi.basic_linear", platform.hosts[:5], SIZE, root=2)
-    assert parts(own) == pytest.approx((2 * LATENCY, WIRE / BANDWIDTH, 3 * WIRE / BANDWIDTH, 0))
-    assert own.lower_bound == pytest.approx(4 * WIRE / BANDWIDTH)
-    first, *others = own.busiest_links
+    why = simcore.explain(platform, "bcast", "openmpi.basic_linear", platform.hosts[:5], SIZE, root=2)
+    assert parts(why) == pytest.approx((2 * LATENCY, WIRE / BANDWIDTH, 3 * WIRE / BANDWIDTH, 0))
+    assert why.lower_bound == pytest.approx(4 * WIRE / BANDWIDTH)
+    first, *others = why.busiest_links
     assert first[:3] == (platform.route(platform.hosts[2], platform.hosts[0]).links[0].name, 4, 4 * SIZE)
     assert (first.senders, first.receivers) == ([2], [0, 1, 3, 4])
     assert sorted((link.senders, link.receivers) for link in others) == [([2], [rank]) for rank in (0, 1, 3, 4)]
     assert [link.busy for link in (first, *others)] == pytest.approx(
-        np.array([4, 1, 1, 1, 1]) * WIRE / BANDWIDTH / own.seconds
+        np.array([4, 1, 1, 1, 1]) * WIRE / BANDWIDTH / why.seconds
     )
 
 
 def test_recursive_doubling_pays_for_each_round():
     platform = crossbar(reduce_per_byte="2ns", call_overhead="5us")
-    own = simcore.explain(platform, "allreduce", "simgrid.rdb", platform.hosts[:8], SIZE)
-    assert parts(own) == pytest.approx((6 * LATENCY, 3 * WIRE / BANDWIDTH, 0, 3 * SIZE * 2e-9 + 5e-6))
-    working = own.timeline.working
+    why = simcore.explain(platform, "allreduce", "simgrid.rdb", platform.hosts[:8], SIZE)
+    assert parts(why) == pytest.approx((6 * LATENCY, 3 * WIRE / BANDWIDTH, 0, 3 * SIZE * 2e-9 + 5e-6))
+    working = why.timeline.working
     assert np.bincount(working.rank, working.end - working.start) == pytest.approx([3 * SIZE * 2e-9] * 8)
 
 
 def test_a_wait_pays_for_its_receives_one_after_another():
     platform = crossbar(recv_overhead="100us")
-    own = simcore.explain(platform, "alltoall", "openmpi.linear", platform.hosts[:4], 8)
-    assert (own.latency, own.local_work) == pytest.approx((2 * LATENCY, 300e-6))
+    why = simcore.explain(platform, "alltoall", "openmpi.linear", platform.hosts[:4], 8)
+    assert (why.latency, why.local_work) == pytest.approx((2 * LATENCY, 300e-6))
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +67,8 @@ def test_every_algorithm_is_accounted_for(torus, collective):
             with pytest.raises((simcore.NotApplicable, simcore.InputError)):
                 simcore.explain(torus, collective, algorithm.name, hosts, size)
             continue
-        own = simcore.explain(torus, collective, algorithm.name, hosts, size)
-        check(own, seconds, simcore.messages(collective, algorithm.name, len(hosts), size, hosts=hosts))
+        why = simcore.explain(torus, collective, algorithm.name, hosts, size)
+        check(why, seconds, simcore.messages(collective, algorithm.name, len(hosts), size, hosts=hosts))
 
 
 def test_requests_that_complete_in_any_order(torus):
@@ -76,11 +76,11 @@ def test_requests_that_complete_in_any_order(torus):
     check(simcore.explain(*call, 50_000), *simcore.simulate(*call, [50_000]), simcore.messages(*call[1:3], 7, 50_000))
 
 
-def check(own, seconds, plan):
-    timeline, messages, path = own.timeline, own.timeline.messages, own.timeline.critical_path
-    assert (own.seconds, sum(parts(own))) == pytest.approx((seconds, seconds), rel=1e-6)
-    assert min(parts(own)) >= 0
-    assert own.lower_bound <= seconds * (1 + 1e-9) or own.fault
+def check(why, seconds, plan):
+    timeline, messages, path = why.timeline, why.timeline.messages, why.timeline.critical_path
+    assert (why.seconds, sum(parts(why))) == pytest.approx((seconds, seconds), rel=1e-6)
+    assert min(parts(why)) >= 0
+    assert why.lower_bound <= seconds * (1 + 1e-9) or why.fault
     assert sorted(zip(messages.src, messages.dst, messages.nbytes, strict=True)) == sorted(
         zip(plan.src, plan.dst, plan.nbytes, strict=True)
     )
@@ -100,8 +100,8 @@ def test_it_names_what_really_runs(torus):
 
 def test_one_rank_sends_nothing():
     platform = crossbar()
-    own = simcore.explain(platform, "bcast", "openmpi.binomial", platform.hosts[:1], SIZE)
-    assert (own.seconds, len(own.timeline.messages), own.busiest_links) == (0, 0, [])
+    why = simcore.explain(platform, "bcast", "openmpi.binomial", platform.hosts[:1], SIZE)
+    assert (why.seconds, len(why.timeline.messages), why.busiest_links) == (0, 0, [])
 
 
 def test_too_many_operations_are_refused(torus):

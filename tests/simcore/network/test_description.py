@@ -122,10 +122,11 @@ def test_settings_replace_single_keys_and_others_follow():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"bandwith": "1Gbps"}, "did you mean bandwidth"),
-        ({"eager_threshold": 1}, "did you mean protocol.eager_threshold"),
-        ({"protocol": {"eager_treshold": None}}, "did you mean protocol.eager_threshold"),
-        ({"topology": "fattree"}, "did you mean fat-tree"),
+        ({"bandwith": "1Gbps"}, "did you mean 'bandwidth'"),
+        ({"protocol": {"cores": 2}}, "did you mean 'cores'"),
+        ({"eager_threshold": 1}, "did you mean 'protocol.eager_threshold'"),
+        ({"protocol": {"eager_treshold": None}}, "did you mean 'protocol.eager_threshold'"),
+        ({"topology": "fattree"}, "did you mean 'fat-tree'"),
         ({"latency": None}, "latency is missing"),
         ({"latency": 2}, "latency: 2 would be seconds"),
         ({"dimensions": "4x4"}, "dimensions belongs to a torus, not a fat-tree"),

@@ -81,13 +81,13 @@ def test_damaged_xml():
 def test_damaged_descriptions():
     rng = random.Random(2)
     common = {"nodes": 12, "bandwidth": "1GB/s", "latency": "1us"}
-    own = {"backbone_bandwidth": "1GB/s", "nodes_per_switch": 2, "switches_per_group": 2, "dimensions": [4, 3]}
+    specific = {"backbone_bandwidth": "1GB/s", "nodes_per_switch": 2, "switches_per_group": 2, "dimensions": [4, 3]}
     protocol = ["latency_factor", "send_overhead", "eager_threshold", "cross_traffic", "weight_s", "copy_per_byte"]
     keys = [*common, "topology", "version", "cores", "speed", "protocol", 7, *(f"protocol.{key}" for key in protocol)]
     loaded = 0
     for _ in range(2 * ROUNDS):
         topology, special = rng.choice(list(TOPOLOGY_KEYS.items()))
-        description = {"topology": topology, **common, **{key: own[key] for key in special if key in own}}
+        description = {"topology": topology, **common, **{key: specific[key] for key in special if key in specific}}
         description |= {rng.choice([*keys, *special * 3]): rng.choice(VALUES) for _ in range(rng.randint(1, 2))}
         loaded += survives(rng, load_platform, description)
     assert ROUNDS / 10 < loaded < ROUNDS

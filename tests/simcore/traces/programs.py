@@ -40,7 +40,7 @@ class RandomProgram:
 
     def __init__(self, seed, ranks, steps, scans=True, tags=3):
         self.rng, self.ranks, self._tags = random.Random(seed), ranks, tags
-        self._reductions = ["allreduce", *["scan", "exscan"] * scans]
+        self._reductions = ["allreduce", "scan", "exscan"] if scans else ["allreduce"]
         self.lines = [["init"] for _ in range(ranks)]
         self._pending = [[] for _ in range(ranks)]
         kinds = [self._local, self._message, self._message, self._wait, self._shift, self._collective]
@@ -68,8 +68,9 @@ class RandomProgram:
         tag, count, datatype = self.rng.randrange(self._tags), self._count(), self._type()
         for rank, peer, action in ((src, dst, "send"), (dst, src, "recv")):
             nonblocking = self.rng.random() < 0.6
-            self.lines[rank].append(f"{'i' * nonblocking}{action} {peer} {tag} {count} {datatype}")
-            self._pending[rank] += [f"wait {src} {dst} {tag}"] * nonblocking
+            self.lines[rank].append(f"{'i' if nonblocking else ''}{action} {peer} {tag} {count} {datatype}")
+            if nonblocking:
+                self._pending[rank].append(f"wait {src} {dst} {tag}")
 
     def _wait(self):
         for lines, pending in zip(self.lines, self._pending, strict=True):
@@ -89,8 +90,8 @@ class RandomProgram:
         count, root, one = self._count(1), self.rng.randrange(self.ranks), self._type()
         flops, two = self.rng.choice([0, 1e5]), f"{one} {one}"
         pairs = [[self._count() * self.rng.randrange(2) for _ in self.lines] for _ in self.lines]
-        own = [self._count(1) for _ in self.lines]
-        every = _joined(own)
+        counts = [self._count(1) for _ in self.lines]
+        every = _joined(counts)
         forms = [
             lambda _: "barrier",
             lambda _: f"bcast {count} {root} {one}",
@@ -99,11 +100,13 @@ class RandomProgram:
             *(lambda _, name=name: f"{name} {count} {count} {two}" for name in ("alltoall", "allgather")),
             *(lambda _, name=name: f"{name} {count} {count} {root} {two}" for name in ("gather", "scatter")),
             lambda _: f"reducescatter {every} {flops} {one}",
-            lambda rank: f"gatherv {own[rank]} {every} {root} {two}",
-            lambda rank: f"scatterv {every} {own[rank]} {root} {two}",
-            lambda rank: f"allgatherv {own[rank]} {every}",
-            lambda rank: f"allgatherv {own[rank]} {every} {two}",
-            lambda rank: f"allgatherv {own[rank]} {every} {two} {_joined(sum(own[:k]) for k in range(self.ranks))}",
+            lambda rank: f"gatherv {counts[rank]} {every} {root} {two}",
+            lambda rank: f"scatterv {every} {counts[rank]} {root} {two}",
+            lambda rank: f"allgatherv {counts[rank]} {every}",
+            lambda rank: f"allgatherv {counts[rank]} {every} {two}",
+            lambda rank: (
+                f"allgatherv {counts[rank]} {every} {two} {_joined(sum(counts[:k]) for k in range(self.ranks))}"
+            ),
             lambda rank: f"alltoallv {_totalled(pairs[rank])} {_totalled([row[rank] for row in pairs])} {two}",
         ]
         form = self.rng.choice(forms)

@@ -84,7 +84,7 @@ def test_without_computation_only_the_flops_of_reductions_count():
 
 WEIGHTS = np.array([1, 3, 2])
 PAIRS = np.array([[0, 1, 2], [3, 0, 1], [2, 2, 0]])
-OWN, EVERY = (WEIGHTS * 1000).tolist(), "1000 3000 2000"
+COUNTS, EVERY = (WEIGHTS * 1000).tolist(), "1000 3000 2000"
 
 
 def totalled(counts):
@@ -102,14 +102,14 @@ def totalled(counts):
         *((name, f"{name} 1000 1000 1 0 0", {"root": 1}) for name in ("gather", "scatter")),
         ("gather", ["gather 1000 1 0 0", "gather 1000 1000 1 0 0", "gather 1000 1 0 0"], {"root": 1}),
         ("reduce_scatter", f"reducescatter {EVERY} 0 0", {"weights": WEIGHTS}),
-        ("gatherv", [f"gatherv {own} {EVERY} 2 0 0" for own in OWN], {"weights": WEIGHTS, "root": 2}),
+        ("gatherv", [f"gatherv {count} {EVERY} 2 0 0" for count in COUNTS], {"weights": WEIGHTS, "root": 2}),
         (
             "scatterv",
-            [f"scatterv {EVERY if own == 3000 else '0 0 0'} {own} 1 0 0" for own in OWN],
+            [f"scatterv {EVERY if count == 3000 else '0 0 0'} {count} 1 0 0" for count in COUNTS],
             {"weights": WEIGHTS, "root": 1},
         ),
         *(
-            ("allgatherv", [f"allgatherv {own * scale} {every} {rest}" for own in OWN], {"weights": WEIGHTS})
+            ("allgatherv", [f"allgatherv {count * scale} {every} {rest}" for count in COUNTS], {"weights": WEIGHTS})
             for scale, every, rests in [(1, EVERY, ["0 0", "0 0 0 1000 4000"]), (8, "8e3 24e3 16e3", ["", "0 8 32"])]
             for rest in rests
         ),

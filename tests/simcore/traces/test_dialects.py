@@ -21,7 +21,7 @@ EXCHANGE = "0 init; 0 send 1 0 {0} {1}; 1 init; 1 recv 0 0 {0} {1}"
     ],
 )
 def test_counts_that_may_already_be_bytes(old, meant):
-    with pytest.raises(InputError, match=r"^t, line 2: the trace is ambiguous.*--dialect 3\.20-3\.28"):
+    with pytest.raises(InputError, match=r"^t, line 2: the trace is ambiguous.*`dialect='3\.20-3\.28'`"):
         parsed(old)
     assert parsed(old, "3.20-3.28").digest == parsed(meant).digest != parsed(old, "current").digest
     assert parsed(old, "Recorded by 3.20-3.28").digest == parsed(meant).digest
@@ -50,14 +50,14 @@ def test_a_recording_that_its_files_name_dates_after_the_old_recorders_is_curren
     content = text.replace("; ", "\n").encode() + b"\n"
     trace = parse_trace("t", [TraceFile("t_files/1700000000.25_rank-1.txt", content)])
     assert trace.digest == parsed(text, "current").digest
-    assert "--dialect 3.20-3.28" in trace.warnings[0]
+    assert "`dialect='3.20-3.28'`" in trace.warnings[0]
     with pytest.raises(InputError, match="ambiguous"):
         parse_trace("t", [TraceFile("t_files/1530000000.25_rank-1.txt", content)])
 
 
 def test_sends_that_may_have_a_tag_or_a_type():
     text = "0 send 1 5000 0; 1 recv 0 5000 0"
-    with pytest.raises(InputError, match=r"^t, line 1: the trace is ambiguous.*--dialect no-tags"):
+    with pytest.raises(InputError, match=r"^t, line 1: the trace is ambiguous.*`dialect='no-tags'`"):
         parsed(text)
     assert parsed(text, "no-tags").digest == parsed("0 send 1 0 40000; 1 recv 0 0 40000").digest
     assert parsed(text.replace("5000", "5e3")).digest == parsed(text, "no tags").digest

@@ -53,8 +53,8 @@ def damaged(rng, text):
             return text[: (cut := rng.randrange(len(text)))] + chr(rng.randrange(256)) + text[cut + 1 :]
         case kind:
             word = rng.choice(sorted(NAMES) if at == 1 else WORDS)
-            for own in alike:
-                own[at : {3: at, 4: None}.get(kind, at + 1)] = [word]
+            for words_of_rank in alike:
+                words_of_rank[at : {3: at, 4: None}.get(kind, at + 1)] = [word]
     return "".join(" ".join(line) + "\n" for line in lines)
 
 

@@ -29,7 +29,12 @@ def read(tmp_path, text, encoding="utf-8"):
         "\ufeff# a run\n\n" + CLEAN.replace("\n", " # why\n\n  # so\n"),
         CLEAN.rstrip(),
         CLEAN.upper(),
-        "".join(f"{rank} {own[at]}\n" for at in range(999) for rank, own in enumerate(PROGRAM.lines) if at < len(own)),
+        "".join(
+            f"{rank} {program[at]}\n"
+            for at in range(999)
+            for rank, program in enumerate(PROGRAM.lines)
+            if at < len(program)
+        ),
     ],
     ids=["crlf", "cr", "bom", "tabs", "spaces", "comments", "no last newline", "capitals", "interleaved"],
 )
@@ -54,8 +59,8 @@ def test_a_last_line_that_simgrid_would_drop_runs_with_a_warning(tmp_path, caplo
 def recording(tmp_path):
     folder = tmp_path / "run" / "app_files"
     folder.mkdir(parents=True)
-    for rank, own in enumerate(PROGRAM.lines):
-        (folder / f"rank {rank + 1}.txt").write_text("".join(f"{rank} {line}\n" for line in own))
+    for rank, program in enumerate(PROGRAM.lines):
+        (folder / f"rank {rank + 1}.txt").write_text("".join(f"{rank} {line}\n" for line in program))
     (folder / "all.txt").write_text(CLEAN)
     return folder
 
@@ -97,7 +102,7 @@ def test_a_bad_line_of_an_index_or_of_its_files_is_named(recording):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("0 sned 1 0 8", "the action 'sned' is unknown; did you mean send"),
+        ("0 sned 1 0 8", "unknown action 'sned'; did you mean 'send'"),
         ("0", "no action"),
         ("zero compute 1", "'zero' is not a rank"),
         ("0,compute,1", "is not a rank"),

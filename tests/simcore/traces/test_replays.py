@@ -22,7 +22,7 @@ def case(platform, ranks, selector="simgrid.default", hosts=None):
 
 
 def test_one_algorithm_serves_the_collectives_that_have_it_and_its_librarys_default_the_rest():
-    default, chain = (replayed(TWO_CALLS, None, own) for own in ("openmpi.default", "openmpi.chain(fanout=2)"))
+    default, chain = (replayed(TWO_CALLS, None, label) for label in ("openmpi.default", "openmpi.chain(fanout=2)"))
     assert chain.collectives["bcast"].algorithms == ("openmpi.chain(fanout=2)",)
     assert chain.collectives["allreduce"] == default.collectives["allreduce"]
     assert chain.seconds != default.seconds
@@ -31,8 +31,8 @@ def test_one_algorithm_serves_the_collectives_that_have_it_and_its_librarys_defa
 @pytest.mark.parametrize(
     ("selector", "error"),
     [
-        ("openmpi", "did you mean openmpi.default"),
-        ("openmpi.rign", "did you mean openmpi.ring"),
+        ("openmpi", "did you mean 'openmpi.default'"),
+        ("openmpi.rign", "did you mean 'openmpi.ring'"),
         ("openmpi.ring(radix=2)", "radix"),
         ("simgrid.pair", "t, line 1: alltoall simgrid.pair needs .*; choose another selector"),
     ],
@@ -89,7 +89,7 @@ def test_windows_change_no_time(monkeypatch, selector):
 
 def test_fast_is_close_to_exact():
     trace, platform = parsed(RandomProgram(4, 8, 80).text()), simcore.load_platform(CALIBRATED)
-    exact, fast = (simcore.replay(platform, trace, accuracy=own).seconds for own in ("exact", "fast"))
+    exact, fast = (simcore.replay(platform, trace, accuracy=accuracy).seconds for accuracy in ("exact", "fast"))
     assert fast == pytest.approx(exact, rel=0.01)
 
 
@@ -97,7 +97,7 @@ def test_fast_is_close_to_exact():
 def test_fast_neglects_the_sharing_of_tiny_messages_only_while_they_are_few(line, bandwidth):
     trace = parsed("; ".join(f"{rank} {line}" for rank in range(64)))
     platform = with_settings(DATA / "platforms" / "crossbar.xml", {"bandwidth": bandwidth})
-    exact, fast = (simcore.replay(platform, trace, accuracy=own).seconds for own in ("exact", "fast"))
+    exact, fast = (simcore.replay(platform, trace, accuracy=accuracy).seconds for accuracy in ("exact", "fast"))
     assert fast == pytest.approx(exact, rel=0.02)
 
 
