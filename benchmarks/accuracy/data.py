@@ -7,12 +7,12 @@ import pandas as pd
 
 from simcore.algorithms.registry import algorithms
 from sweeper.inputs.measurements.benchmark_tables import Launch
-from sweeper.inputs.measurements.files import Measured, read_file
+from sweeper.inputs.measurements.files import Measured, read_files
 from sweeper.libraries.openmpi.catalog import number_of
 
 COLUMNS = ["collective", "algorithm", "nodes", "ranks_per_node", "size", "seconds", "element_bytes"]
 CELL = ["run", "collective", "nodes", "ranks_per_node", "size"]
-# In these, forcing an algorithm had no effect, as the data's own notes say.
+# In these jobs, forcing an algorithm had no effect, as the data's own notes say.
 _UNFORCED_LUMI_JOBS = ("20250316T145859", "20250316T153444", "20250407T161421", "20250407T162251")
 
 
@@ -62,7 +62,7 @@ def pingpong(folder: Path, machine: str) -> pd.DataFrame:
 def stackhpc(network: Path) -> pd.DataFrame:
     """`algorithm` is what Open MPI chose before 4.1, when these ran."""
     paths = [network / f"osu_{name}.txt" for name in ("allgather", "allreduce", "alltoall")]
-    rows = [row for path in paths for row in read_file(path, Launch(2, 32, "openmpi.default")).collectives]
+    rows = read_files(paths, launch=Launch(2, 32, "openmpi.default")).collectives
     return pd.DataFrame(
         {
             **asdict(row),

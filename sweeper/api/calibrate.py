@@ -60,8 +60,9 @@ def calibrate(
     Returns
     -------
     FittedPlatform
-        It prints as its `findings` and `doubts`. It has the `platform` for `simcore.simulate`, the same as a mapping
-        of `settings` for `sweeper.run`, and the methods `to_dataframe` and `figure`.
+        `platform` is for `simcore.simulate`, and `settings` is the same as a mapping, for `sweeper.run`. `findings`
+        and `doubts` list the fit's errors and the keys that are only assumed, and `written` the files.
+        `to_dataframe()` and `figure()` compare the fit with the measurements.
 
     Examples
     --------
@@ -78,7 +79,7 @@ def calibrate(
     measurements = read_files(between, within, launch)
     _check_one_library(measurements.collectives)
 
-    # SciPy, pandas and Matplotlib take over a second to import, which a plan or a mistake need not wait for.
+    # SciPy, pandas and Matplotlib triple the start-up time, which a plan or a mistake need not wait for.
     from sweeper.calibration.calibrate import fit_platform
     from sweeper.reporting.figures import rendered
     from sweeper.reporting.fit import FittedPlatform

@@ -20,18 +20,18 @@ from sweeper.calibration.curve import Curve, Segment
 from sweeper.inputs.measurements.records import Sample
 
 _LEAST_SIZES, _SMALL, _LARGE = 5, 1 << 12, 1 << 15
-_SEGMENT_SIZES = 2
+_SEGMENT_SIZES, _MANY_SIZES = 2, 50
 _MAX_POINTS = 600  # The search is quadratic, so more sizes are pooled.
-_LEAST_NOISE = 0.015  # Keeps smooth benchmark averages from buying a segment for every bend.
-_ROUNDS = 3
+_LEAST_NOISE = 0.015  # Without it, a benchmark's smooth averages would get a segment for every slight bend.
+_ITERATIONS = 3
 _QUANTILES = (0, 0.1, 0.5)
 _CLOSE = 0.05  # Points much further from a line than this hardly move it.
 _AS_GOOD = 2.0  # Breakpoints whose costs differ by less than this cannot be told apart.
 _EAGER_LIMITS = (1 << 10, 1 << 18)
-_BLOCKING = 1.5
+_BLOCKING = 1.5  # A send that takes this many times longer than that of the size before has begun to block.
 _WILD_JUMP, _OUTLIER = 5.0, 2.0
 _FASTER = 1.25  # A rate this far above that of the largest messages is more than noise.
-_STEADY = 1.15  # Times per byte within this factor are one rate.
+_STEADY = 1.15  # Times per byte within this factor count as the same rate.
 
 
 class Timings(NamedTuple):
@@ -41,8 +41,7 @@ class Timings(NamedTuple):
 
     @property
     def seconds(self) -> Floats:
-        medians: Floats = self.quantiles[-1]
-        return medians
+        return np.asarray(self.quantiles[-1])
 
     def take(self, kept: Bools) -> "Timings":
         return Timings(self.sizes[kept], self.quantiles[:, kept], self.sends[:, kept])
@@ -65,15 +64,15 @@ def summarise(samples: Sequence[Sample]) -> Timings:
     levels = _QUANTILES if len(table) >= 5 * distinct.size else _QUANTILES[-1:]
     sizes, _, sends = np.array([np.median(part, axis=0) for part in parts]).T
     quantiles = np.array([np.quantile(part[:, 1], levels) for part in parts]).T
-    return Timings(sizes, quantiles, sends[None][: int(sends.all())])
+    return Timings(sizes, quantiles, sends[None] if sends.all() else np.zeros((0, sizes.size)))
 
 
 def fit_curve(timings: Timings, stream: float | None = None, within_node: bool = False) -> Curve:
     """`stream` is the wire's bandwidth, if a stream of messages has shown it."""
     sizes, levels = timings.sizes, np.concatenate([timings.sends, timings.quantiles])
     noise = np.array([_noise(sizes, seconds) for seconds in levels])
-    fitted = median_filter(levels, (1, 3 if sizes.size < 50 else 7), mode="nearest")
-    for _ in range(_ROUNDS):
+    fitted = median_filter(levels, (1, 3 if sizes.size < _MANY_SIZES else 7), mode="nearest")
+    for _ in range(_ITERATIONS):
         weights = 1 / (noise**2 + (np.log(levels / fitted) / 2) ** 2)
         costs = np.sum([_costs(sizes, *level) for level in zip(levels, weights, strict=True)], axis=0)
         # Schwarz's criterion: a segment has a breakpoint, and a line for each level.
@@ -83,12 +82,12 @@ def fit_curve(timings: Timings, stream: float | None = None, within_node: bool =
             for span in spans:
                 latency, slope, _ = _line(sizes[span], seconds[span], 0.0)
                 row[span] = latency + slope * sizes[span]
-    # A slope says little where latency is most of the time.
-    flowing = slope * sizes[-1] > 0.25 * fitted[-1, -1]
+    # The last slope gives a bandwidth only if the transfer is a good part of the largest message's time.
+    slope_counts = slope * sizes[-1] > 0.25 * fitted[-1, -1]
     rates = sizes / fitted[-1]
-    sustained = max(stream or 0, float(rates[-1]), 1 / slope if flowing else 0)
+    sustained = max(stream or 0, float(rates[-1]), 1 / slope if slope_counts else 0)
     bandwidth, bursts = max(sustained, float(rates.max())), False
-    # Within a node, messages that fit a cache do move faster. A wire carries no more than it sustains.
+    # Within a node, messages that fit a cache really are faster. On a network, only a burst beats the sustained rate.
     if not within_node:
         after_burst = _rate_after_burst(sizes, timings.seconds)
         sustained = max(stream or 0, after_burst) if after_burst else sustained
@@ -99,8 +98,8 @@ def fit_curve(timings: Timings, stream: float | None = None, within_node: bool =
     if bursts:
         segments = _without_burst(segments, bandwidth)
     if not timings.sends.size:
-        return Curve(segments, bandwidth, _dearer_latency(segments))
-    eager = _blocking_send(firsts[1:], sizes, fitted[0]) or _dearer_latency(segments)
+        return Curve(segments, bandwidth, _latency_step(segments))
+    eager = _blocking_send(firsts[1:], sizes, fitted[0]) or _latency_step(segments)
     return Curve(segments, bandwidth, eager, float(fitted[0, 0]))
 
 
@@ -122,7 +121,7 @@ def _rate_after_burst(sizes: Floats, seconds: Floats) -> float | None:
 def _without_burst(segments: Sequence[Segment], bandwidth: float) -> tuple[Segment, ...]:
     """A collective soon uses up a link's allowance, so its small messages get no more than the sustained rate."""
     latency = segments[0].latency
-    capped = [Segment(s.first, max(s.latency, latency), max(s.per_byte, 1 / bandwidth)) for s in segments]
+    capped = [Segment(first, max(fixed, latency), max(slope, 1 / bandwidth)) for first, fixed, slope in segments]
     return (capped[0], *(new for old, new in pairwise(capped) if not np.allclose(new[1:], old[1:], _CLOSE, 0)))
 
 
@@ -136,7 +135,7 @@ def _blocking_send(switches: Sequence[int], sizes: Floats, sends: Floats) -> int
     return _steepest(rises, _BLOCKING)
 
 
-def _dearer_latency(segments: Sequence[Segment]) -> int | None:
+def _latency_step(segments: Sequence[Segment]) -> int | None:
     """The switch at which the latency rises most: the handshake of a rendezvous begins there."""
     rises = [(new.latency - old.latency, new.first) for old, new in pairwise(segments)]
     return _steepest(rises, segments[0].latency / 4)
@@ -150,7 +149,8 @@ def _steepest(rises: Sequence[tuple[float, int]], least: float) -> int | None:
 
 def anomalies(sizes: Floats, seconds: Floats, curve: Curve) -> Iterator[str]:
     """Describes the jumps and outliers that no protocol explains."""
-    off = np.abs(np.log(seconds / curve(sizes))) > np.log(_OUTLIER)
+    errors = np.abs(np.log(seconds / curve(sizes)))
+    off, worst = errors > np.log(_OUTLIER), errors.argmax()
     kept_sizes, kept = np.maximum(sizes[~off], 1), seconds[~off]
     jumps = kept[1:] / kept[:-1]
     wild = (jumps > _WILD_JUMP * kept_sizes[1:] / kept_sizes[:-1]) | (jumps < 1 / _WILD_JUMP)
@@ -160,7 +160,6 @@ def anomalies(sizes: Floats, seconds: Floats, curve: Curve) -> Iterator[str]:
             f"{format_size(int(kept_sizes[at + 1]))}, too far for a protocol switch; check the run and the network"
         )
     if off.mean() > 0.02:
-        worst = np.abs(np.log(seconds / curve(sizes))).argmax()
         yield (
             f"the fit leaves out {off.sum()} of {off.size} sizes as outliers: {format_size(int(sizes[worst]))} takes "
             f"{format_time(seconds[worst])} where its neighbours suggest {format_time(curve(sizes)[worst])}"
@@ -168,13 +167,14 @@ def anomalies(sizes: Floats, seconds: Floats, curve: Curve) -> Iterator[str]:
 
 
 def _noise(sizes: Floats, seconds: Floats) -> Floats:
-    """The relative scatter around each size. Sizes far apart differ by trend, so they count as smooth."""
-    steps = np.abs(np.diff(np.log(seconds))) * (sizes[1:] < 1.2 * sizes[:-1])
-    if sizes.size < 50:
-        steps[:] = np.percentile(np.abs(np.diff(np.log(seconds))), 20)
+    """The relative noise around each size. A step between sizes that are far apart is trend, and does not count."""
+    steps = np.abs(np.diff(np.log(seconds)))
+    if sizes.size < _MANY_SIZES:
+        steps[:] = np.percentile(steps, 20)
+    else:
+        steps[sizes[1:] >= 1.2 * sizes[:-1]] = 0
     local = median_filter(np.append(steps, steps[-1]), max(sizes.size // 8, 1), mode="reflect")
-    noise: Floats = np.maximum(1.5 * local, _LEAST_NOISE)  # Real noise has heavy tails, which a median step hides.
-    return noise
+    return np.asarray(np.maximum(1.5 * local, _LEAST_NOISE))  # Real noise has heavy tails, which a median step hides.
 
 
 def _switches(sizes: Floats, costs: Floats, price: float) -> list[int]:
@@ -192,7 +192,7 @@ def _switches(sizes: Floats, costs: Floats, price: float) -> list[int]:
     while cut:
         before = previous[cut]
         moved = costs[before, :-1] + costs[1:, end - 1]  # with the cut after each point
-        (good,) = np.nonzero(moved <= moved[cut - 1] + _AS_GOOD * (points >= 50))
+        (good,) = np.nonzero(moved <= moved[cut - 1] + (_AS_GOOD if points >= _MANY_SIZES else 0))
         firsts.append(max((_roundest(sizes[at], sizes[at + 1]) for at in good), key=lambda size: (size & -size) / size))
         end, cut = int(sizes.searchsorted(firsts[-1])), before
     return [0, *firsts[::-1]]
@@ -209,8 +209,7 @@ def _costs(sizes: Floats, seconds: Floats, weights: Floats) -> Floats:
         latency, slope = (wu * vv - wv * uv) / determinant, (wv * uu - wu * uv) / determinant
         free = (latency >= 0) & (slope >= 0) & (determinant > 1e-12 * uu * vv)
         explained = np.where(free, latency * wu + slope * wv, np.fmax(wu**2 / uu, wv**2 / vv))
-    costs: Floats = np.nan_to_num(w - explained)
-    return costs
+    return np.asarray(np.nan_to_num(w - explained))
 
 
 def _line(sizes: Floats, seconds: Floats, least_slope: float) -> tuple[float, float, float]:
@@ -227,7 +226,7 @@ def _line(sizes: Floats, seconds: Floats, least_slope: float) -> tuple[float, fl
 
 
 def _plausible_line(sizes: Floats, seconds: Floats, bandwidth: float) -> tuple[float, float, float]:
-    """A line that is faster than the wire only if the data insists: a short segment's slope is mostly noise."""
+    """A short segment's slope is mostly noise, so it is faster than the wire only where that clearly fits better."""
     lines = [_line(sizes, seconds, 1 / (speed * bandwidth)) for speed in (1, 2, 16)]
     return next(line for line in lines if line[2] <= lines[-1][2] + 0.005)
 

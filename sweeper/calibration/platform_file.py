@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import yaml
@@ -39,7 +39,7 @@ _PROTOCOL = {
     "intra_node_latency_per_byte": "as latency_per_byte, within a node",
     "intra_node_overhead_factor": "on the overheads, within a node",
 }
-# These follow from another key.
+# These keys count as fitted when another one is.
 _SOURCES = {
     "detached_threshold": "eager_threshold",
     "isend_overhead": "send_overhead",
@@ -50,19 +50,18 @@ _WIDTH = 100
 
 def platform_text(calibration: Calibration, extends: Sequence[str] = (), notes: Sequence[str] = ()) -> str:
     """`extends` becomes the file's `defaults`, and `notes` open it as comments."""
-    settings = {key: value for key, value in calibration.platform.settings.items() if key != "version"}
+    settings = {key: value for key, value in calibration.platform.settings.items() if value is not None}
     lines = [line for note in notes for line in _comment(note)]
     lines.append(f"version: {VERSION}")
     if extends:
         lines.append(f"defaults: {json.dumps(extends)}")
     for key, value in settings.items():
-        if key in _LINKS and value is not None:
+        if key in _LINKS:
             lines.append(f"{key}: {_link(key, value)} # {_origin(calibration, key)}: {_LINKS[key]}")
-        elif not key.startswith(PROTOCOL) and value is not None:
+        elif key != "version" and not key.startswith(PROTOCOL):
             lines.append(f"{key}: {_plain(value)}")
-    lines.append("protocol:")
-    lines += [f"  {line}" for line in _protocol(calibration, settings, complete=bool(extends))]
-    return "\n".join(lines) + "\n"
+    protocol = [f"  {line}" for line in _protocol(calibration, settings, complete=bool(extends))]
+    return "\n".join([*lines, "protocol:", *protocol, ""])
 
 
 def _protocol(calibration: Calibration, settings: dict[str, Any], complete: bool) -> Iterator[str]:
@@ -80,7 +79,7 @@ def _protocol(calibration: Calibration, settings: dict[str, Any], complete: bool
             yield f"{key}: {comment}"
             yield from (f"  {format_size(size) if size else 0}: {text}" for size, text in entries.items())
     for key, value in settings.items():
-        if key.startswith(PROTOCOL) and key.removeprefix(PROTOCOL) not in _PROTOCOL and value is not None:
+        if key.startswith(PROTOCOL) and key.removeprefix(PROTOCOL) not in _PROTOCOL:
             yield f"{key.removeprefix(PROTOCOL)}: {_plain(value)}"
 
 
@@ -90,7 +89,7 @@ def _entries(key: str, value: FactorTable | OverheadTable | float) -> dict[int, 
         rows = [(size, _overhead(fixed, per_byte)) for size, fixed, per_byte in value.rows or [(0, 0, 0)]]
         rows[0] = (0, rows[0][1])
     elif isinstance(value, FactorTable):
-        shown: Callable[[float], str] = format_time if key.endswith("per_byte") else _factor
+        shown = format_time if key.endswith("per_byte") else _factor
         rows = list({size: shown(number) for size, number in [(0, value.default), *value.rows]}.items())
     else:
         rows = [(0, format_size(int(value)) if key.endswith("threshold") else format_time(value))]

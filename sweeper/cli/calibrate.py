@@ -10,6 +10,7 @@ import argparse
 from pathlib import Path
 
 from simcore.errors import InputError
+from sweeper.api.calibrate import benchmark_plan, calibrate
 from sweeper.cli.terminal import note, show
 from sweeper.reporting.text.layout import wrapped
 
@@ -37,8 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from sweeper.api.calibrate import benchmark_plan, calibrate  # `collsweep --help` would take twice as long.
-
     shared = {name: getattr(arguments, name) for name in ("nodes", "ranks_per_node", "out")}
     fit_only = {name: getattr(arguments, name) for name in ("platform", "plot", "algorithm", "within_node")}
     if arguments.plan:

@@ -29,24 +29,13 @@ _TIMES = ("measured", "fitted", "held_out")
 
 
 class FittedPlatform:
-    """What `sweeper.calibrate` returns.
-
-    Attributes
-    ----------
-    settings : dict
-        The keys of the platform's file. `sweeper.run` takes them as a platform.
-    findings : list of str
-        For each kind of benchmark, what was fitted and with what error.
-    doubts : list of str
-        The keys that are only assumed, with the benchmarks that would determine them.
-    written : list of Path
-        The files that the call wrote.
-    """
+    """What `sweeper.calibrate` returns. It prints as its findings and doubts."""
 
     def __init__(self, calibration: Calibration, settings: dict[str, Any]) -> None:
         self._base, self._comparisons = calibration.platform, calibration.comparisons
-        self.settings, self.doubts = settings, calibration.doubts
+        self.settings = settings  # The keys of the platform's file.
         self.findings = [comparison.finding for comparison in calibration.comparisons]
+        self.doubts = calibration.doubts
         self.written: list[Path] = []
 
     @cached_property

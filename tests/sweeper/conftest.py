@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from sweeper.inputs.measurements.benchmark_tables import Launch
-from sweeper.inputs.measurements.files import read_file
+from sweeper.inputs.measurements.files import read_files
 
 pytest.register_assert_rewrite("tests.sweeper.helpers", "tests.sweeper.processes")
 from tests.sweeper.processes import Processes, WatchedSweep  # noqa: E402
@@ -23,7 +23,7 @@ def read(tmp_path):
 
     def read(content, name="measured.txt", **launch):
         (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_file(path, Launch(**launch))
+        return read_files([path], launch=Launch(**launch))
 
     return read
 

@@ -1,19 +1,15 @@
 """The measurements in the output of the OSU Micro-Benchmarks and the Intel MPI Benchmarks."""
 
-import logging
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
 from simcore.algorithms.registry import COLLECTIVES, REDUCTIONS
 from simcore.errors import InputError
 from sweeper.inputs.measurements.benchmark_tables import MARK, Launch, Row, Table, find_tables
 from sweeper.inputs.measurements.records import Measured, Measurements, Skipped, canonical_label, sample
 
-log = logging.getLogger(__name__)
-
 DEFAULT_ALGORITHM = "openmpi.default"
 BUFFER_SIZED = ("allreduce", "bcast", "reduce")  # The size of the others is one block.
-SPLIT_BY_BENCHMARK = ("reduce_scatter", "reduce_scatter_block")  # OSU's size is the whole vector, ours one block.
+SPLIT_BY_BENCHMARK = ("reduce_scatter", "reduce_scatter_block")  # OSU's size is the whole vector, and ours a block.
 
 _BENCHMARKS = {
     "latency": "pingpong",
@@ -33,10 +29,10 @@ AddRow = Callable[[Row], None]
 
 
 def read_benchmark_output(
-    lines: Sequence[str], launch: Launch, skipped: Skipped, name: str, within_node: bool = False
-) -> Measurements:
-    """`launch` holds for the tables without a mark, and `within_node` says that these ran on one node."""
-    found, notes = Measurements(), {}
+    lines: Sequence[str], found: Measurements, skipped: Skipped, launch: Launch, within_node: bool
+) -> list[str]:
+    """Adds each row to `found` or `skipped`, and returns what it assumed. A mark overrides the last two arguments."""
+    notes = []
     for table in find_tables(lines, skipped):
         ran = table.mark or launch
         one_node = table.mark.nodes == 1 if table.mark and table.mark.nodes else within_node
@@ -44,20 +40,21 @@ def read_benchmark_output(
             benchmark = _benchmark(table)
             if benchmark in COLLECTIVES:
                 add_row = _collective_reader(found, table, benchmark, ran, one_node)
-                notes.update(dict.fromkeys(_assumptions(table, ran)))
+                if ran.algorithm is None:
+                    notes.append(f"{DEFAULT_ALGORITHM}; for another library or a forced algorithm, give `algorithm=`")
+                if table.ranks is None and ran.ranks_per_node is None:
+                    notes.append("one rank per node; if not, give `ranks_per_node=`")
             else:
                 add_row = _pair_reader(found, table, benchmark, ran, one_node)
         except InputError as error:
-            skipped.add_table(table.line, table.title or "untitled", len(table.rows), error)
+            skipped.tables[str(error)].append((table.line, table.title or "untitled", len(table.rows)))
             continue
         for line, row in table.rows:
             try:
                 add_row(row)
             except InputError as error:
-                skipped.add(line, error)
-    for note in notes:
-        log.warning("%s: %s", name, note)
-    return found
+                skipped.lines[str(error)].append(line)
+    return list(dict.fromkeys(notes))
 
 
 def _benchmark(table: Table) -> str:
@@ -84,7 +81,7 @@ def _benchmark(table: Table) -> str:
 def _element_bytes(table: Table, benchmark: str) -> int:
     if benchmark in REDUCTIONS:
         return _ELEMENT_BYTES.get(table.datatype, 4)
-    return _ELEMENT_BYTES.get(table.datatype, 1) if table.imb_year is None else 1  # IMB's is that of reductions.
+    return _ELEMENT_BYTES.get(table.datatype, 1) if table.imb_year is None else 1  # IMB names only that of reductions.
 
 
 def _size(row: Row) -> int:
@@ -98,7 +95,7 @@ def _column(table: Table, names: Sequence[str]) -> str:
 
 
 def _imb_ranks_per_node(table: Table, ranks: int, launch: Launch) -> int:
-    """In the whole job, whose first ranks run the benchmark."""
+    """The ranks per node of IMB's whole job. Only the job's first ranks may have run this benchmark."""
     if launch.ranks_per_node:
         return launch.ranks_per_node
     if launch.nodes:
@@ -116,13 +113,14 @@ def _pair_reader(found: Measurements, table: Table, benchmark: str, launch: Laun
         return lambda row: samples.append(sample(_size(row), row[column] / 1e6))
     if within_node:
         raise InputError("it ran within a node, whose bandwidth is taken from ping-pong")
-    # IMB's Mbytes are 2^20 bytes in old releases and 10^6 in new ones, so its message rate is the safer column.
-    return partial(_add_streamed, found, _column(table, _RATES))
+    column = _column(table, _RATES)
 
+    def add_row(row: Row) -> None:
+        # IMB's Mbytes are 2^20 bytes in old releases and 10^6 in new ones, so its message rate is the safer column.
+        messages = row[column] if column == "msg/sec" else row[column] * 1e6 / max(_size(row), 1)
+        found.streamed.append(sample(_size(row), 1 / messages if messages else 0))
 
-def _add_streamed(found: Measurements, column: str, row: Row) -> None:
-    messages = row[column] if column == "msg/sec" else row[column] * 1e6 / max(_size(row), 1)
-    found.streamed.append(sample(_size(row), 1 / messages if messages else 0))
+    return add_row
 
 
 def _layout(table: Table, launch: Launch, within_node: bool) -> tuple[int, int]:
@@ -147,23 +145,15 @@ def _collective_reader(found: Measurements, table: Table, collective: str, launc
     column, element_bytes = _column(table, _TIMES), _element_bytes(table, collective)
     # From its 2019 release, IMB's size for Reduce_scatter is one block.
     whole_vector = collective in SPLIT_BY_BENCHMARK and (table.imb_year is None or 0 < table.imb_year < 2019)
-    measured = partial(
-        Measured, collective, label, nodes, per_node, mean=column not in _SLOWEST_RANK, unmarked=table.mark is None
-    )
+    cell, mean = (collective, label, nodes, per_node), column not in _SLOWEST_RANK
 
     def add_row(row: Row) -> None:
         size = _size(row) // element_bytes // (nodes * per_node) * element_bytes if whole_vector else _size(row)
         if not size and collective != "barrier":
             raise InputError("a collective of empty blocks times only the library's shortcut")
-        # Where the element size cannot change the algorithm it stays open, so that the time serves any sweep.
+        # The element size is recorded only where it can change the schedule, so that other rows suit any sweep.
         few = collective in BUFFER_SIZED and size < 8 * nodes * per_node
-        found.collectives.append(measured(size, row[column] / 1e6, element_bytes if few or size % 8 else None))
+        recorded = element_bytes if few or size % 8 else None
+        found.collectives.append(Measured(*cell, size, row[column] / 1e6, recorded, mean, unmarked=table.mark is None))
 
     return add_row
-
-
-def _assumptions(table: Table, launch: Launch) -> Iterator[str]:
-    if launch.algorithm is None:
-        yield f"taken as {DEFAULT_ALGORITHM}; for another library or a forced algorithm, give `algorithm=`"
-    if table.ranks is None and launch.ranks_per_node is None:
-        yield "taken as one rank per node; if not, give `ranks_per_node=`"

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
@@ -16,7 +17,7 @@ from sweeper.inputs.measurements.records import Skipped
 
 MARK = "# collsweep:"
 
-# A `$` shows that the line is the plan's own text, as a job's log may list it.
+# A line with a `$` is no mark: it is the plan's script, which a job's log may repeat.
 _MARK = re.compile(r"(?:# ?collsweep:|collsweep:(?= \w+=))(?!.*\$)([^<|']*)", re.IGNORECASE)
 _OSU_TITLE = re.compile(r"(?:^|# ?|\b(?=osu mpi))(?P<title>osu (?:mpi(?P<gpu>-[a-z-]+)? )?(?P<name>.{1,80}?) test)\b")
 _IMB_TITLE = re.compile(r"(?:^|# ?)benchmarking (?P<title>[\w-]+)")
@@ -29,15 +30,14 @@ _NEXT_COLUMN = rf"(?:[ ,;|#]+(?:{_COLUMN}))"
 _HEADER = re.compile(
     rf"(?P<hash>#+ ?)?\b(?P<columns>(?:(?:size|bytes|repetitions){_NEXT_COLUMN}|avg latency ?\(us\)){_NEXT_COLUMN}*)"
 )
-# A comma marks decimals or parts the fields. A size such as 1,000 is neither.
+# A number and a separator. A comma either marks decimals or separates fields, so a size such as 1,000 is no row.
 _NOTATIONS = ((r"\d{1,15}(?:[.,]\d{1,15})?", "[ ;|]+"), (r"\d{1,15}(?:\.\d{1,15})?", "[ ;|,]+"))
 _FIELDS = {"size": r"\d{1,15}(?:\.00?)?", "bytes": r"\d{1,15}(?:\.00?)?", "validation": "pass"}
 
 Row = dict[str, float]
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     """How a benchmark was run, which its output does not say."""
 
     nodes: int | None = None
@@ -57,7 +57,7 @@ class Table:
     ranks: int | None = None
     waiting_ranks: int = 0  # IMB runs it on the first ranks of a larger job.
     columns: Sequence[str] = ()
-    rows: list[tuple[int, Row]] = field(default_factory=list)
+    rows: list[tuple[int, Row]] = field(default_factory=list)  # with their lines
 
 
 class _Header:
@@ -79,7 +79,7 @@ class _Header:
         return text.count("#") > (self._before + self._after).count("#") or words in ([], self._prefix + self._suffix)
 
     def row(self, text: str) -> Row | None:
-        """A script's own lines and backtraces hold numbers too, but amid other words or without decimals."""
+        """The line's numbers if it is a row. Other output has numbers too, but amid other words or without decimals."""
         starts = [word.start() for word in re.finditer(r"\w+", text)]
         if len(starts) <= len(self._prefix):
             return None
@@ -95,12 +95,12 @@ class _Header:
         return None
 
     def _may_follow(self, text: str) -> bool:
-        """The words after the header's known columns are a log's, or else they name further columns."""
+        """Whether a row may end in this text: a log's words as after the header, or the numbers of unknown columns."""
         return _pattern_of_words(text) == self._suffix or bool(self._suffix and re.match(r"[ ,;|]+\d", text))
 
 
 def is_benchmark_output(lines: Sequence[str]) -> bool:
-    """A header needs its `#` or OSU's title, since CSV files have the same names of columns."""
+    """CSV files have the same column names, so a header counts only with its `#` or below OSU's title."""
     titled = False
     for _, text in _cleaned(lines):
         text = text.lower()
@@ -114,7 +114,7 @@ def find_tables(lines: Sequence[str], skipped: Skipped) -> list[Table]:
     """The tables of a file for which `is_benchmark_output` holds."""
     header = _Header(next(filter(None, (_HEADER.search(text.lower()) for _, text in _cleaned(lines)))))
     tables: list[Table] = []
-    coming, imb = Table(), Table(imb_year=0)  # What is known of the next table, and of all that IMB prints.
+    pending, imb = Table(), Table(imb_year=0)  # What is known of the next table, and of all that IMB prints.
     mark, in_table = None, False
     for line, printed in _cleaned(lines):
         text = printed.lower()
@@ -125,30 +125,30 @@ def find_tables(lines: Sequence[str], skipped: Skipped) -> list[Table]:
                 mark, in_table = _launch(match[1]), False
         elif match := _OSU_TITLE.search(text):
             title = printed[slice(*match.span("title"))]
-            coming, in_table = Table(title, match["name"], line, gpu=bool(match["gpu"])), False
+            pending, in_table = Table(title, match["name"], line, gpu=bool(match["gpu"])), False
         elif match := _IMB_TITLE.search(text):
             title = printed[slice(*match.span("title"))]
-            coming, in_table = replace(imb, title=title, name=match["title"], line=line), False
+            pending, in_table = replace(imb, title=title, name=match["title"], line=line), False
         elif match := _IMB_BANNER.search(text):
             imb = Table(imb_year=int(match[1]), gpu="(gpu)" in text)
         elif match := re.search(r"datatype for reductions ?: mpi_(\w+)", text):
             imb.datatype = match[1]
         elif match := re.search(r"\bdatatype: mpi_(\w+)", text):
             # With several datatypes, OSU prints a table for each under one title.
-            coming = replace(tables[-1], line=line) if in_table else coming
-            coming.datatype, in_table = match[1], False
+            pending = replace(tables[-1], line=line) if in_table else pending
+            pending.datatype, in_table = match[1], False
         elif match := re.search(r"send buffer on (\w+).* receive buffer on (\w+)", text):
-            coming.gpu = match.groups() != ("host", "host")
+            pending.gpu = match.groups() != ("host", "host")
         elif match := re.search(r"#processes = (\d{1,9})", text):
-            coming.ranks = int(match[1])
+            pending.ranks = int(match[1])
         elif match := re.search(r"\( ?(\d{1,9}) additional process", text):
-            coming.waiting_ranks = int(match[1])
+            pending.waiting_ranks = int(match[1])
         elif match := _HEADER.search(text):
             header = _Header(match)
-            tables.append(replace(coming, line=coming.line or line, mark=mark, columns=header.columns, rows=[]))
-            coming, in_table = Table(), True
+            tables.append(replace(pending, line=pending.line or line, mark=mark, columns=header.columns, rows=[]))
+            pending, in_table = Table(), True
         elif not header.is_comment(text):
-            skipped.add(line, "not a row of a benchmark's table")
+            skipped.lines["not a row of a benchmark's table"].append(line)
     return tables
 
 
@@ -166,7 +166,6 @@ def _pattern_of_words(text: str) -> list[bool]:
 
 
 def _launch(text: str) -> Launch:
-    words = dict(word.partition("=")[::2] for word in text.strip(",; ").split())
-    words = values.mapping(words, ("nodes", "ranks_per_node", "algorithm"))
-    counts = [values.whole(words[key]) if key in words else None for key in ("nodes", "ranks_per_node")]
-    return Launch(counts[0], counts[1], words.get("algorithm"))
+    words = values.mapping(dict(word.partition("=")[::2] for word in text.strip(",; ").split()), Launch._fields)
+    nodes, per_node = (values.whole(words[key]) if key in words else None for key in ("nodes", "ranks_per_node"))
+    return Launch(nodes, per_node, words.get("algorithm"))

@@ -17,21 +17,16 @@ from sweeper.inputs.measurements.records import Measured, Measurements, Skipped,
 from sweeper.inputs.measurements.spreadsheet import FORMS, find_header, read_spreadsheet
 from sweeper.inputs.wording import count
 
-__all__ = ["Measured", "read_file", "read_files", "read_measured"]
+__all__ = ["Measured", "read_files", "read_measured"]
 
 log = logging.getLogger(__name__)
 
 MAX_LINES = 1_000_000
-_NO_LAUNCH = Launch()
-
-
-class _NothingUsable(InputError):
-    """A file was understood, but all its lines were skipped. The message gives the reasons."""
 
 
 def read_measured(path: str | Path) -> list[Measured]:
-    """The collective times in a file that can stand for the slowest rank's, with the median for a repeated cell."""
-    if not (rows := read_file(path).collectives):
+    """One time for each cell in a file: the slowest rank's, or else the mean over ranks where there is no root."""
+    if not (rows := read_files([Path(path)]).collectives):
         raise InputError(f"{path} has no times of collectives; the columns are {FORMS}")
     usable = [row for row in rows if not (row.mean and row.collective in ROOTED)]
     if len(usable) < len(rows):
@@ -45,34 +40,29 @@ def read_measured(path: str | Path) -> list[Measured]:
     return [cell for cell in cells if not (cell.mean and (cell.contest, cell.algorithm) in slowest)]
 
 
-def read_files(paths: Sequence[Path], within_node: Sequence[Path], launch: Launch) -> Measurements:
-    """A file with nothing usable draws a warning, and is an error only if no other has a measurement."""
-    measurements, failures = Measurements(), []
+def read_files(paths: Sequence[Path], within_node: Sequence[Path] = (), launch: Launch | None = None) -> Measurements:
+    """The benchmarks of the files `within_node` ran on one node. It is an error if no file has a measurement."""
+    found, failures = Measurements(), []
     for at, path in enumerate([*paths, *within_node]):
-        try:
-            measurements.extend(read_file(path, launch, within_node=at >= len(paths)))
-        except _NothingUsable as error:
-            failures.append(str(error))
-    if not measurements:
+        lines, skipped, before, one_node = _lines(path), Skipped(), len(found), at >= len(paths)
+        with blamed(str(path)):
+            if is_benchmark_output(lines):
+                for assumption in read_benchmark_output(lines, found, skipped, launch or Launch(), one_node):
+                    log.warning("%s: taken as %s", path, assumption)
+            elif header := find_header(lines):
+                read_spreadsheet(lines, found, skipped, *header, one_node)
+            else:
+                raise InputError(f"found no OSU or IMB table, and no CSV header; the columns are {FORMS}")
+        if len(found) > before:
+            for message in skipped.messages():
+                log.warning("%s: %s", path, message)
+        else:
+            reasons = "; ".join(skipped.messages()) or "its table has no rows"
+            failures.append(f"{path} has no usable measurement: {reasons}")
+    if not found:
         raise InputError("; ".join(failures))
     for failure in failures:
         log.warning("Warning: %s", failure)
-    return measurements
-
-
-def read_file(path: str | Path, launch: Launch = _NO_LAUNCH, within_node: bool = False) -> Measurements:
-    """`within_node` says that the benchmarks ran on one node."""
-    lines, skipped = _lines(Path(path)), Skipped(str(path))
-    with blamed(str(path)):
-        if is_benchmark_output(lines):
-            found = read_benchmark_output(lines, launch, skipped, str(path), within_node)
-        elif header := find_header(lines):
-            found = read_spreadsheet(lines, *header, skipped, within_node)
-        else:
-            raise InputError(f"found no OSU or IMB table, and no CSV header; the columns are {FORMS}")
-    if not found:
-        raise _NothingUsable(f"{path} has no usable measurement: {skipped or 'its table has no rows'}")
-    skipped.report()
     return found
 
 

@@ -1,7 +1,7 @@
 """Measurements in base units, whatever file they came from."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from statistics import median
@@ -16,8 +16,7 @@ from sweeper.inputs.wording import count
 
 log = logging.getLogger(__name__)
 
-_MAX_REASONS, _MAX_TITLES = 4, 20
-_APART = 2.0
+_DISAGREEMENT = 2.0  # the factor between repeats that is too large for noise
 
 
 class Sample(NamedTuple):
@@ -56,7 +55,7 @@ class Measured:
 
     @property
     def contest(self) -> tuple[str, int, int, int]:
-        """What the algorithms that compete for one entry of a table have in common."""
+        """The call without its algorithm. A table chooses among the rows that have the same one."""
         return self.collective, self.nodes, self.ranks_per_node, self.size
 
 
@@ -70,53 +69,27 @@ class Measurements:
     def __len__(self) -> int:
         return sum(map(len, vars(self).values()))
 
-    def extend(self, other: "Measurements") -> None:
-        for name, values in vars(other).items():
-            getattr(self, name).extend(values)
-
 
 class Skipped:
-    """Counts the tables and lines of a file that gave no measurement, by reason."""
+    """The tables and lines of a file that gave no measurement, by reason."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._counts: Counter[str] = Counter()
-        self._first: dict[str, int] = {}
-        self._tables: defaultdict[str, list[tuple[int, str, int]]] = defaultdict(list)
+    def __init__(self) -> None:
+        self.lines: defaultdict[str, list[int]] = defaultdict(list)
+        self.tables: defaultdict[str, list[tuple[int, str, int]]] = defaultdict(list)  # line, title and row count
 
-    def add(self, line: int, reason: object) -> None:
-        self._counts[str(reason)] += 1
-        self._first.setdefault(str(reason), line)
-
-    def add_table(self, line: int, title: str, rows: int, reason: object) -> None:
-        self._tables[str(reason)].append((line, title, rows))
-
-    def report(self) -> None:
-        for message in self._messages():
-            log.warning("%s: %s", self._name, message)
-
-    def __bool__(self) -> bool:
-        return bool(self._counts or self._tables)
-
-    def __str__(self) -> str:
-        return "; ".join(self._messages())
-
-    def _messages(self) -> Iterator[str]:
-        for reason, tables in self._tables.items():
-            first_lines: dict[str, int] = {}
+    def messages(self) -> Iterator[str]:
+        for reason, tables in self.tables.items():
+            titles: dict[str, str] = {}
             for line, title, _ in tables:
-                first_lines.setdefault(title, line)
-            titles = _listed([f"{title}, line {line}" for title, line in first_lines.items()], _MAX_TITLES)
-            rows = sum(rows for *_, rows in tables)
-            yield f"skipped {count(len(tables), 'table')} of {count(rows, 'row')} ({titles}): {reason}"
+                titles.setdefault(title, f"{title}, line {line}")
+            rows = count(sum(rows for *_, rows in tables), "row")
+            yield f"skipped {count(len(tables), 'table')} of {rows} ({_listed([*titles.values()], 20)}): {reason}"
         reasons = [
-            f"{lines:,} from line {self._first[reason]}: {reason}"
-            if lines > 1
-            else f"line {self._first[reason]}: {reason}"
-            for reason, lines in self._counts.most_common()
+            f"{len(lines):,} from line {lines[0]}: {reason}" if len(lines) > 1 else f"line {lines[0]}: {reason}"
+            for reason, lines in sorted(self.lines.items(), key=lambda item: -len(item[1]))
         ]
         if reasons:
-            yield f"skipped {count(self._counts.total(), 'line')} ({_listed(reasons, _MAX_REASONS)})"
+            yield f"skipped {count(sum(map(len, self.lines.values())), 'line')} ({_listed(reasons, 4)})"
 
 
 def _listed(items: list[str], most: int) -> str:
@@ -131,8 +104,7 @@ def sample(size: int, seconds: float, send: float = 0.0) -> Sample:
 
 def canonical_label(collective: str, label: str) -> str:
     """The label as results spell it. A name outside the catalogue's families stays as typed."""
-    family, dot, _ = label.lower().partition(".")
-    if dot and family not in registry.FAMILIES:
+    if "." in label and Label(label).family.lower() not in registry.FAMILIES:
         return label
     name, parameters = Label(label).parts()
     spelt = {algorithm.name.lower(): algorithm.name for algorithm in registry.algorithms(collective)}
@@ -143,9 +115,9 @@ def canonical_label(collective: str, label: str) -> str:
     return algorithm.label(parameters)
 
 
-def _apart(times: list[float]) -> bool:
-    """Whether sorted repeats time two things. Noise only adds time, so a few may be slow, but hardly any fast."""
-    return times[-1 - len(times) // 4] >= _APART * times[len(times) // 10]
+def _disagree(times: list[float]) -> bool:
+    """Whether sorted repeats are of two different things. Noise only adds time, so more may be slow than fast."""
+    return times[-1 - len(times) // 4] >= _DISAGREEMENT * times[len(times) // 10]
 
 
 def disagreement(samples: Iterable[Sample]) -> str | None:
@@ -154,7 +126,7 @@ def disagreement(samples: Iterable[Sample]) -> str | None:
     for size, seconds, _ in sorted(samples):
         by_size[size].append(seconds)
     repeats = {size: times for size, times in by_size.items() if len(times) > 1}
-    apart = [(size, times) for size, times in repeats.items() if _apart(times)]
+    apart = [(size, times) for size, times in repeats.items() if _disagree(times)]
     if len(apart) <= len(repeats) / 3 or len(apart) == 1 < len(repeats):
         return None
     size, times = apart[0]
@@ -167,19 +139,15 @@ def merged(rows: list[Measured]) -> list[Measured]:
     for row in rows:
         repeats[row.contest, row.algorithm, row.element_bytes, row.mean].append(row)
         if row.unmarked:
-            series[row.collective, row.algorithm, row.nodes, row.ranks_per_node, row.mean].append(
-                Sample(row.size, row.seconds)
-            )
+            run = row.collective, row.algorithm, row.nodes, row.ranks_per_node, row.mean
+            series[run].append(Sample(row.size, row.seconds))
     for (collective, *_), samples in series.items():
         if example := disagreement(samples):
             raise InputError(
                 f"the runs of {collective} are not repeats of one algorithm and layout: {example}. Put a line such as "
                 "`# collsweep: nodes=8 ranks_per_node=1 algorithm=openmpi.ring` above each table"
             )
-    if apart := sum(_apart(sorted(row.seconds for row in same)) for same in repeats.values()):
-        log.warning(
-            "Warning: the repeats of %s differ by a factor of %g or more, and their median is used.",
-            count(apart, "cell"),
-            _APART,
-        )
+    if apart := sum(_disagree(sorted(row.seconds for row in same)) for same in repeats.values()):
+        message = "Warning: the repeats of %s differ by a factor of %g or more, and their median is used."
+        log.warning(message, count(apart, "cell"), _DISAGREEMENT)
     return [replace(same[0], seconds=median(row.seconds for row in same)) for same in repeats.values()]

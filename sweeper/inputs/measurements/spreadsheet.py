@@ -9,6 +9,8 @@ from itertools import islice
 from simcore.algorithms.registry import check_collective
 from simcore.errors import InputError
 from simcore.units import parse_number, parse_size, parse_time
+from sweeper.inputs import values
+from sweeper.inputs.errors import blamed
 from sweeper.inputs.measurements.records import Measured, Measurements, Skipped, canonical_label, sample
 
 FORMS = "collective,algorithm,nodes,ranks_per_node,size,seconds for collectives, or size,seconds for ping-pong"
@@ -33,7 +35,7 @@ Row = dict[str, str]
 def find_header(lines: Sequence[str]) -> tuple[int, str] | None:
     """The index of the line that names the columns, and its delimiter.
 
-    If no line has our names, it is the first line of words above as many fields with numbers among them.
+    Without a line of known names, any line of words above a row of numbers is taken, so that an error can quote it.
     """
     foreign = None
     above: dict[str, tuple[int, list[str]]] = {}
@@ -53,22 +55,26 @@ def find_header(lines: Sequence[str]) -> tuple[int, str] | None:
 
 
 def read_spreadsheet(
-    lines: Sequence[str], header: int, delimiter: str, skipped: Skipped, within_node: bool = False
-) -> Measurements:
+    lines: Sequence[str], found: Measurements, skipped: Skipped, header: int, delimiter: str, within_node: bool
+) -> None:
+    """Adds the rows below the line at index `header` to `found`, or to `skipped`."""
     rows = list(_rows(lines, header, delimiter, skipped))
-    numbers = _Numbers(_decimal_mark(rows, delimiter))
-    found, label = Measurements(), cache(canonical_label)
+    decimal = _decimal_mark(rows, delimiter)
+    thousands = re.compile(rf"(?<=\d)[{'.' if decimal == ',' else ','}](?=\d{{3}}(?!\d))")
+    label = cache(canonical_label)
     for line, row in rows:
+        for name in row.keys() - {"collective", "algorithm"}:
+            row[name] = thousands.sub("", _GROUPING.sub("", row[name])).replace(decimal, ".")
         try:
             if "collective" in row:
-                found.collectives.append(_measured(row, numbers, label))
+                found.collectives.append(_measured(row, label))
             else:
-                one_node = numbers.whole(row["nodes"]) == 1 if "nodes" in row else within_node
-                place = found.within_node if one_node else found.between_nodes
-                place.append(sample(numbers.size(row["size"]), numbers.seconds(row), numbers.send(row)))
+                one_node = _whole(row, "nodes") == 1 if "nodes" in row else within_node
+                samples = found.within_node if one_node else found.between_nodes
+                send = parse_number(row.get("send_us", "0")) / 1e6
+                samples.append(sample(parse_size(row["size"]), _seconds(row), send))
         except InputError as error:
-            skipped.add(line, error)
-    return found
+            skipped.lines[str(error)].append(line)
 
 
 def _names(fields: Sequence[str]) -> list[str]:
@@ -81,7 +87,10 @@ def _check_columns(fields: list[str], line: int) -> None:
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"line {line} has two columns for {repeated[0]}; keep one")
     needed = [*_CELL, "size"] if {"collective", "algorithm"} & set(names) else ["size"]
-    needed += _HALVES if set(_HALVES) & set(names) else [] if "microseconds" in names else ["seconds"]
+    if set(_HALVES) & set(names):
+        needed += _HALVES
+    elif "microseconds" not in names:
+        needed.append("seconds")
     if missing := [name for name in needed if name not in names]:
         raise InputError(
             f"the header in line {line} lacks {', '.join(missing)}: it has {', '.join(fields)[:200]!r}. "
@@ -99,7 +108,7 @@ def _rows(lines: Sequence[str], header: int, delimiter: str, skipped: Skipped) -
             if not any(fields):
                 continue
             if fields[0].startswith("#"):
-                skipped.add(line, "a comment")
+                skipped.lines["a comment"].append(line)
             elif any(fields[len(names) :]):
                 raise InputError(
                     f"line {line} has {len(fields)} fields, but the header has {len(names)}; "
@@ -113,7 +122,7 @@ def _rows(lines: Sequence[str], header: int, delimiter: str, skipped: Skipped) -
 
 
 def _decimal_mark(rows: list[tuple[int, Row]], delimiter: str) -> str:
-    """The mark that the times use. 1,250 alone could be either; 0,25 and 1,250.5 settle it."""
+    """The decimal mark of the times. In 1,250 the comma may also group thousands, unlike in 0,25 or 1,250.5."""
     sure: dict[str, tuple[int, str]] = {}
     doubtful: dict[str, tuple[int, str]] = {}
     for line, row in rows:
@@ -131,42 +140,26 @@ def _decimal_mark(rows: list[tuple[int, Row]], delimiter: str) -> str:
     return next(iter(marks), "," if delimiter == ";" else ".")
 
 
-class _Numbers:
-    def __init__(self, decimal_mark: str) -> None:
-        self._decimal = decimal_mark
-        self._thousands = re.compile(rf"(?<=\d)[{'.' if decimal_mark == ',' else ','}](?=\d{{3}}(?!\d))")
-
-    def _plain(self, text: str) -> str:
-        return self._thousands.sub("", _GROUPING.sub("", text)).replace(self._decimal, ".")
-
-    def size(self, text: str) -> int:
-        return parse_size(self._plain(text))
-
-    def whole(self, text: str) -> int:
-        if (number := parse_number(self._plain(text))) % 1:
-            raise InputError(f"{text!r} is not a whole number")
-        return int(number)
-
-    def send(self, row: Row) -> float:
-        return parse_number(self._plain(row.get("send_us", "0"))) / 1e6
-
-    def seconds(self, row: Row) -> float:
-        if "send_us" in row:
-            return sum(parse_number(self._plain(row[half])) for half in _HALVES) / 2e6
-        if "seconds" in row:
-            return parse_time(self._plain(row["seconds"]))
-        return parse_number(self._plain(row["microseconds"])) / 1e6
+def _whole(row: Row, name: str) -> int:
+    with blamed(name):
+        return values.whole(parse_number(row[name]))
 
 
-def _measured(row: Row, numbers: _Numbers, label: Callable[[str, str], str]) -> Measured:
+def _seconds(row: Row) -> float:
+    if "send_us" in row:
+        return sum(parse_number(row[half]) for half in _HALVES) / 2e6
+    return parse_time(row["seconds"]) if "seconds" in row else parse_number(row["microseconds"]) / 1e6
+
+
+def _measured(row: Row, label: Callable[[str, str], str]) -> Measured:
     collective = re.sub(r"[\s-]", "_", row["collective"].lower()).removeprefix("mpi_")
     check_collective(collective[:80])
     return Measured(
         collective,
         label(collective, row["algorithm"][:200]),
-        numbers.whole(row["nodes"]),
-        numbers.whole(row["ranks_per_node"]),
-        0 if collective == "barrier" else numbers.size(row["size"]),
-        numbers.seconds(row),
-        numbers.size(row["element_bytes"]) if row.get("element_bytes") else None,
+        _whole(row, "nodes"),
+        _whole(row, "ranks_per_node"),
+        0 if collective == "barrier" else parse_size(row["size"]),
+        _seconds(row),
+        parse_size(row["element_bytes"]) if row.get("element_bytes") else None,
     )

@@ -3,7 +3,7 @@ import pytest
 
 from sweeper.calibration import pingpong
 from sweeper.calibration.curve import Curve, Segment
-from sweeper.inputs.measurements.files import read_file
+from sweeper.inputs.measurements.files import read_files
 from sweeper.inputs.measurements.records import Sample, disagreement
 from tests.needs import SHARED, needs_shared
 from tests.sweeper.calibration.machine import DOUBLING, KIB
@@ -94,7 +94,7 @@ def test_a_curve_needs_both_small_and_large_sizes(part, complete):
 
 @needs_shared
 def test_the_switches_of_taurus_are_those_that_its_authors_chose():
-    found = read_file(SHARED / "public/measured/simgrid-calibration/taurus-pingpong.csv.gz")
+    found = read_files([SHARED / "public/measured/simgrid-calibration/taurus-pingpong.csv.gz"])
     switches = np.array(pingpong.fit_curve(pingpong.summarise(found.between_nodes)).switches)
     for size in (1420, 33500, 65536, 320000):
         assert np.abs(switches / size - 1).min() <= 0.1

@@ -5,7 +5,7 @@ import pytest
 
 from simcore.errors import InputError
 from sweeper.inputs.measurements.benchmark_tables import Launch
-from sweeper.inputs.measurements.files import read_file, read_measured
+from sweeper.inputs.measurements.files import read_files, read_measured
 from sweeper.inputs.measurements.records import Sample, merged
 from tests.needs import SHARED, needs_shared
 
@@ -229,9 +229,16 @@ def test_imb_runs_a_collective_on_the_first_ranks_of_its_job(read):
 
 def test_a_mark_holds_in_a_file_that_is_given_as_within_a_node(tmp_path):
     (path := tmp_path / "measured.txt").write_text(f"{LATENCY}{ALLREDUCE}# collsweep: nodes=3{ALLREDUCE}")
-    found = read_file(path, Launch(nodes=8, ranks_per_node=4), within_node=True)
+    found = read_files([], [path], Launch(nodes=8, ranks_per_node=4))
     assert found.within_node == SAMPLES
     assert [(row.nodes, row.ranks_per_node) for row in found.collectives] == [(1, 4), (1, 4), (3, 1), (3, 1)]
+
+
+def test_a_file_with_nothing_usable_is_named_beside_one_that_is_read(tmp_path, caplog):
+    (host := tmp_path / "host.txt").write_text(LATENCY)
+    (gpu := tmp_path / "gpu.txt").write_text(LATENCY.replace("MPI", "MPI-CUDA"))
+    assert read_files([host, gpu]).between_nodes == SAMPLES
+    assert "gpu.txt has no usable measurement: skipped 1 table" in caplog.text
 
 
 def test_runs_that_disagree_are_repeats_only_if_a_mark_says_so(read):
@@ -291,5 +298,5 @@ def test_an_ambiguous_file_names_the_cause(read, text, launch, cause):
     ],
 )
 def test_published_output(name, kind, rows):
-    found = read_file(SHARED / "public/measured/benchmark-outputs" / name, Launch(nodes=8, ranks_per_node=1))
+    found = read_files([SHARED / "public/measured/benchmark-outputs" / name], launch=Launch(nodes=8, ranks_per_node=1))
     assert len(getattr(found, kind)) == len(found) == rows
