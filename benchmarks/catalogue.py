@@ -27,7 +27,7 @@ def main() -> None:
         cells = whole.cells("simulated")
         print(f"| All `openmpi.*`, {cells:,} cells | {whole.seconds / 60:.1f} min |", flush=True)
         pruned = sweep(Path(scratch, "pruned"), experiment | {"prune": True})
-        before, after = ([selection.table.rules for selection in selections(own.result)] for own in (whole, pruned))
+        before, after = ([selection.table.rules for selection in selections(run.result)] for run in (whole, pruned))
         print(
             f"| The same with `prune` | {pruned.seconds / 60:.1f} min; it skips {pruned.cells('pruned') / cells:.0%} "
             f"of the cells, and the tables {'are the same' if before == after else 'DIFFER'} |"

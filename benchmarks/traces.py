@@ -24,7 +24,7 @@ from benchmarks.process import PLATFORMS, Run, run
 
 PLATFORM = PLATFORMS / "fat-tree.xml"
 BANDWIDTHS = [f"{20 * step}Gbps" for step in range(1, 21)]
-_OWN_BANDWIDTH = "100Gbps"  # that of PLATFORM
+_BASE_BANDWIDTH = "100Gbps"  # that of PLATFORM
 _COLLSWEEP = [sys.executable, "-m", "sweeper.cli"]
 _LINES_PER_STEP = 11.5
 
@@ -45,7 +45,7 @@ def write_trace(folder: Path, lines: int, ranks: int) -> Path:
         actions = ["init"]
         for step in range(math.ceil(lines / ranks / _LINES_PER_STEP)):
             interior, rim = (f"compute {flops * rng.uniform(1, 1.1):.6g}" for flops in (3e5, 3e4))
-            actions += [*exchange, interior, "waitall 8", rim, *["allreduce 1 0 0"] * (step % 2)]
+            actions += [*exchange, interior, "waitall 8", rim, *(["allreduce 1 0 0"] if step % 2 else [])]
         (folder / f"{rank}.txt").write_text("".join(f"{rank} {action}\n" for action in [*actions, "finalize"]))
     (index := folder / "stencil.index").write_text("".join(f"{folder / f'{rank}.txt'}\n" for rank in range(ranks)))
     return index
@@ -104,8 +104,8 @@ def main(argv: Sequence[str] = ()) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         index = write_trace(Path(scratch, "whole"), arguments.lines, ranks)
         sampled = set(BANDWIDTHS[arguments.every // 2 :: arguments.every])
-        peers = {bandwidth: simgrid(index, ranks, bandwidth) for bandwidth in sampled | {_OWN_BANDWIDTH}}
-        peer, end = peers[_OWN_BANDWIDTH]
+        peers = {bandwidth: simgrid(index, ranks, bandwidth) for bandwidth in sampled | {_BASE_BANDWIDTH}}
+        peer, end = peers[_BASE_BANDWIDTH]
         for accuracy in ("exact", "fast"):
             ours, record = replay(index, accuracy)
             case = f"{record['lines']:,} lines, {ranks} ranks, one platform, `{accuracy}`"
@@ -120,7 +120,7 @@ def main(argv: Sequence[str] = ()) -> None:
         swept = dict(zip(BANDWIDTHS, ends, strict=True))
         seconds = len(BANDWIDTHS) * statistics.mean(peers[bandwidth][0].seconds for bandwidth in sampled)
         case = f"{record['lines']:,} lines, {len(BANDWIDTHS)} bandwidths, `{arguments.sweep_accuracy}`"
-        scaled = f" (SimGrid's time scaled up from {len(sampled)} of them)" * (len(sampled) < len(BANDWIDTHS))
+        scaled = f" (SimGrid's time scaled up from {len(sampled)} of them)" if len(sampled) < len(BANDWIDTHS) else ""
         row(case + scaled, ours, seconds, max(abs(swept[key] / end - 1) for key, (_, end) in peers.items()))
 
 

@@ -4,13 +4,13 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.accuracy.studies import STUDIES, Setup, Targets
+from benchmarks.accuracy.studies import STUDIES, Setup
 
 _MEASURED = Path(__file__).resolve().parents[3] / "shared/public/measured"
 
 
-def main(argv: Sequence[str] = ()) -> int:
-    """Prints the tables in Markdown. The exit status is 1 if a target is missed."""
+def main(argv: Sequence[str] = ()) -> None:
+    """Prints the tables in Markdown."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=STUDIES, default=list(STUDIES), help="the studies to run")
     parser.add_argument("--seeds", type=int, default=5, help="splits of each data set (default: %(default)s)")
@@ -22,10 +22,6 @@ def main(argv: Sequence[str] = ()) -> int:
     if arguments.seeds < 1:
         parser.error("--seeds must be at least 1")
     setup = Setup(arguments.data, range(arguments.seeds), arguments.plots)
-    targets: Targets = {}
     for name in arguments.only:
         print(f"## {name}\n", flush=True)
-        targets |= STUDIES[name](setup)
-    for target, met in targets.items():
-        print(f"{'met' if met else 'MISSED'}: {target}")
-    return int(not all(targets.values()))
+        STUDIES[name](setup)

@@ -1,5 +1,7 @@
+import logging
 import sys
 
 from benchmarks.accuracy import main
 
-sys.exit(main(sys.argv[1:]))
+logging.disable(logging.WARNING)  # Each of the many fits would list the cells that it leaves out.
+main(sys.argv[1:])

@@ -1,10 +1,7 @@
-"""Calibrating as a user does, and judging the platform on measurements that the command never saw."""
+"""Calibrating as a user does, and judging the platform on measurements that the fit never saw."""
 
-import contextlib
-import io
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,28 +10,20 @@ import pandas as pd
 from benchmarks.accuracy.data import CELL, COLUMNS
 from simcore import simulate
 from simcore.arrays import Bools, Floats
-from simcore.cases import run_cases
 from simcore.network import Platform
-from sweeper import cli
-from sweeper.calibration.simulation import case_of
-from sweeper.experiment.platforms import resolve_platform
-from sweeper.inputs.measurements.records import Measured
+from sweeper.api.calibrate import calibrate
 
 SHARE = 0.3
 
 
 def calibrated(*sources: Path | pd.DataFrame) -> Platform:
-    """The platform that `collsweep calibrate` writes for these files, and for tables saved as CSV."""
-    with tempfile.TemporaryDirectory() as name, contextlib.redirect_stdout(said := io.StringIO()):
-        folder, files = Path(name), []
-        for at, source in enumerate(sources):
-            files.append(source if isinstance(source, Path) else folder / f"{at}.csv")
+    """The platform that is fitted to these files, and to tables saved as CSV."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = [source if isinstance(source, Path) else Path(folder, f"{at}.csv") for at, source in enumerate(sources)]
+        for source, file in zip(sources, files, strict=True):
             if isinstance(source, pd.DataFrame):
-                source.to_csv(files[-1], index=False)
-        with contextlib.redirect_stderr(said):
-            if cli.main(["calibrate", *map(str, files), "--out", str(folder / "fitted.yaml")]):
-                raise RuntimeError(said.getvalue())
-        return resolve_platform(folder / "fitted.yaml")
+                source.to_csv(file, index=False)
+        return calibrate(files).platform
 
 
 def seen(groups: pd.Series, seed: int) -> Bools:
@@ -45,13 +34,13 @@ def seen(groups: pd.Series, seed: int) -> Bools:
 
 def predict(platform: Platform, rows: pd.DataFrame) -> pd.Series:
     """The time that a sweep gives each row that has an algorithm."""
-    groups = [group for _, group in rows.groupby([name for name in COLUMNS if name not in ("size", "seconds")])]
-    cases = [
-        replace(case_of(Measured(*group[COLUMNS].astype(object).iloc[0]), platform), sizes=group["size"].tolist())
-        for group in groups
-    ]
-    seconds = [outcome.seconds for outcomes in run_cases(cases, "fast") for outcome in outcomes]
-    return pd.Series(seconds, np.concatenate([group.index for group in groups])).reindex(rows.index)
+    predicted = pd.Series(np.nan, rows.index)
+    calls = rows.groupby(["collective", "algorithm", "nodes", "ranks_per_node", "element_bytes"])
+    for (collective, label, nodes, ranks_per_node, element_bytes), group in calls:
+        hosts = np.repeat(platform.hosts[:nodes], ranks_per_node).tolist()
+        options = {"element_bytes": int(element_bytes), "accuracy": "fast"}
+        predicted[group.index] = simulate(platform, collective, label, hosts, group["size"].tolist(), **options)
+    return predicted
 
 
 def one_way(platform: Platform, sizes: Sequence[int]) -> Floats:
@@ -73,13 +62,13 @@ def others(rows: pd.DataFrame, fitted: Bools) -> pd.DataFrame:
 def slowdowns(rows: pd.DataFrame) -> pd.DataFrame:
     """For each cell with the default and two others, our pick's and the default's time over the best measured."""
     cells = []
-    for (seed, *cell), rivals in rows.groupby(["seed", *CELL]):
-        default = rivals.algorithm.str.endswith(".default", na=False)
-        if default.any() and len(rivals) >= 3:
+    for (seed, *cell), candidates in rows.groupby(["seed", *CELL]):
+        default = candidates.algorithm.str.endswith(".default", na=False)
+        if default.any() and len(candidates) >= 3:
             # Where the default runs the same schedule as a forced algorithm, the forced one's measurement counts.
-            pick = rivals.loc[(rivals.predicted * (1 + 1e-6 * default)).idxmin()]
-            best = rivals.seconds.min()
-            cells.append((seed, *cell, pick.seconds / best, rivals.seconds[default].iloc[0] / best))
+            pick = candidates.loc[(candidates.predicted * (1 + 1e-6 * default)).idxmin()]
+            best = candidates.seconds.min()
+            cells.append((seed, *cell, pick.seconds / best, candidates.seconds[default].iloc[0] / best))
     return pd.DataFrame(cells, columns=["seed", *CELL, "pick", "default"])
 
 
@@ -89,11 +78,11 @@ def best_fixed(rows: pd.DataFrame) -> float:
     default = next(name for name in times if name.endswith(".default"))
     times = times[times[default].notna() & (times.count(axis=1) >= 3)]
     total = 0.0
-    for _, own in np.log(times.div(times.min(axis=1), axis=0)).groupby("collective"):
+    for _, logs in np.log(times.div(times.min(axis=1), axis=0)).groupby("collective"):
         total += min(
-            own[name].fillna(own[default]).sum()
-            for name in own
-            if name != default and own[name].count() >= len(own) / 2
+            logs[name].fillna(logs[default]).sum()
+            for name in logs
+            if name != default and logs[name].count() >= len(logs) / 2
         )
     return float(np.exp(total / len(times)))
 

@@ -44,9 +44,9 @@ def pingpong(curves: Mapping[str, tuple[pd.Series, Floats, Sequence[int]]], path
 def ratios(rows: pd.DataFrame, path: Path) -> None:
     page = Figure(figsize=(10, 3.6), layout="constrained")
     panels = page.subplots(1, rows.collective.nunique(), sharey=True)
-    for axes, (collective, own) in zip(panels, rows.groupby("collective"), strict=True):
+    for axes, (collective, times) in zip(panels, rows.groupby("collective"), strict=True):
         axes.axhline(1, color="black", linewidth=0.6)
-        for step, points in own.groupby("step", sort=False):
+        for step, points in times.groupby("step", sort=False):
             ratio = points.groupby("size").ratio.agg(geometric_mean)
             axes.loglog(ratio.index, ratio, ".-", label=step)
         size_axis(axes, "size")

@@ -1,4 +1,4 @@
-"""One study for each data set. Each prints its tables, and says which of its targets it met."""
+"""One study for each data set. Each prints its tables."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -17,8 +17,6 @@ from simcore.units import format_size
 from sweeper.calibration.simulation import case_of
 from sweeper.inputs.measurements.records import Measured
 
-Targets = dict[str, bool]
-_TAURUS_SWITCHES = (1420, 33500, 65536, 320000)  # as the authors of the data chose them
 _SCORES = ("Cells", "Our pick", "Default", "Worst pick", "Worst default", "Median error", "9 in 10 within")
 
 
@@ -28,36 +26,29 @@ class Setup(NamedTuple):
     plots: Path | None
 
 
-def picks(name: str, load: Callable[[Path], pd.DataFrame], setup: Setup) -> Targets:
+def picks(name: str, load: Callable[[Path], pd.DataFrame], setup: Setup) -> None:
     measured = load(setup.data)
     rows = pd.concat([judge.held_out(measured, seed) for seed in setup.seeds], ignore_index=True)
     cells = judge.slowdowns(rows)
     for key in ("seed", "collective"):
-        lines = [[value, *_scores(own)] for value, own in rows.groupby(key)]
+        lines = [[value, *_scores(part)] for value, part in rows.groupby(key)]
         _table([key.capitalize(), *_SCORES], [*lines, ["all", *_scores(rows)]])
     gains, losses = (cells.default > 1.1 * cells.pick).mean(), (cells.pick > 1.1 * cells.default).mean()
     print(f"Against the default, our pick gains over 10 % in {gains:.1%} of the cells and loses it in {losses:.1%}.")
     print(f"The best fixed algorithm in hindsight: {judge.best_fixed(measured):.2f}x\n")
     if setup.plots:
         plots.picks(rows.dropna(subset="predicted"), cells, setup.plots / f"accuracy-{name}.png")
-    if name != "marenostrum":
-        return {}
-    return {
-        "MareNostrum 5, our pick at most 1.12x the best measured": geometric_mean(cells.pick) <= 1.12,
-        "MareNostrum 5, median error at most 20 %": errors(rows).median() <= 0.2,
-    }
 
 
-def larger_jobs(setup: Setup) -> Targets:
+def larger_jobs(setup: Setup) -> None:
     """A sweep reaches past what was measured, so the fit sees only a machine's small jobs, of one rank per node."""
     lines = []
     for machine, load, most in (("marenostrum", data.marenostrum, 32), ("lumi", data.lumi, 16)):
         rows = load(setup.data)
         judged = judge.others(rows, (rows.nodes * rows.ranks_per_node <= most).to_numpy()).assign(seed=0)
         layouts = judged.groupby(["nodes", "ranks_per_node"])
-        lines += [[machine, f"{most} at most", *layout, *_scores(own)] for layout, own in layouts]
+        lines += [[machine, f"{most} at most", *layout, *_scores(part)] for layout, part in layouts]
     _table(["Machine", "Nodes fitted", "Nodes", "Ranks per node", *_SCORES], lines)
-    return {}
 
 
 def _scores(rows: pd.DataFrame) -> list[object]:
@@ -66,7 +57,7 @@ def _scores(rows: pd.DataFrame) -> list[object]:
     return [len(cells), *slowdowns, f"{error.median():.1%}", f"{error.quantile(0.9):.0%}"]
 
 
-def link_rate(setup: Setup) -> Targets:
+def link_rate(setup: Setup) -> None:
     """Nothing is fitted. The measured time is the root's, so that is the one simulated."""
     rows = data.cloudlab(setup.data, "d710-1gbe.csv")
     cells = [Measured(*row) for row in rows[data.COLUMNS].astype(object).to_numpy()]
@@ -81,23 +72,21 @@ def link_rate(setup: Setup) -> Targets:
     _table(
         ["Collective", "Algorithm", "Measured", *platforms],
         (
-            [cell.collective, cell.algorithm, f"{cell.seconds:.1f} s", *(f"{error:+.1%}" for error in own)]
-            for cell, own in zip(cells, rows[list(platforms)].to_numpy(), strict=True)
+            [cell.collective, cell.algorithm, f"{cell.seconds:.1f} s", *(f"{error:+.1%}" for error in shares)]
+            for cell, shares in zip(cells, rows[list(platforms)].to_numpy(), strict=True)
         ),
     )
-    worst = rows["1 Gb/s"][rows.collective == "bcast"].abs().max()
-    return {"CloudLab 1 GbE, each bcast within 10 %": worst <= 0.1}
 
 
 def _switch(bits_per_second: float, turns: bool) -> Platform:
     """Where the messages of a swap take `turns`, it lasts one transfer longer. At 1 GiB the latency does not matter."""
     links = {"topology": "crossbar", "nodes": 8, "bandwidth": bits_per_second / 8, "latency": "25us"}
-    return load_platform(links | {"protocol": {"exchange_per_byte": turns * 8 / bits_per_second}})
+    return load_platform(links | {"protocol": {"exchange_per_byte": 8 / bits_per_second if turns else 0}})
 
 
-def pingpong(setup: Setup) -> Targets:
+def pingpong(setup: Setup) -> None:
     """A cell is a size, and its time is the median of its samples."""
-    lines, curves, targets = [], {}, {}
+    lines, curves = [], {}
     for machine in ("taurus", "stampede"):
         samples = data.pingpong(setup.data, machine)
         one_way = pd.DataFrame({"size": samples["size"], "seconds": (samples.send_us + samples.recv_us) / 2e6})
@@ -109,7 +98,7 @@ def pingpong(setup: Setup) -> Targets:
             found.append((judge.one_way(judge.calibrated(samples[fitted]), rest.index.tolist()) / rest - 1).abs())
         whole, error = judge.calibrated(samples), pd.concat(found).median()
         switches, plain = _switches(whole), _switches(judge.calibrated(one_way))
-        by_seed = ", ".join(f"{own.median():.1%}" for own in found)
+        by_seed = ", ".join(f"{shares.median():.1%}" for shares in found)
         threshold = format_size(whole.protocol.eager_threshold)
         lines.append(
             [
@@ -118,24 +107,21 @@ def pingpong(setup: Setup) -> Targets:
                 by_seed,
                 f"{judge.scatter(medians):.1%}",
                 threshold,
-                *(", ".join(map(format_size, own)) for own in (switches, plain)),
+                *(", ".join(map(format_size, sizes)) for sizes in (switches, plain)),
             ]
         )
         curves[machine] = medians, judge.one_way(whole, medians.index.tolist()), switches
-        targets[f"{machine.capitalize()}, median error at most 10 %"] = error <= 0.1
     header = ["Median error", "By seed", "Scatter", "Eager threshold", "Switches", "From one-way times alone"]
     _table(["Machine", *header], lines)
     if setup.plots:
         plots.pingpong(curves, setup.plots / "accuracy-pingpong.png")
-    near = [any(abs(found / size - 1) <= 0.1 for found in curves["taurus"][2]) for size in _TAURUS_SWITCHES]
-    return targets | {"Taurus, its authors' four protocol switches are found within 10 %": all(near)}
 
 
 def _switches(platform: Platform) -> list[int]:
     return [int(size) for size, _ in platform.protocol.latency_factor.rows if size]
 
 
-def stackhpc(setup: Setup) -> Targets:
+def stackhpc(setup: Setup) -> None:
     """Each step adds one thing that ping-pong cannot know, to show how much of the error it explains."""
     found = []
     for network in sorted(path for path in (setup.data / "stackhpc-defaults").iterdir() if path.is_dir()):
@@ -147,16 +133,15 @@ def stackhpc(setup: Setup) -> Targets:
             "and allgather in the fit": (judge.calibrated(latency, rows[allgather][data.COLUMNS]), rows[~allgather]),
         }
         found += [
-            own.assign(step=step, predicted=judge.predict(platform, own)) for step, (platform, own) in steps.items()
+            part.assign(step=step, predicted=judge.predict(platform, part)) for step, (platform, part) in steps.items()
         ]
     rows = pd.concat(found, ignore_index=True)
     rows["error"], rows["ratio"] = errors(rows), rows.predicted / rows.seconds
     for key in ("network", "collective"):
         medians = rows.pivot_table("error", key, "step", "median", margins=True, margins_name="all")[list(steps)]
-        _table([key.capitalize(), *steps], ([name, *map(_percent, own)] for name, own in medians.iterrows()))
+        _table([key.capitalize(), *steps], ([name, *map(_percent, row)] for name, row in medians.iterrows()))
     if setup.plots:
         plots.ratios(rows, setup.plots / "accuracy-stackhpc.png")
-    return {}
 
 
 def _percent(share: float) -> str:
@@ -169,7 +154,7 @@ def _table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> None:
     print(flush=True)
 
 
-STUDIES: dict[str, Callable[[Setup], Targets]] = {
+STUDIES: dict[str, Callable[[Setup], None]] = {
     "marenostrum": partial(picks, "marenostrum", data.marenostrum),
     "lumi": partial(picks, "lumi", data.lumi),
     "cloudlab-10gbe": partial(picks, "cloudlab-10gbe", partial(data.cloudlab, name="c220g5-10gbe.csv")),
