@@ -71,8 +71,8 @@ def read_spreadsheet(
             else:
                 one_node = _whole(row, "nodes") == 1 if "nodes" in row else within_node
                 samples = found.within_node if one_node else found.between_nodes
-                send = parse_number(row.get("send_us", "0")) / 1e6
-                samples.append(sample(parse_size(row["size"]), _seconds(row), send))
+                size, seconds = parse_size(row["size"]), _seconds(row)
+                samples.append(sample(size, seconds, parse_number(row.get("send_us", "0")) / 1e6))
         except InputError as error:
             skipped.lines[str(error)].append(line)
 
