@@ -91,8 +91,8 @@ def errors(rows: pd.DataFrame) -> pd.Series:
     return (rows.predicted / rows.seconds - 1).abs()
 
 
-def scatter(seconds: pd.Series) -> float:
-    """The median error of taking each time from its ten neighbours, which is the noise that a fit has to face."""
+def noise(seconds: pd.Series) -> float:
+    """The median error of predicting each time from its ten neighbours."""
     neighbours = pd.concat([seconds.shift(step) for step in range(-5, 6) if step], axis=1).median(axis=1)
     return float((neighbours / seconds - 1).abs().median())
 

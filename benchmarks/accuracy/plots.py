@@ -20,7 +20,7 @@ def picks(rows: pd.DataFrame, cells: pd.DataFrame, path: Path) -> None:
         bars = slowdowns.barh(np.arange(len(means)) + offset, means[who] - 1, 0.38, left=1, color=colour, label=label)
         slowdowns.bar_label(bars, [f"{value:.2f}x" for value in means[who]], padding=2, fontsize="small")
     slowdowns.set_yticks(range(len(means)), means.index)
-    slowdowns.set(xlabel="time over the best measured (geometric mean)", title="Choices in held-out cells")
+    slowdowns.set(xlabel="time over the best measured (geometric mean)", title="Choices in held-out calls")
     slowdowns.margins(x=0.15)
     slowdowns.invert_yaxis()
     slowdowns.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=2)

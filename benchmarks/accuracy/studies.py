@@ -17,7 +17,7 @@ from simcore.units import format_size
 from sweeper.calibration.simulation import case_of
 from sweeper.inputs.measurements.records import Measured
 
-_SCORES = ("Cells", "Our pick", "Default", "Worst pick", "Worst default", "Median error", "9 in 10 within")
+_SCORES = ("Calls", "Our pick", "Default", "Worst pick", "Worst default", "Median error", "9 in 10 within")
 
 
 class Setup(NamedTuple):
@@ -34,14 +34,14 @@ def picks(name: str, load: Callable[[Path], pd.DataFrame], setup: Setup) -> None
         lines = [[value, *_scores(part)] for value, part in rows.groupby(key)]
         _table([key.capitalize(), *_SCORES], [*lines, ["all", *_scores(rows)]])
     gains, losses = (cells.default > 1.1 * cells.pick).mean(), (cells.pick > 1.1 * cells.default).mean()
-    print(f"Against the default, our pick gains over 10 % in {gains:.1%} of the cells and loses it in {losses:.1%}.")
+    print(f"Against the default, our pick gains over 10 % in {gains:.1%} of the calls and loses it in {losses:.1%}.")
     print(f"The best fixed algorithm in hindsight: {judge.best_fixed(measured):.2f}x\n")
     if setup.plots:
         plots.picks(rows.dropna(subset="predicted"), cells, setup.plots / f"accuracy-{name}.png")
 
 
 def larger_jobs(setup: Setup) -> None:
-    """A sweep reaches past what was measured, so the fit sees only a machine's small jobs, of one rank per node."""
+    """The fit sees only a machine's small jobs, of one rank per node, as a sweep covers more than was measured."""
     lines = []
     for machine, load, most in (("marenostrum", data.marenostrum, 32), ("lumi", data.lumi, 16)):
         rows = load(setup.data)
@@ -64,7 +64,7 @@ def link_rate(setup: Setup) -> None:
     platforms = {
         "1 Gb/s": _switch(1e9, turns=True),
         "940 Mb/s": _switch(940e6, turns=True),
-        "940 Mb/s, swaps in parallel": _switch(940e6, turns=False),
+        "940 Mb/s, no exchange cost": _switch(940e6, turns=False),
     }
     for title, platform in platforms.items():
         lanes = [(lane, platform.protocol) for cell in cells for lane in prepare(case_of(cell, platform)) if lane]
@@ -79,13 +79,13 @@ def link_rate(setup: Setup) -> None:
 
 
 def _switch(bits_per_second: float, turns: bool) -> Platform:
-    """Where the messages of a swap take `turns`, it lasts one transfer longer. At 1 GiB the latency does not matter."""
+    """An exchange whose messages take `turns` lasts one transfer longer. At 1 GiB the latency does not matter."""
     links = {"topology": "crossbar", "nodes": 8, "bandwidth": bits_per_second / 8, "latency": "25us"}
     return load_platform(links | {"protocol": {"exchange_per_byte": 8 / bits_per_second if turns else 0}})
 
 
 def pingpong(setup: Setup) -> None:
-    """A cell is a size, and its time is the median of its samples."""
+    """The time of a size is the median of its samples."""
     lines, curves = [], {}
     for machine in ("taurus", "stampede"):
         samples = data.pingpong(setup.data, machine)
@@ -105,13 +105,13 @@ def pingpong(setup: Setup) -> None:
                 machine,
                 f"{error:.1%}",
                 by_seed,
-                f"{judge.scatter(medians):.1%}",
+                f"{judge.noise(medians):.1%}",
                 threshold,
                 *(", ".join(map(format_size, sizes)) for sizes in (switches, plain)),
             ]
         )
         curves[machine] = medians, judge.one_way(whole, medians.index.tolist()), switches
-    header = ["Median error", "By seed", "Scatter", "Eager threshold", "Switches", "From one-way times alone"]
+    header = ["Median error", "By seed", "Noise", "Eager threshold", "Switches", "From one-way times alone"]
     _table(["Machine", *header], lines)
     if setup.plots:
         plots.pingpong(curves, setup.plots / "accuracy-pingpong.png")
