@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -10,17 +10,14 @@ from numpy.typing import ArrayLike
 
 from simcore.algorithms.call import Call, Forced, Selector, build
 from simcore.algorithms.registry import ROOTED, WEIGHTED, Algorithm
-from simcore.arrays import Array, Floats, Ints
-from simcore.engine.batch import Batch
-from simcore.engine.lanes import Layouts
-from simcore.engine.steady import LEAST_REPEATS, extrapolated
+from simcore.arrays import Array, Ints
+from simcore.engine import Batch, Timer
 from simcore.errors import InputError, NotApplicable
 from simcore.labels import USER
 from simcore.local_work import share_note, without_local_work
-from simcore.network import Platform, Protocol
+from simcore.network import Platform
 from simcore.schedule import Schedule
 from simcore.schedule.expand import LOCAL_WORK, Expansion
-from simcore.schedule.repetition import find_repetition
 from simcore.status import Status
 from simcore.validity import Checker
 
@@ -116,35 +113,25 @@ class _Series:
     """What the sizes of one case share."""
 
     def __init__(self, case: Case, batch: Batch, check: bool, note_share: bool) -> None:
-        self._case, self._batch = case, batch
+        self._case, self._timer = case, Timer(case.platform, case.hosts, batch)
         self._checker = Checker() if check else None
-        self._layouts = cache(lambda _length: Layouts(case.platform, case.hosts))
         self._bare = without_local_work(case.platform.protocol)
         self._notes_share = note_share and case.algorithm.family == USER and self._bare != case.platform.protocol
 
     def time(self, size: int, outcome: Outcome) -> Iterator[None]:
         """Fills in `outcome`, now or at a later flush. Yields whenever it needs a flush to go on."""
         schedule, call = self._case.plan(size)
-        layouts = self._layouts(None)
-        if self._checker and _in_doubt(schedule, call) and (fault := self._checker(layouts(schedule), schedule, call)):
+        timer, check = self._timer, self._checker
+        if check and _in_doubt(schedule, call) and (fault := check(timer.compile(schedule), schedule, call)):
             outcome.status, outcome.reason = Status.INVALID, fault
-        yield from self._run(schedule, outcome)
+        yield from timer.time(schedule, partial(_record, outcome))
         if self._notes_share and outcome.status == Status.DONE:
             bare = outcome
             if any(statement.kind in LOCAL_WORK for statement in schedule.statements()):
-                yield from self._run(schedule, bare := Outcome(), self._bare)
+                yield from timer.time(schedule, partial(_record, bare := Outcome()), self._bare)
             yield
             if outcome.status == Status.DONE:
                 outcome.reason = share_note(outcome.seconds, bare.seconds)
-
-    def _run(self, schedule: Schedule, outcome: Outcome, protocol: Protocol | None = None) -> Iterator[None]:
-        seconds = None
-        if self._batch.tolerances.drift and (repetition := find_repetition(schedule, LEAST_REPEATS)):
-            seconds = yield from extrapolated(repetition, self._layouts, self._batch, protocol)
-        if seconds is None:
-            self._batch.add(self._layouts(None)(schedule), schedule.amounts, partial(_record, outcome), protocol)
-        else:
-            outcome.seconds = seconds
 
 
 def _in_doubt(schedule: Schedule, call: Call) -> bool:
@@ -167,8 +154,8 @@ def _advance(cell: Iterator[None], outcome: Outcome) -> bool:
     return False
 
 
-def _record(outcome: Outcome, returns: Floats) -> None:
-    outcome.seconds = float(returns.max())
+def _record(outcome: Outcome, seconds: float) -> None:
+    outcome.seconds = seconds
     if outcome.seconds == np.inf and not outcome.reason:
         outcome.status, outcome.reason = Status.INVALID, "the ranks deadlock"
 

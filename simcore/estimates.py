@@ -9,14 +9,10 @@ import numpy as np
 
 from simcore.arrays import Floats
 from simcore.cases import Case
-from simcore.engine.accuracy import tolerances
-from simcore.engine.batch import Batch
-from simcore.engine.bounds import schedule_bounds
-from simcore.engine.steady import LEAST_REPEATS
+from simcore.engine import Batch, schedule_bounds, simulated_part
 from simcore.errors import TooLarge
 from simcore.schedule import Schedule
 from simcore.schedule.expand import WINDOW, Expansion
-from simcore.schedule.repetition import find_repetition
 
 # Fitted to random cases of the catalogue on the presets: nine in ten take from a quarter to 2.5 times their estimate.
 _CELL_SECONDS, _OPERATION_SECONDS, _STEP_SECONDS = 1e-3, 5e-7, 2.5e-4
@@ -33,11 +29,8 @@ def estimate(case: Case, accuracy: str = "exact") -> Estimate:
     """Judged by the schedule of the largest size, as if nothing folded."""
     try:
         schedule, _ = case.plan(max(case.sizes))
-        operations = run = Expansion(schedule).most_operations
-        if tolerances(accuracy).drift and (repetition := find_repetition(schedule, LEAST_REPEATS)):
-            schedule = repetition.shortened(LEAST_REPEATS)
-            run = Expansion(schedule).most_operations
-        steps = schedule.slots
+        operations, part = Expansion(schedule).most_operations, simulated_part(schedule, accuracy)
+        run, steps = operations if part is schedule else Expansion(part).most_operations, part.slots
     except Exception:  # Simulating it gives the cell its reason.
         operations = run = steps = 0
     lanes = len(case.sizes)
@@ -53,9 +46,9 @@ def lower_bounds(case: Case, *, quick: bool = False) -> Floats:
     """
     bounds, most = np.zeros(len(case.sizes)), _QUICK_OPERATIONS if quick else np.inf
     for _, alike in groupby(_planned(case), lambda planned: planned[1].structure()):
-        places, schedules = zip(*alike, strict=True)
+        indices, schedules = zip(*alike, strict=True)
         with suppress(TooLarge):
-            bounds[list(places)] = schedule_bounds(schedules, case.platform, case.hosts, case.root, most)
+            bounds[list(indices)] = schedule_bounds(schedules, case.platform, case.hosts, case.root, most)
     return bounds
 
 

@@ -1,4 +1,4 @@
-"""Cells laid out once and timed under many protocols, as a fit needs."""
+"""Cells compiled once and timed under many protocols, as a fit needs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,7 @@ import numpy as np
 
 from simcore.arrays import Floats
 from simcore.cases import Case
-from simcore.engine.batch import Batch
-from simcore.engine.lanes import Layout, Layouts, Tuning
+from simcore.engine import Batch, Compiled, Compiler, Options
 from simcore.errors import NotApplicable
 from simcore.network import Protocol
 from simcore.schedule import Value
@@ -17,18 +16,14 @@ from simcore.schedule import Value
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    layout: Layout
+    compiled: Compiled
     amounts: Sequence[Value]
-
-    @property
-    def operations(self) -> int:
-        """About how many are simulated, once folded."""
-        return self.layout.expansion.most_operations * self.layout.ranks.size // self.layout.hosts.size
+    operations: int  # about how many are simulated, once folded
 
 
 def prepare(case: Case) -> list[Prepared | None]:
     """A cell for each size; None where the algorithm does not apply."""
-    layouts = Layouts(case.platform, case.hosts, Tuning(any_protocol=True))
+    compiler = Compiler(case.platform, case.hosts, Options(any_protocol=True))
     cells: list[Prepared | None] = []
     for size in case.sizes:
         try:
@@ -36,7 +31,9 @@ def prepare(case: Case) -> list[Prepared | None]:
         except NotApplicable:
             cells.append(None)
         else:
-            cells.append(Prepared(layouts(schedule), schedule.amounts))
+            cells.append(Prepared(compiled := compiler(schedule), schedule.amounts, compiled.operations))
+    for cell in filter(None, cells):
+        cell.compiled.release()
     return cells
 
 
@@ -45,11 +42,11 @@ def rank_times(lanes: Sequence[tuple[Prepared, Protocol]], accuracy: str = "fast
     times = [np.zeros(0)] * len(lanes)
 
     def record(lane: int, simulated: Floats) -> None:
-        layout = lanes[lane][0].layout
-        times[lane] = simulated[layout.ranks.searchsorted(layout.symmetry.rank)] if layout.symmetry else simulated
+        compiled = lanes[lane][0].compiled
+        times[lane] = simulated[compiled.ranks.searchsorted(compiled.representatives)]
 
     batch = Batch(accuracy)
     for lane, (cell, protocol) in enumerate(lanes):
-        batch.add(cell.layout, cell.amounts, partial(record, lane), protocol)
+        batch.add(cell.compiled, cell.amounts, partial(record, lane), protocol)
     batch.flush()
     return times

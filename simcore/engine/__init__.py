@@ -1,1 +1,34 @@
-"""The flow-level engine: fold symmetry, advance events, share bandwidth."""
+"""The flow-level engine, and its only entry. `graph` builds dependency graphs, and `solver` times them.
+
+Sweeps use a `Timer`, fits a `Compiler` and a `Batch`, traces `run_programs`, and explanations `record`.
+"""
+
+from simcore.engine.batch import Batch
+from simcore.engine.bounds import schedule_bounds
+from simcore.engine.costs import ENVELOPE_BYTES
+from simcore.engine.graph.compiler import Compiled, Compiler, Options
+from simcore.engine.programs import ProgramLane, Traits, Window, run_programs
+from simcore.engine.reach import Reach
+from simcore.engine.recording import Spans, Timeline, Transfers, compile_in_full, record
+from simcore.engine.timing import Timer, simulated_part
+
+__all__ = [
+    "ENVELOPE_BYTES",
+    "Batch",
+    "Compiled",
+    "Compiler",
+    "Options",
+    "ProgramLane",
+    "Reach",
+    "Spans",
+    "Timeline",
+    "Timer",
+    "Traits",
+    "Transfers",
+    "Window",
+    "compile_in_full",
+    "record",
+    "run_programs",
+    "schedule_bounds",
+    "simulated_part",
+]

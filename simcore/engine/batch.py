@@ -1,4 +1,4 @@
-"""Fills the engine's lanes, and hands each its times."""
+"""Solves many graphs together, each as a lane, and hands each caller its times."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -8,13 +8,12 @@ import numpy as np
 
 from simcore.arrays import Floats
 from simcore.engine.accuracy import tolerances
-from simcore.engine.chain import chain_ends
-from simcore.engine.events import Run
-from simcore.engine.graph import Graph
-from simcore.engine.keys import key_places
-from simcore.engine.lanes import Layout
-from simcore.engine.stream import run_streams, shared
-from simcore.engine.wiring import Wiring
+from simcore.engine.graph.compiler import Compiled
+from simcore.engine.graph.form import Graph, split_keys
+from simcore.engine.graph.vertices import Vertices
+from simcore.engine.solver.chain import chain_ends
+from simcore.engine.solver.events import Run
+from simcore.engine.solver.stream import run_streams, shared
 from simcore.network import Protocol
 from simcore.schedule import Value
 from simcore.schedule.expand import Amounts
@@ -24,7 +23,7 @@ Watcher = Callable[[Graph, Floats], None]
 
 
 class _Lane(NamedTuple):
-    layout: Layout
+    compiled: Compiled
     amounts: Sequence[Value]
     protocol: Protocol
     receive: Receiver
@@ -45,34 +44,34 @@ class Batch:
 
     def add(
         self,
-        layout: Layout,
+        compiled: Compiled,
         amounts: Sequence[Value],
         receive: Receiver,
         protocol: Protocol | None = None,
         watch: Watcher | None = None,
     ) -> None:
-        """Calls `receive`, now or at a later flush, with the time at which each of `layout.ranks` returns.
+        """Calls `receive`, now or at a later flush, with the time at which each of `compiled.ranks` returns.
 
         It is infinite for a rank that never does. `protocol` replaces the platform's. If one window holds the
         whole schedule, `watch` gets its graph and the end of each vertex.
         """
-        lane = _Lane(layout, amounts, protocol or layout.platform.protocol, receive, watch)
-        if layout.side_by_side:
-            for _ in layout.tables(amounts):  # A bad amount must fail this lane, not the one that flushes it.
+        lane = _Lane(compiled, amounts, protocol or compiled.platform.protocol, receive, watch)
+        if compiled.side_by_side:
+            for _ in compiled.tables(amounts):  # A bad amount must fail this lane, not the one that flushes it.
                 pass
-            if self._streams and (self._streams[0].layout is not layout or len(self._streams) == self.STREAMS):
+            if self._streams and (self._streams[0].compiled is not compiled or len(self._streams) == self.STREAMS):
                 self._flush_streams()
             self._streams.append(lane)
-        elif not layout.whole:
+        elif not compiled.whole:
             self._stream([lane])
         else:
-            self._add_whole(lane, next(self._graphs(lane, layout.wirings())))
+            self._add_whole(lane, next(self._graphs(lane, compiled.windows())))
 
     def _add_whole(self, lane: _Lane, graph: Graph) -> None:
         deliver = partial(
-            _deliver, graph, lane.layout.ranks.size, lane.protocol.call_overhead, lane.receive, lane.watch
+            _deliver, graph, lane.compiled.ranks.size, lane.protocol.call_overhead, lane.receive, lane.watch
         )
-        if lane.layout.tuning.sum_chains and (ends := chain_ends(graph)) is not None:
+        if lane.compiled.options.sum_chains and (ends := chain_ends(graph)) is not None:
             deliver(ends)
             return
         if self._vertices + len(graph) > self.VERTICES:
@@ -99,18 +98,18 @@ class Batch:
             self._stream(lanes)
 
     def _stream(self, lanes: list[_Lane]) -> None:
-        """Runs lanes of one layout window by window."""
-        layout, last = lanes[0].layout, {}
-        streams = list(map(self._graphs, lanes, shared(layout.wirings(), len(lanes))))
+        """Runs lanes of one compiled schedule window by window."""
+        compiled, last = lanes[0].compiled, {}
+        streams = list(map(self._graphs, lanes, shared(compiled.windows(), len(lanes))))
         for at, graph, ends in run_streams(streams, self.tolerances):
             last[at] = graph.shape.vertices.key[graph.shape.exits], ends[graph.shape.exits]
         for at, (exits, times) in last.items():
-            order = key_places(exits, layout.expansion.schedule.slots)[0].argsort()
-            lanes[at].receive(_returns(times[order], layout.ranks.size, lanes[at].protocol.call_overhead))
+            order = split_keys(exits, compiled.expansion.schedule.slots)[0].argsort()
+            lanes[at].receive(_returns(times[order], compiled.ranks.size, lanes[at].protocol.call_overhead))
 
-    def _graphs(self, lane: _Lane, wirings: Iterator[tuple[Wiring, Amounts]]) -> Iterator[Graph]:
-        for wiring, read in wirings:
-            yield lane.layout.graph(wiring, read(lane.amounts), lane.protocol, self.tolerances.negligible)
+    def _graphs(self, lane: _Lane, windows: Iterator[tuple[Vertices, Amounts]]) -> Iterator[Graph]:
+        for vertices, read in windows:
+            yield lane.compiled.graph(vertices, read(lane.amounts), lane.protocol, self.tolerances.negligible)
 
 
 def _deliver(graph: Graph, ranks: int, overhead: float, receive: Receiver, watch: Watcher | None, ends: Floats) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from simcore.arrays import Floats, Ints, distinct
 from simcore.engine import costs
-from simcore.engine.paths import find_paths
+from simcore.engine.graph.paths import find_paths
 from simcore.network import Platform
 from simcore.schedule import Kind, Schedule
 from simcore.schedule.expand import WINDOW, Expansion, message_amounts
@@ -42,7 +42,7 @@ def schedule_bounds(
     def bound(nbytes: Floats) -> float:
         latency, moved = costs.transfer(protocol, nbytes[flows], paths.latency[pair], within[flows])
         links = np.bincount(paths.link, paths.load * np.bincount(pair, moved).repeat(paths.hops))
-        detached = arrives & (sent_as <= Kind.ISEND) & costs.is_detached(protocol, nbytes, within)
+        detached = arrives & (sent_as <= Kind.ISEND) & (nbytes < protocol.detached_threshold)
         local = costs.durations(protocol, table.kind, nbytes, within)
         local += costs.arrival_overhead(protocol, nbytes, detached, within)
         needs = links, latency + moved / paths.cap[pair], np.bincount(strand, local)

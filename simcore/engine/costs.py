@@ -13,26 +13,16 @@ from simcore.schedule import Kind
 ENVELOPE_BYTES = 16
 
 
-def is_eager(protocol: Protocol, nbytes: Floats, within: Bools) -> Bools:
-    """Whether a standard send leaves before its receive is posted."""
-    return nbytes < protocol.eager_threshold
-
-
-def is_detached(protocol: Protocol, nbytes: Floats, within: Bools) -> Bools:
-    """Whether a standard send completes when posted."""
-    return nbytes < protocol.detached_threshold
-
-
 def transfer(protocol: Protocol, nbytes: Floats, route_latency: Floats, within: Bools) -> tuple[Floats, Floats]:
     """The seconds that a message waits before it flows, and the bytes that then flow."""
     wire = nbytes + ENVELOPE_BYTES
-    latency = route_latency * _by_place(protocol.latency_factor, protocol.intra_node_latency_factor, wire, within)
+    latency = route_latency * _by_locality(protocol.latency_factor, protocol.intra_node_latency_factor, wire, within)
     if protocol.latency_per_byte or protocol.intra_node_latency_per_byte:
-        latency += nbytes * _by_place(protocol.latency_per_byte, protocol.intra_node_latency_per_byte, wire, within)
-    return latency, wire / _by_place(protocol.bandwidth_factor, protocol.intra_node_bandwidth_factor, wire, within)
+        latency += nbytes * _by_locality(protocol.latency_per_byte, protocol.intra_node_latency_per_byte, wire, within)
+    return latency, wire / _by_locality(protocol.bandwidth_factor, protocol.intra_node_bandwidth_factor, wire, within)
 
 
-def _by_place(between: FactorTable, inside: FactorTable | None, nbytes: Floats, within: Bools) -> Floats:
+def _by_locality(between: FactorTable, inside: FactorTable | None, nbytes: Floats, within: Bools) -> Floats:
     if inside is None or not within.any():
         return between(nbytes)
     return np.where(within, inside(nbytes), between(nbytes))
@@ -68,7 +58,7 @@ def durations(protocol: Protocol, kind: Array, amounts: Floats, within: Bools) -
             rows = (kind == work).nonzero()[0]
             seconds[rows] = per_byte(amounts[rows]) * amounts[rows]
     if protocol.send_overhead:
-        pays = (kind == Kind.SEND) & is_detached(protocol, amounts, within) | (kind == Kind.SSEND)
+        pays = (kind == Kind.SEND) & (amounts < protocol.detached_threshold) | (kind == Kind.SSEND)
         seconds += _overhead(protocol, protocol.send_overhead, amounts, within) * pays
     if protocol.isend_overhead:
         pays = (kind == Kind.ISEND) | (kind == Kind.ISSEND)

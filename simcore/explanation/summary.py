@@ -7,11 +7,12 @@ import numpy as np
 
 from simcore.arrays import Floats, Ints, distinct
 from simcore.cases import Case
+from simcore.engine import Timeline, Transfers, compile_in_full, record
+from simcore.errors import InputError
 from simcore.estimates import lower_bounds
-from simcore.explanation.events import Timeline, Transfers
-from simcore.explanation.recording import record
 from simcore.network import Platform
 from simcore.network.links import Links
+from simcore.validity import Checker
 
 _LINKS_KEPT = 10
 
@@ -44,7 +45,11 @@ class Explanation:
 def explain_case(case: Case, accuracy: str) -> Explanation:
     """The case has one size."""
     schedule, call = case.plan(*case.sizes)
-    seconds, timeline, wire_bytes, fault = record(schedule, call, case.platform, case.hosts, accuracy)
+    compiled = compile_in_full(schedule, case.platform, case.hosts)
+    fault = Checker()(compiled, schedule, call)
+    if not (recorded := record(compiled, accuracy)):
+        raise InputError(f"the ranks deadlock: {fault}" if fault else "the ranks deadlock")
+    seconds, timeline, wire_bytes = recorded
     messages, path = timeline.messages, timeline.critical_path
     critical = [leg.message for leg in path if leg.message is not None]
     return Explanation(

@@ -63,6 +63,9 @@ class Expansion:
         wanted[ranks] = True
         return (table.take(np.flatnonzero(wanted[table.rank])) for table in self._windows())
 
+    def forget(self) -> None:
+        self._kept = None
+
     def _windows(self) -> Iterator[Operations]:
         windows = matched(gathered(self._pieces(), self.window), self.schedule.slots)
         if self.most_operations > 4 * self.window:

@@ -1,9 +1,15 @@
 """SimGrid's time-independent traces: read, compiled to a schedule and replayed."""
 
-from simcore.traces.breakdown import Replay, replay
 from simcore.traces.files import TraceFile, read_files
-from simcore.traces.replays import ReplayCase, estimate_replays, place_ranks, run_replays
-from simcore.traces.selectors import named_selector
+from simcore.traces.replays import (
+    Replay,
+    ReplayCase,
+    estimate_replays,
+    named_selector,
+    place_ranks,
+    replay,
+    run_replays,
+)
 from simcore.traces.trace import Trace, parse_trace, read_trace
 
 __all__ = [

@@ -9,8 +9,7 @@ import numpy as np
 from simcore.arrays import Array, Floats, Ints, ranges
 from simcore.errors import InputError, unknown
 from simcore.traces import fields
-from simcore.traces.arguments import is_block
-from simcore.traces.dialect import Dialect
+from simcore.traces.dialect import Dialect, is_block
 from simcore.traces.lines import Lines
 from simcore.traces.names import (
     COLLECTIVES,

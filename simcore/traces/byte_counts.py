@@ -5,8 +5,7 @@ import re
 from simcore.errors import InputError
 from simcore.traces import fields
 from simcore.traces.actions import NULL_WORDS, Parsed
-from simcore.traces.arguments import Buffer, is_block, split_arguments
-from simcore.traces.dialect import MESSAGES, OLD_RECORDING, Dialect, ambiguous
+from simcore.traces.dialect import MESSAGES, OLD_RECORDING, Buffer, Dialect, ambiguous, is_block, split_arguments
 from simcore.traces.lines import Lines
 from simcore.traces.names import COLLECTIVES, NONBLOCKING
 from simcore.traces.requests import matched_waits

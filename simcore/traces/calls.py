@@ -11,11 +11,9 @@ from simcore.arrays import Array, Floats, Ints
 from simcore.errors import InputError
 from simcore.traces import fields
 from simcore.traces.actions import Parsed
-from simcore.traces.arguments import Buffer, split_arguments
-from simcore.traces.dialect import Dialect
-from simcore.traces.lines import Lines
+from simcore.traces.dialect import Buffer, Dialect, split_arguments
+from simcore.traces.lines import SHOWN, Lines, and_more, stuck_ranks
 from simcore.traces.names import NONBLOCKING, Action
-from simcore.traces.wording import SHOWN, and_more, stuck_ranks
 
 _LOST = "a trace's collectives run on all its ranks, since SimGrid does not record communicators"
 

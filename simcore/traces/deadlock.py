@@ -3,10 +3,10 @@
 import numpy as np
 
 from simcore.arrays import Ints
+from simcore.traces.lines import SHOWN, stuck_ranks
 from simcore.traces.names import Action
 from simcore.traces.requests import NONE
 from simcore.traces.trace import Trace
-from simcore.traces.wording import SHOWN, stuck_ranks
 
 _SENDRECV_LOST = (
     "SimGrid records no MPI_Sendrecv that has a null side; add the peer's `sendRecv` line, with -666 for that side"

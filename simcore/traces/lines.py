@@ -11,10 +11,11 @@ import numpy as np
 from simcore.arrays import Ints, stable_order
 from simcore.errors import InputError, TooLarge
 from simcore.traces.files import MAX_RANKS, RANK, TraceFile
-from simcore.traces.wording import and_more
 
 MAX_LINES = 1 << 25
 _NO_RANK = -1
+
+SHOWN = 8  # ranks in the message of a deadlock
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,3 +129,14 @@ def _home_files(name: str, files: Sequence[TraceFile], sources: list[TraceFile],
     home[ranks] = holders
     home[ranks[listed]] = holders[listed]
     return home
+
+
+def and_more(count: int) -> str:
+    """Ends a warning that names the first of `count` lines."""
+    return f" ({count:,} such lines)" if count > 1 else ""
+
+
+def stuck_ranks(first: list[str], total: int) -> str:
+    """Ends the message of a deadlock, given a line for each of the first SHOWN ranks."""
+    rest = [f"and {total - SHOWN:,} more ranks"] if total > SHOWN else []
+    return "".join(f"\n  {line}" for line in first + rest)

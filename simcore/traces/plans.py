@@ -36,28 +36,28 @@ class _Table(Protocol):
 class Plans:
     schedules: list[Schedule]
     sequence: Ints  # Which of them runs first, second...
-    algorithms: list[str]  # The label of what runs each of the trace's distinct calls.
+    calls: list[Call]  # The trace's distinct calls, as the first of the schedules were built from them.
 
 
 def plan_calls(trace: Trace, hosts: Ints, selector: Selector, overhead: float) -> Plans:
     """Every call takes `overhead` seconds more. Raises NotApplicable if a chosen algorithm refuses its call."""
-    schedules, labels, sequence = [], [], trace.sequence.copy()
+    schedules, calls, sequence = [], [], trace.sequence.copy()
     # No library applies its tuning file to non-blocking collectives.
     untuned = Named(selector.default) if isinstance(selector, _Table) else selector
-    for index, call in enumerate(trace.all_calls):
+    for index, made in enumerate(trace.all_calls):
         try:
-            schedule, label = _plan(call, hosts, selector if call.blocking else untuned, overhead)
+            schedule, call = _plan(made, hosts, selector if made.blocking else untuned, overhead)
         except (NotApplicable, InputError) as refusal:
-            raise type(refusal)(f"{trace.where_called(index)}: {call.name} {refusal}") from None
+            raise type(refusal)(f"{trace.where_called(index)}: {made.name} {refusal}") from None
         schedules.append(schedule)
-        labels.append(label)
-    for index, call in _in_order(trace) if selector in _SIMGRID_SELECTORS else ():
-        schedule, _ = _plan(call, hosts, first_use := _FirstUse(selector), overhead)
+        calls.append(call)
+    for index, made in _in_order(trace) if selector in _SIMGRID_SELECTORS else ():
+        schedule, _ = _plan(made, hosts, first_use := _FirstUse(selector), overhead)
         if first_use.done:
             sequence[(sequence == index).argmax()] = len(schedules)
             schedules.append(schedule)
             break
-    return Plans(schedules, sequence, labels)
+    return Plans(schedules, sequence, calls)
 
 
 def _in_order(trace: Trace) -> list[tuple[int, TraceCall]]:
@@ -66,7 +66,7 @@ def _in_order(trace: Trace) -> list[tuple[int, TraceCall]]:
     return [(index, trace.all_calls[index]) for index in indices if trace.all_calls[index].blocking]
 
 
-def _plan(made: TraceCall, hosts: Ints, selector: Selector, overhead: float) -> tuple[Schedule, str]:
+def _plan(made: TraceCall, hosts: Ints, selector: Selector, overhead: float) -> tuple[Schedule, Call]:
     call = made.under(selector)
     algorithm, parameters = selector(made.collective, world(hosts)[0], call)
     if not made.blocking:
@@ -74,13 +74,12 @@ def _plan(made: TraceCall, hosts: Ints, selector: Selector, overhead: float) -> 
     if overhead:
         algorithm = _preceded(algorithm, lambda comm, _: comm.sleep(overhead))
     schedule = build(algorithm, parameters, hosts, call)
-    label = call.runs
     if schedule.slots > MAX_CALL_STEPS:
         raise TooLarge(
-            f"{label} takes {schedule.slots:,} steps for {made.size:,} bytes, past the limit of {MAX_CALL_STEPS:,}; "
-            "check the count"
+            f"{call.runs} takes {schedule.slots:,} steps for {made.size:,} bytes, past the limit of "
+            f"{MAX_CALL_STEPS:,}; check the count"
         )
-    return schedule, label
+    return schedule, call
 
 
 def _forked(algorithm: Algorithm) -> Algorithm:

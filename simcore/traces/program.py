@@ -1,18 +1,20 @@
 """Compiles a trace to the schedule form: windows of operations, with each collective's schedule spliced in."""
 
+import heapq
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from simcore.arrays import Array, Bools, Floats, Ints, run_positions, stable_order
+from simcore.algorithms.call import Selector
+from simcore.arrays import Bools, Ints, run_positions, stable_order
+from simcore.engine import Traits, Window
 from simcore.errors import TooLarge
 from simcore.schedule import Kind
 from simcore.schedule.expand import Expansion, message_amounts
 from simcore.schedule.operations import NEVER, Operations
-from simcore.traces.background import Background
 from simcore.traces.names import Action
-from simcore.traces.plans import Plans
+from simcore.traces.plans import Plans, plan_calls
 from simcore.traces.requests import NONE
 from simcore.traces.trace import Trace
 
@@ -29,33 +31,47 @@ _KINDS[[Action.COMPUTE, Action.COMBINE]] = Kind.COMPUTE
 _KINDS[[Action.SLEEP, Action.TEST, Action.POLL]] = Kind.SLEEP
 
 
-@dataclass(frozen=True, eq=False)
-class Window:
-    table: Operations
-    amounts: Floats
-    sent_as: Array  # each row's kind; for a receive, that of its send
-    forks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # a collective's further strands that go on
+_JOIN_SLOTS = 2
+"""What follows a forked strand's last signal in a schedule: the rank's receive of it, and its wait."""
 
 
 class Program:
-    """A trace under one selector. Row k of the trace starts at `slot[k]` and is over at `last_slot[k]`."""
+    """A trace under one selector. Row k of the trace starts at `slot[k]` and is over at `last_slot[k]`.
 
-    def __init__(self, trace: Trace, plans: Plans, *, local_work: bool, computing: bool, window: int = WINDOW) -> None:
-        self.trace, self.plans = trace, plans
-        self._local_work = local_work
-        self._window = max(window, 4 * trace.ranks)
+    The engine times the ends of `timed_rows`: each rank's last row. If `itemised`, they include the rows whose duration
+    only the engine knows, and it times their starts as well.
+    """
+
+    def __init__(self, trace: Trace, selector: Selector, traits: Traits, *, itemised: bool = False) -> None:
+        self.trace, self.selector, self.traits = trace, selector, traits
+        self.plans = plans = plan_calls(trace, np.array(traits.nodes), selector, traits.call_overhead)
+        self._window = max(WINDOW, 4 * trace.ranks)
         widths = np.array([schedule.slots for schedule in plans.schedules], np.int64)[plans.sequence]
         self.slot, self.last_slot, self._call_slots = _slots(trace, widths)
         self._call_ends = self._call_slots + widths
         self.slots = int(self.last_slot[-1]) + 1
         if self.slots >= NEVER:
             raise TooLarge(f"{trace.name} has {self.slots:,} steps in a row; the limit is {NEVER:,}")
-        self.background = Background(trace, plans, self.last_slot)
+        self._background = _Background(trace, plans, self.last_slot)
         rows = trace.rows
         self.kind = _KINDS[rows.action]
         self.kind[(self.kind >= Kind.COMPUTE) & (rows.amount == 0)] = Kind.WAIT
-        if not computing:
+        if not traits.computing:
             self.kind[rows.action == Action.COMPUTE] = Kind.WAIT
+        timed = rows.action == Action.END
+        if itemised:
+            shares_cores = (self.kind == Kind.COMPUTE) & np.array(traits.crowded)[rows.rank]
+            timed |= shares_cores | (rows.action == Action.COLLECTIVE)
+        self.timed_rows = np.flatnonzero(timed)
+        strand, slot = self._background.ends(self.timed_rows)
+        if itemised:
+            strand, slot = np.append(strand, rows.rank[timed]), np.append(slot, self.slot[timed] - 1)
+        self.timed_steps = strand, slot
+
+    def rows_at(self, strand: Ints, slot: Ints) -> Ints:
+        """The rows of the trace in which these steps lie. Steps of forked strands are left out."""
+        ends = self.trace.rows.rank.astype(np.int64) * self.slots + self.last_slot
+        return ends.searchsorted((strand * self.slots + slot)[strand < self.trace.ranks])
 
     def windows(self) -> Iterator[Window]:
         parts: list[Window] = []
@@ -92,13 +108,15 @@ class Program:
                 return
             pieces: Iterable[Window] = kept.get(call, ())
             if not pieces:
-                expansion = Expansion(self.plans.schedules[call], local_work=self._local_work, window=self._window)
+                expansion = Expansion(
+                    self.plans.schedules[call], local_work=self.traits.local_work, window=self._window
+                )
                 pieces = _expanded(expansion)
                 if repeats[call] > 1 and expansion.most_operations <= room:
                     pieces = kept[call] = list(pieces)
                     room -= expansion.most_operations
             for piece in pieces:
-                table, forks = self.background.placed(number, _shifted(piece.table, start), piece.forks)
+                table, forks = self._background.placed(number, _shifted(piece.table, start), piece.forks)
                 yield replace(piece, table=table, forks=forks)
             covered = start + self.plans.schedules[call].slots
 
@@ -171,8 +189,57 @@ def _joined(parts: list[Window]) -> Window:
     """One window, strand by strand."""
     table = Operations.join([part.table for part in parts])
     order = stable_order(table.strand)
-    amounts, sent_as = (
-        np.concatenate([part.amounts for part in parts]),
-        np.concatenate([part.sent_as for part in parts]),
-    )
+    amounts = np.concatenate([part.amounts for part in parts])
+    sent_as = np.concatenate([part.sent_as for part in parts])
     return Window(table.take(order), amounts[order], sent_as[order], parts[-1].forks)
+
+
+class _Background:
+    """Puts non-blocking collectives on further strands, beside the ranks' programs.
+
+    Collectives are numbered in the order of the program. `last_slot` is that of each row of the trace.
+    """
+
+    def __init__(self, trace: Trace, plans: Plans, last_slot: Ints) -> None:
+        self._trace, self._last_slot = trace, last_slot
+        self._rows = np.flatnonzero(trace.rows.action == Action.COLLECTIVE).reshape(trace.ranks, -1)
+        self._offsets = np.zeros(trace.sequence.size, np.int64)  # added to a collective's forked strands; 0 if blocking
+        # A collective on one rank has no operations.
+        numbers = np.flatnonzero((trace.rows.until[self._rows[0]] != NONE) & (trace.ranks > 1))
+        if numbers.size:
+            waits = trace.rows.until[self._rows[:, numbers]]
+            begun = self._rows.ravel().searchsorted(waits) - np.arange(trace.ranks)[:, None] * trace.sequence.size
+            width = max(schedule.strands for schedule in plans.schedules) * trace.ranks
+            self._offsets[numbers] = width * _strand_numbers(numbers.tolist(), begun.max(axis=0).tolist())
+
+    def placed(self, number: int, table: Operations, forks: Ints) -> tuple[Operations, Ints]:
+        """A piece of a collective, and its forks that go on, where they belong in the program."""
+        if not (offset := self._offsets[number]):
+            return table, forks
+        ranks = self._trace.ranks
+        joins = np.flatnonzero((table.strand < ranks) & (table.kind == Kind.RECV))
+        until = table.until.copy()
+        until[joins] = self._last_slot[self._trace.rows.until[self._rows[table.strand[joins], number]]]
+        strand, peer = (np.where(column < ranks, column, column + offset) for column in (table.strand, table.peer))
+        return replace(table, strand=strand, peer=peer, until=until), forks + offset
+
+    def ends(self, rows: Ints) -> tuple[Ints, Ints]:
+        """The strand and the slot at which the work of each of the trace's `rows` is over."""
+        strand, slot = self._trace.rows.rank[rows].astype(np.int64), self._last_slot[rows]
+        calls = np.flatnonzero(self._trace.rows.action[rows] == Action.COLLECTIVE)
+        offsets = self._offsets[self._rows.ravel().searchsorted(rows[calls]) % max(self._offsets.size, 1)]
+        forked = calls[offsets > 0]
+        strand[forked] += offsets[offsets > 0] + self._trace.ranks
+        slot[forked] -= _JOIN_SLOTS + 1
+        return strand, slot
+
+
+def _strand_numbers(numbers: list[int], free_from: list[int]) -> Ints:
+    """From 1 on, and different for collectives that are pending at once. Each is over before its `free_from` begins."""
+    taken: list[tuple[int, int]] = []
+    places = []
+    for number, free in zip(numbers, free_from, strict=True):
+        place = heapq.heappop(taken)[1] if taken and taken[0][0] <= number else len(taken) + 1
+        heapq.heappush(taken, (free, place))
+        places.append(place)
+    return np.array(places, np.int64)

@@ -1,6 +1,6 @@
 """Which wait ends each request, and which receive takes each message."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 
 import numpy as np
 
@@ -9,15 +9,44 @@ from simcore.errors import InputError
 from simcore.schedule import Kind
 from simcore.schedule.operations import NEVER, Operations, match
 from simcore.traces.actions import ANY_TAG, EVERYONE, LATEST, NULL, NULL_OR_ANY, POLL_SECONDS, Parsed
-from simcore.traces.lines import Lines
+from simcore.traces.lines import Lines, and_more
 from simcore.traces.names import Action
-from simcore.traces.polling import successful_tests
-from simcore.traces.wording import and_more
 
 NONE = -1
 """The row of a wait or a partner that does not exist."""
 
 _NONBLOCKING = (Action.ISEND, Action.ISSEND, Action.IRECV)
+
+
+def _successful_tests(rows: list[int], actions: list[int], keys: list[int], taken: list[int]) -> set[int]:
+    """A recording does not say which tests succeeded, but a correct program completes every request.
+
+    So a request that no wait accounts for is taken to end at the last test before its key is used again.
+    `keys` tell requests apart. `taken` is, for a waitall or a rank's end, how many requests it can complete.
+    """
+    found: set[int] = set()
+    pending: Counter[int] = Counter()
+    latest: dict[int, int] = {}
+    candidates: defaultdict[int, list[int]] = defaultdict(list)
+    wait, test = int(Action.WAIT), int(Action.TEST)
+    for row, action, key, most in zip(rows, actions, keys, taken, strict=True):
+        if action < wait:
+            pending[key] += 1
+            if key in latest:
+                candidates[key].append(latest.pop(key))
+        elif action == wait:
+            pending[key] = max(pending[key] - 1, 0)
+            latest.pop(key, None)
+        elif action == test:
+            if pending[key]:
+                latest[key] = row
+        else:
+            for tested, last in latest.items():
+                candidates[tested].append(last)
+            tests = sorted(test for tested, listed in candidates.items() for test in listed[: pending[tested]])
+            found.update(tests[: max(pending.total() - most, 0)])
+            pending, latest, candidates = Counter(), {}, defaultdict(list)
+    return found
 
 
 def matched_waits(rows: Parsed) -> tuple[int, int]:
@@ -56,7 +85,7 @@ def find_waits(rows: Parsed, lines: Lines, recorded: bool, warnings: list[str]) 
     columns = involved.tolist(), acts_as[involved].tolist(), keys.tolist()
     polled = recorded and Action.TEST in rows.action and LATEST not in keys
     waited, tested, idle = _follow(
-        *columns, successful_tests(*columns, rows.tag[involved].tolist()) if polled else set()
+        *columns, _successful_tests(*columns, rows.tag[involved].tolist()) if polled else set()
     )
     until[list(waited)] = list(waited.values())
     rows.amount[list(tested.values())] = POLL_SECONDS

@@ -15,10 +15,9 @@ from simcore.traces.byte_counts import is_old_recording
 from simcore.traces.calls import TraceCall, find_calls
 from simcore.traces.dialect import CURRENT, detect, parse_dialect
 from simcore.traces.files import TraceFile, read_files
-from simcore.traces.lines import split_lines
+from simcore.traces.lines import and_more, split_lines
 from simcore.traces.names import Action
 from simcore.traces.requests import drop_free_messages, empty_unsized_sends, find_partners, find_waits
-from simcore.traces.wording import and_more
 
 _VERSION_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*#\s*version:\s*1\.0")
 

@@ -1,60 +1,64 @@
 """Finds the first reason why a schedule cannot be its collective. Deadlock is left to the engine."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from simcore.algorithms.call import Call
-from simcore.arrays import Bools, Ints
-from simcore.engine.lanes import Layout, Layouts
-from simcore.engine.wiring import Wiring
+from simcore.arrays import Floats, Ints, distinct
+from simcore.engine import Compiled, Compiler, Reach
 from simcore.network import Platform
 from simcore.schedule import Kind, Schedule, Value
-from simcore.schedule.expand import Amounts, Expansion, message_amounts
-from simcore.schedule.operations import Operations
-from simcore.validity.demands import Flows, needed_flows
-from simcore.validity.reach import followed_sources, reached
-from simcore.validity.volumes import moved_bytes, too_few_moved, too_few_reduced
+from simcore.schedule.expand import WINDOW
+from simcore.schedule.lazy import Lazy, evaluate, varies_by_rank
+from simcore.schedule.operations import NEVER, Operations
+from simcore.validity.demands import least_reduced, least_traffic, needed_flows
 
 MAX_FOLLOWED = 2**21
 """Data is followed through schedules of up to this many operations. Larger ones get the other checks."""
+
+# Sizes may be fractions, such as nbytes / 3, whose sum falls short by its rounding.
+_ROUNDING = 1e-12
 
 
 class Checker:
     """Checks the sizes of one case in turn, reusing what those with one structure have in common."""
 
     def __init__(self) -> None:
-        self._flow: _Flow | None = None
+        self._reach: Reach | None = None
 
-    def __call__(self, layout: Layout, schedule: Schedule, call: Call) -> str:
+    def __call__(self, compiled: Compiled, schedule: Schedule, call: Call) -> str:
         """The fault in words, or an empty text."""
         moved = np.zeros((2, 2, schedule.ranks))
         has_empty = False
-        for table, nbytes in layout.tables(schedule.amounts):
+        for table, nbytes in compiled.tables(schedule.amounts):
             if fault := _unmatched(table):
                 return fault
-            moved += moved_bytes(table, nbytes, layout.hosts)
+            moved += _moved_bytes(table, nbytes, compiled.hosts)
             has_empty |= not nbytes[table.kind < Kind.SIGNAL].all()
-        if layout.symmetry:
-            moved = moved[..., layout.symmetry.rank]
+        moved = moved[..., compiled.representatives]
         return (
-            too_few_moved(moved, call, layout.hosts)
-            or self._left_behind(layout, schedule.amounts if has_empty and call.collective != "barrier" else None, call)
-            or too_few_reduced(schedule, moved[0, 1], call)
+            _too_few_moved(moved, call, compiled.hosts)
+            or self._left_behind(
+                compiled, schedule.amounts if has_empty and call.collective != "barrier" else None, call
+            )
+            or _too_few_reduced(schedule, moved[0, 1], call)
         )
 
-    def _left_behind(self, layout: Layout, amounts: Sequence[Value] | None, call: Call) -> str:
-        if layout.expansion.most_operations > MAX_FOLLOWED:
+    def _left_behind(self, compiled: Compiled, amounts: Sequence[Value] | None, call: Call) -> str:
+        if compiled.expansion.most_operations > MAX_FOLLOWED:
             return ""
-        if not self._flow or self._flow.expansion is not layout.expansion:
-            self._flow = _Flow(layout, call.root)
-        return self._flow.fault(amounts, needed_flows(call, layout.hosts.size))
+        if not self._reach or self._reach.expansion is not compiled.expansion:
+            self._reach = Reach(compiled, call.root)
+        src, dst = self._reach.missing(amounts)
+        for at in np.flatnonzero(needed_flows(call, compiled.hosts.size)(src, dst))[:1]:
+            return f"no chain of messages takes rank {src[at]}'s data to rank {dst[at]}"
+        return ""
 
 
 def find_fault(schedule: Schedule, call: Call, platform: Platform, hosts: Ints) -> str:
     """Why one schedule is not its collective, or an empty text."""
-    return Checker()(Layouts(platform, hosts)(schedule), schedule, call)
+    return Checker()(Compiler(platform, hosts)(schedule), schedule, call)
 
 
 def _unmatched(table: Operations) -> str:
@@ -64,26 +68,62 @@ def _unmatched(table: Operations) -> str:
     return ""
 
 
-class _Flow:
-    """Whose data can reach whom in one structure, for each pattern of empty messages."""
+def _moved_bytes(table: Operations, nbytes: Floats, hosts: Ints) -> Floats:
+    """Indexed by [with other ranks or with other nodes, sent or received, rank]. A receive counts if waited for."""
+    rank, peer, receiving = table.rank, table.peer_rank, table.kind == Kind.RECV
+    counted = nbytes * ((table.kind < Kind.SIGNAL) & ~(receiving & (table.until == NEVER)))
+    place = rank + receiving * table.ranks
+    sums = [np.bincount(place, counted * away, 2 * table.ranks) for away in (peer != rank, hosts[peer] != hosts[rank])]
+    return np.array(sums, float).reshape(2, 2, -1)
 
-    def __init__(self, layout: Layout, root: int) -> None:
-        self.expansion: Expansion = layout.expansion
-        self._wiring: Wiring = layout.unfolded()
-        self._sources: Ints = followed_sources(self._wiring, root)
-        self._missing: dict[bytes, tuple[Ints, Ints]] = {}
 
-    @cached_property
-    def _amounts(self) -> Amounts:
-        return message_amounts(self.expansion.schedule, self._wiring.table)
+def _too_few_moved(moved: Floats, call: Call, hosts: Ints) -> str:
+    """A node is held to the same bounds as a rank, since messages within it bring it nothing new."""
+    if fault := _short_traffic(moved[0], call, np.arange(hosts.size), "rank"):
+        return fault
+    nodes, node = distinct(hosts)
+    return _short_traffic(moved[1], call, node, "node") if 1 < nodes.size < hosts.size else ""
 
-    def fault(self, amounts: Sequence[Value] | None, needed: Flows) -> str:
-        """Without `amounts`, every message counts as carrying data."""
-        carries: Bools = np.ones(len(self._wiring.table), bool) if amounts is None else self._amounts(amounts) > 0
-        if (key := b"" if amounts is None else np.packbits(carries).tobytes()) not in self._missing:
-            dst, column = np.nonzero(~reached(self._wiring, carries, self._sources))
-            self._missing[key] = self._sources[column], dst
-        src, dst = self._missing[key]
-        for at in np.flatnonzero(needed(src, dst))[:1]:
-            return f"no chain of messages takes rank {src[at]}'s data to rank {dst[at]}"
+
+def _short_traffic(moved: Floats, call: Call, part: Ints, noun: str) -> str:
+    least = least_traffic(call, part)
+    sent, received = (np.bincount(part, nbytes) for nbytes in moved)
+    for verb, done, needed in (("receives", received, least.receives), ("sends", sent, least.sends)):
+        for at in np.flatnonzero(done < needed * (1 - _ROUNDING))[:1]:
+            who = f"rank {at}" if noun == "rank" else f"the node of rank {(part == at).argmax()}"
+            return f"{who} {verb} {done[at]:,.0f} bytes, but the collective needs {needed[at]:,.0f}"
+    if (total := received.sum()) < least.total * (1 - _ROUNDING):
+        return f"the {noun}s send each other {total:,.0f} bytes in all, but the collective needs {least.total:,.0f}"
+    return ""
+
+
+def _too_few_reduced(schedule: Schedule, received: Floats, call: Call) -> str:
+    """A rank's reductions count up to the bytes that it receives: each takes in one more operand from outside."""
+    if not (needed := least_reduced(call, schedule.ranks)):
         return ""
+    reduced = _reduced_bytes(schedule)
+    if (total := np.minimum(reduced, received).sum()) >= needed * (1 - _ROUNDING):
+        return ""
+    return (
+        f"the ranks reduce {total:,.0f} bytes of what they receive, but the collective needs {needed:,.0f}; "
+        "declare each reduction with comm.reduce"
+    )
+
+
+def _reduced_bytes(schedule: Schedule) -> Floats:
+    """By rank. Read from the statements, because compiling leaves out the reductions that its platform makes free."""
+    reduced = np.zeros(schedule.ranks)
+    for statement in schedule.statements():
+        if statement.kind != Kind.REDUCE:
+            continue
+        members, iterations = statement.group.members, statement.block.iterations
+        nbytes = np.where(statement.where, schedule.amounts[statement.index], 0)
+        if not isinstance(nbytes, Lazy):
+            reduced[members] += nbytes * float(iterations)
+            continue
+        ranks = np.arange(members.shape[1] if varies_by_rank(nbytes) else 1)
+        stride = max(WINDOW // ranks.size, 1)
+        for first in range(0, iterations, stride):
+            i = np.arange(first, min(first + stride, iterations))[:, None]
+            reduced[members] += evaluate(nbytes, i, ranks).sum(axis=0, dtype=float)
+    return reduced

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 ELEMENT_BYTES = 8
 # A fit simulates every cell about a hundred times. These limits, in operations, keep that to a minute or two.
 _MOST_UNFOLDED, _MOST_FOLDED, _PER_CELL, _BUDGET = 4_000_000, 50_000, 1_000, 1_500_000
-_MOST_KEPT = 2_000_000  # operations of cells laid out on other links, at about 300 bytes each
+_MOST_KEPT = 2_000_000  # operations of cells compiled for other links, at about 300 bytes each
 _TOO_LARGE = "too large to simulate over and over"
 
 Links = tuple[tuple[str, float], ...]
@@ -38,7 +38,7 @@ def case_of(row: Measured, platform: Platform) -> Case:
 
 
 def affordable(rows: Sequence[Measured], platform: Platform, seed: int) -> dict[Measured, Prepared]:
-    """The cells that a fit uses, in a random order that keeps the rivals of a contest together."""
+    """The cells that a fit uses, in a random order that keeps the algorithms measured on one call together."""
     contests = defaultdict(list)
     for row in sorted(rows, key=lambda row: (row.contest, row.algorithm, row.seconds)):
         contests[row.contest].append(row)
@@ -67,17 +67,9 @@ def _prepared(row: Measured, platform: Platform) -> Prepared:
     case = case_of(row, platform)
     if Expansion(case.plan(row.size)[0]).most_operations > _MOST_UNFOLDED:
         raise InputError(_TOO_LARGE)
-    cell = _laid_out(case)
+    (cell,) = prepare(case)
     if cell is None or cell.operations > _MOST_FOLDED:
         raise InputError(_TOO_LARGE)
-    return cell
-
-
-def _laid_out(case: Case) -> Prepared | None:
-    (cell,) = prepare(case)
-    if cell and cell.layout.whole:
-        # An expansion keeps the operations of all ranks, hundreds of MB, though only the folded ones are timed.
-        cell.layout.expansion = Expansion(cell.layout.expansion.schedule)
     return cell
 
 
@@ -121,7 +113,7 @@ class Cells:
         if (links, index) not in self._relinked:
             if links not in self._platforms:
                 self._platforms[links] = with_settings(self.model.base, dict(links))
-            cell = _laid_out(case_of(row, self._platforms[links]))
+            (cell,) = prepare(case_of(row, self._platforms[links]))
             assert cell  # Whether an algorithm applies does not depend on the links.
             self._relinked[links, index] = cell
             self._relinked_operations += cell.operations

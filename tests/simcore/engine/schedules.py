@@ -6,13 +6,16 @@ from functools import cache
 import numpy as np
 
 from simcore import Lookup, load_platform
+from simcore.engine.accuracy import tolerances
 from simcore.engine.batch import Batch
-from simcore.engine.lanes import Layouts, Tuning
+from simcore.engine.graph.compiler import Compiler, Options
 from simcore.network.protocol import FactorTable
 from simcore.schedule import world
 from tests.needs import DATA
 
 PLATFORMS = ("crossbar", "backbone", "fat-tree", "torus", "dragonfly", "calibrated")
+PLAIN = {"fold": False, "drop_links": False, "drop_steps": False, "sum_chains": False}
+EXACT, FAST = tolerances("exact"), tolerances("fast")
 SIZES = (0, 8, 3000, 20_000, 50_000, 300_000)
 
 
@@ -29,12 +32,12 @@ def platform(name):
     )
 
 
-def seconds(schedules, platform, hosts, accuracy="exact", **tuning):
+def seconds(schedules, platform, hosts, accuracy="exact", **options):
     """The times of schedules that run as lanes of one batch."""
     times = [None] * len(schedules)
-    batch, layouts = Batch(accuracy), Layouts(platform, hosts, Tuning(**tuning))
+    batch, compiler = Batch(accuracy), Compiler(platform, hosts, Options(**options))
     for lane, schedule in enumerate(schedules):
-        batch.add(layouts(schedule), schedule.amounts, lambda time, lane=lane: times.__setitem__(lane, time.max()))
+        batch.add(compiler(schedule), schedule.amounts, lambda time, lane=lane: times.__setitem__(lane, time.max()))
     batch.flush()
     return times
 
@@ -122,3 +125,18 @@ class _Phases:
         self.exchange(strand, tag=1)
         self.exchange(comm)
         comm.join(strand)
+
+
+def approximate(schedule, where, **allowed):
+    """With only these of fast mode's tolerances."""
+    times, batch = [], Batch("exact")
+    batch.tolerances = replace(EXACT, **allowed)
+    batch.add(Compiler(*where)(schedule), schedule.amounts, times.append)
+    batch.flush()
+    return times[0].max()
+
+
+def errors(seeds, scale=1, **allowed):
+    cases = [random_case(seed, scale=scale) for seed in seeds]
+    pairs = [(approximate(schedule, where, **allowed), approximate(schedule, where)) for schedule, *where in cases]
+    return np.array([abs(rough / exact - 1) for rough, exact in pairs if exact])

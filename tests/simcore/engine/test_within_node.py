@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 import yaml
 
-from simcore import load_platform, messages, simulate
+from simcore import explain, load_platform, messages, simulate
 from simcore.algorithms.registry import algorithms, find
 from simcore.cases import Case
-from simcore.engine.lanes import Layouts
-from simcore.explanation import explain
+from simcore.engine.graph.compiler import Compiler
 from tests.needs import DATA
 from tests.simcore.engine.scalar import Scalar
-from tests.simcore.engine.schedules import random_case, seconds
-from tests.simcore.engine.test_properties import PLAIN
+from tests.simcore.engine.schedules import PLAIN, random_case, seconds
 
 MIB = 1 << 20
 PRESETS = Path(__file__).parents[3] / "conf" / "platform"
@@ -78,14 +76,14 @@ def test_the_shortcuts_and_a_scalar_simulator_agree(seed):
     hosts = np.arange(hosts.size) // (4, 8, 2)[seed % 3]
     where = load_platform(USERS | {"memory_bandwidth": ("25GB/s", "1TB/s")[seed % 5 == 0]}), hosts
     expected = [pytest.approx(Scalar(schedule, *where).seconds(), rel=1e-7)]
-    for tuning in ({}, PLAIN, {"window": 6}):
-        assert seconds([schedule], *where, **tuning) == expected
+    for options in ({}, PLAIN, {"window": 6}):
+        assert seconds([schedule], *where, **options) == expected
 
 
 def test_ranks_with_ports_still_fold():
     schedules = [random_case(seed, regular=True) for seed in range(0, 30, 2)]
     platform = load_platform(USERS)
-    assert sum(Layouts(platform, hosts * 0)(schedule).symmetry is not None for schedule, _, hosts in schedules) > 7
+    assert sum(Compiler(platform, hosts * 0)(schedule).symmetry is not None for schedule, _, hosts in schedules) > 7
 
 
 @pytest.mark.parametrize("collective", ["allgather", "reduce_scatter"])

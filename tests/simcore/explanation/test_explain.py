@@ -5,7 +5,7 @@ import pytest
 
 import simcore
 from simcore.algorithms import registry
-from simcore.explanation import recording
+from simcore.engine import recording
 from sweeper.experiment.platforms import read_platform, resolve_platform
 
 LATENCY, BANDWIDTH, SIZE = 1e-6, 1e9, 1_000_000

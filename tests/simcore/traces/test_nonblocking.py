@@ -1,12 +1,11 @@
 import random
 import subprocess
-from functools import partial
 
 import pytest
 
 import simcore
 from simcore.errors import InputError
-from simcore.traces import ReplayCase, lanes, named_selector, place_ranks, replays, run_replays
+from simcore.traces import ReplayCase, named_selector, place_ranks, run_replays
 from simcore.traces.names import COLLECTIVES
 from tests.needs import DATA, needs_program
 from tests.simcore.traces.programs import PLAIN, RandomProgram, message, on_each, parsed, replayed
@@ -93,7 +92,7 @@ def test_windows_change_no_time(monkeypatch, text):
     trace, platform = parsed(text), simcore.load_platform(CALIBRATED)
     case = ReplayCase(platform, place_ranks(platform, trace.ranks), named_selector("openmpi.linear_sync"))
     whole = simcore.replay(platform, trace, selector=case.selector).seconds
-    monkeypatch.setattr(replays, "Wired", partial(lanes.Wired, window=24))
+    monkeypatch.setattr("simcore.traces.program.WINDOW", 24)
     assert run_replays(trace, [case])[0].seconds == pytest.approx(whole, rel=1e-9)
 
 

@@ -1,17 +1,16 @@
 """Selectors, placement, and replays side by side."""
 
-from functools import partial
-
 import pytest
 
 import simcore
+from simcore.algorithms.registry import resolve
 from simcore.errors import InputError, TooLarge
 from simcore.network import with_settings
 from simcore.status import Status
-from simcore.traces import ReplayCase, lanes, named_selector, place_ranks, replays, run_replays
+from simcore.traces import ReplayCase, named_selector, place_ranks, run_replays
 from tests.needs import DATA
 from tests.simcore.network.platforms import cluster_xml, parse
-from tests.simcore.traces.programs import PLAIN, RandomProgram, message, parsed, replayed
+from tests.simcore.traces.programs import PLAIN, RandomProgram, message, on_each, parsed, replayed
 
 CALIBRATED = DATA / "platforms" / "calibrated.xml"
 TWO_CALLS = "; ".join(f"{rank} allreduce 1e5 0 0; {rank} bcast 1e5" for rank in range(6))
@@ -83,7 +82,7 @@ def test_a_replay_does_not_depend_on_those_beside_it(accuracy):
 def test_windows_change_no_time(monkeypatch, selector):
     trace, platform = parsed(RandomProgram(3, 6, 80).text()), simcore.load_platform(CALIBRATED)
     whole = simcore.replay(platform, trace, selector=selector).seconds
-    monkeypatch.setattr(replays, "Wired", partial(lanes.Wired, window=24))
+    monkeypatch.setattr("simcore.traces.program.WINDOW", 24)
     assert run_replays(trace, [case(platform, 6, selector)])[0].seconds == pytest.approx(whole, rel=1e-9)
 
 
@@ -128,3 +127,22 @@ def test_each_replay_has_its_own_status():
     assert (stuck.status, unrouted.status, done.status) == (Status.INVALID, Status.FAILED, Status.DONE)
     assert "rank 1 at t, line 3" in stuck.reason
     assert "no route from 'a' to 'b'" in unrouted.reason
+
+
+@pytest.mark.parametrize("line", ["bcast 1000 0 6", "ibcast 1000 0 6"])
+@pytest.mark.parametrize(("share", "status"), [(1, Status.DONE), (0.5, Status.INVALID)])
+def test_a_users_algorithm_is_built_once_and_checked(line, share, status):
+    built = []
+
+    def chain(comm, call):
+        built.append(call.nbytes)
+        comm.recv(comm.rank - 1)
+        comm.send(comm.rank + 1, call.nbytes * share)
+
+    platform = with_settings(PLAIN, {"protocol.call_overhead": "1us"})
+    users = ReplayCase(platform, place_ranks(platform, 3), lambda *_: resolve("bcast", chain))
+    (outcome,) = run_replays(parsed(on_each(3, line, "waitall")), [users])
+    assert (built, outcome.status) == ([1000], status)
+    assert outcome.reason == (
+        "" if share == 1 else "t, line 1: rank 1 receives 500 bytes, but the collective needs 1,000"
+    )

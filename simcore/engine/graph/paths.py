@@ -1,13 +1,12 @@
-"""What the engine needs to know of routes: their latency, their rate cap and the links that they load."""
+"""Turns a platform's routes into paths: their latency, their rate cap and the links that they load."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from simcore.arrays import Array, Bools, Floats, Ints, distinct, ranges
-from simcore.engine.fold import Symmetry
+from simcore.arrays import Array, Bools, Floats, Ints, distinct
+from simcore.engine.graph.fold import Symmetry
+from simcore.engine.graph.form import Paths
 from simcore.network import Platform
 
 CORES = -1
@@ -15,49 +14,6 @@ CORES = -1
 
 # Seconds per byte that no real link comes near, yet 0 bytes times it is still 0.
 _UNBOUNDED = 1e30
-
-
-@dataclass(frozen=True, eq=False)
-class Paths:
-    """Path p loads the next `hops[p]` entries of `link`. A path without links always flows at its cap."""
-
-    latency: Floats
-    cap: Floats
-    penalty: Floats
-    most_delay: Floats  # the most seconds that sharing can add to a byte
-    hops: Ints
-    link: Ints
-    load: Floats  # the fraction of the link that one byte per second fills
-
-    @cached_property
-    def first(self) -> Ints:
-        ends: Ints = self.hops.cumsum()
-        return ends - self.hops
-
-    @cached_property
-    def links(self) -> int:
-        return int(self.link.max(initial=-1)) + 1
-
-    @property
-    def owner(self) -> Ints:
-        return np.arange(self.hops.size).repeat(self.hops)
-
-    def take(self, paths: Ints) -> "Paths":
-        hops = self.hops[paths]
-        entries = ranges(self.first[paths], hops)
-        latency, cap, penalty, delay = (c[paths] for c in (self.latency, self.cap, self.penalty, self.most_delay))
-        return Paths(latency, cap, penalty, delay, hops, self.link[entries], self.load[entries])
-
-    def with_entries(self, keep: Bools) -> "Paths":
-        hops = np.bincount(self.owner[keep], minlength=self.hops.size)
-        return replace(self, hops=hops, link=self.link[keep], load=self.load[keep])
-
-    def renumbered(self) -> "Paths":
-        return replace(self, link=distinct(self.link)[1])
-
-    @staticmethod
-    def join(parts: Sequence["Paths"]) -> "Paths":
-        return Paths(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Paths)))
 
 
 def find_paths(platform: Platform, hosts: Ints, src: Ints, dst: Ints, symmetry: Symmetry | None) -> Paths:

@@ -9,13 +9,12 @@ import numpy as np
 
 from simcore.arrays import Array, Floats, distinct, stable_order
 from simcore.engine.accuracy import Tolerances
-from simcore.engine.events import Run
-from simcore.engine.graph import Edges, Graph, Progress, Shape, Vertices
-from simcore.engine.paths import Paths
+from simcore.engine.graph.form import EdgeColumns, Graph, Paths, Shape, VertexColumns
+from simcore.engine.solver.events import Progress, Run
 from simcore.errors import TooLarge
 from simcore.schedule.operations import MAX_HELD, NEVER
 
-Columns = TypeVar("Columns", Vertices, Edges)
+Columns = TypeVar("Columns", VertexColumns, EdgeColumns)
 Window = TypeVar("Window")
 
 

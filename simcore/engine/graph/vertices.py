@@ -1,4 +1,4 @@
-"""The steps and messages of a window of operations, whatever the sizes."""
+"""The vertices of a dependency graph: the steps and messages of a window of operations, whatever their sizes."""
 
 from functools import cached_property
 from typing import Any
@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from simcore.arrays import Array, Bools, Ints, distinct, stable_order
-from simcore.engine.fold import Symmetry
-from simcore.engine.keys import ARRIVAL, ENTRY, EXIT, TICKET, key_places, message_keys, step_keys
-from simcore.engine.paths import CORES
+from simcore.engine.graph.fold import Symmetry
+from simcore.engine.graph.form import ARRIVAL, ENTRY, EXIT, WAITANY, message_keys, split_keys, step_keys
+from simcore.engine.graph.paths import CORES
 from simcore.schedule import Kind
 from simcore.schedule.operations import NEVER, Operations
 
 _NO_KEYS = np.zeros(0, np.int64)
 
 
-class Wiring:
+class Vertices:
     """The vertices of one window.
 
     A strand is a chain of steps: its entry, its waits and its exit. Each send or computation is a message vertex,
@@ -47,7 +47,7 @@ class Wiring:
         self.receiving = table.kind[self.requests] == Kind.RECV
         self.sending = np.flatnonzero(~self.receiving)
         self.sends = self.requests[self.sending]
-        self._place_vertices(strands, goes_on, waits)
+        self._number(strands, goes_on, waits)
         if sent_as is None:
             kind = np.full(self.keys.size, Kind.ISEND, np.int8)
             kind[self.sent] = table.kind[self.sends]
@@ -56,7 +56,7 @@ class Wiring:
             self.message_kind = sent_as[order[self.requests]]
         self.shapes: dict[bytes, Any] = {}  # for pricing, which has one for each mix of protocols
 
-    def _place_vertices(self, strands: Ints, goes_on: Bools, earlier: Ints) -> None:
+    def _number(self, strands: Ints, goes_on: Bools, earlier: Ints) -> None:
         table, rows, slots = self.table, self.requests, self.slots
         strand, slot, peer, until = table.strand[rows], table.slot[rows], table.peer[rows], table.until[rows]
         if self._symmetry:
@@ -75,11 +75,13 @@ class Wiring:
                 np.where(self.receiving, peer, strand), np.where(self.receiving, table.partner[rows], slot), slots
             ),
             message_keys(strand[pooled], slot[pooled], slots, ARRIVAL),
-            message_keys(strand[pooled], slot[pooled], slots, TICKET),
+            message_keys(strand[pooled], slot[pooled], slots, WAITANY),
         ]
         self.keys, index = distinct(np.concatenate(parts))
         parts = np.split(index, np.cumsum([part.size for part in parts[:-1]]))
-        self.entries, self.exits, self.next_entries, earlier, self.wait, self.message, self.arrival, self.ticket = parts
+        self.entries, self.exits, self.next_entries, earlier, self.wait, self.message, self.arrival, self.waitany = (
+            parts
+        )
         self.unfinished = self.exits[goes_on]
         self.sent = self.message[self.sending]
 
@@ -88,7 +90,7 @@ class Wiring:
         later = _NO_KEYS
         if table.end_slot < slots:
             later = np.flatnonzero(is_step)
-            later = later[key_places(self.keys[later], slots)[1] >= end]
+            later = later[split_keys(self.keys[later], slots)[1] >= end]
         self.later_waits = self.keys[later]
         is_step[later] = False
         is_step[self.entries] = is_step[self.exits] = True

@@ -3,7 +3,7 @@
 import numpy as np
 
 from simcore.arrays import Floats
-from simcore.engine.graph import Graph
+from simcore.engine.graph.form import Graph
 
 
 def chain_ends(graph: Graph) -> Floats | None:

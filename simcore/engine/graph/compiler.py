@@ -1,4 +1,4 @@
-"""Lays schedules out as lanes, sharing the work that sizes have in common."""
+"""Compiles a schedule for its hosts: expands it, folds it and finds its vertices, once for all sizes that are alike."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from simcore.arrays import Array, Bools, Floats, Ints
-from simcore.engine.bottlenecks import bottlenecks
 from simcore.engine.costs import charges_local_work
-from simcore.engine.fold import Symmetry, amount_classes, fold
-from simcore.engine.graph import Graph
-from simcore.engine.paths import Paths, find_paths
-from simcore.engine.pricing import price
-from simcore.engine.shaping import Shaping
-from simcore.engine.wiring import Wiring
+from simcore.engine.graph.bottlenecks import bottlenecks
+from simcore.engine.graph.edges import Edges, build_graph
+from simcore.engine.graph.fold import Symmetry, amount_classes, fold
+from simcore.engine.graph.form import Graph, Paths
+from simcore.engine.graph.paths import find_paths
+from simcore.engine.graph.vertices import Vertices
 from simcore.network import Platform, Protocol
 from simcore.schedule import Kind, Schedule, Value
 from simcore.schedule.expand import WINDOW, Amounts, Expansion, message_amounts
@@ -25,8 +24,8 @@ _ROWS_KEPT = 2**23
 
 
 @dataclass(frozen=True)
-class Tuning:
-    """The engine's shortcuts. None changes an exact result; tests turn them off to prove that."""
+class Options:
+    """The engine's optimisations. None changes an exact result; tests turn them off to prove that."""
 
     fold: bool = True
     drop_links: bool = True
@@ -37,24 +36,24 @@ class Tuning:
     any_protocol: bool = False  # whether to keep what the platform's own protocol makes free
 
 
-class Layout:
+class Compiled:
     """One structure of schedule, folded one way, on its hosts: all that its sizes have in common."""
 
     def __init__(
-        self, expansion: Expansion, symmetry: Symmetry | None, platform: Platform, hosts: Ints, tuning: Tuning
+        self, expansion: Expansion, symmetry: Symmetry | None, platform: Platform, hosts: Ints, options: Options
     ) -> None:
         self.expansion, self.symmetry, self.platform, self.hosts = expansion, symmetry, platform, hosts
-        self.tuning = tuning
+        self.options = options
         self._reduced: dict[bytes, Paths] = {}
         schedule = expansion.schedule
         self.ranks = np.arange(schedule.ranks)  # those simulated
         if symmetry:
             self.ranks = np.flatnonzero(symmetry.rank == self.ranks)
         self._strands = (np.arange(schedule.strands)[:, None] * schedule.ranks + self.ranks).ravel()
-        narrow = expansion.window < tuning.window
+        narrow = expansion.window < options.window
         self._kept: list[Operations] | None = None
-        self._latest: tuple[Wiring, Paths] | None = None
-        self.whole: Wiring | None = None  # if one window holds it all
+        self._latest: tuple[Vertices, Paths] | None = None
+        self.whole: Vertices | None = None  # if one window holds it all
         # Expanding all ranks again for each size would cost more than simulating the few that stand for them.
         tables, room = [], _ROWS_KEPT if symmetry or narrow else 0
         for table in self._tables():
@@ -62,19 +61,34 @@ class Layout:
             if (room := room - len(table)) < 0:
                 break
         if tables[0].end_slot == schedule.slots:
-            self.whole = self._wiring(tables[0], self._strands, self._strands < 0, np.zeros(0, np.int64))
+            self.whole = self._vertices(tables[0], self._strands, self._strands < 0, np.zeros(0, np.int64))
         elif tables[-1].end_slot == schedule.slots:
             self._kept = tables
         self.side_by_side = narrow and self._kept is not None
 
-    def graph(self, wiring: Wiring, amounts: Floats, protocol: Protocol, negligible: float = 0.0) -> Graph:
-        """The graph of one of `wirings`."""
-        if wiring is self.whole:
-            lean = self.tuning.drop_steps
-            return price(wiring, amounts, protocol, self._bottlenecks, lean=lean, negligible=negligible)
-        return price(wiring, amounts, protocol, lambda _: self._paths(wiring))
+    @property
+    def operations(self) -> int:
+        """About how many are simulated."""
+        return self.expansion.most_operations * self.ranks.size // self.hosts.size
 
-    def wirings(self) -> Iterator[tuple[Wiring, Amounts]]:
+    @property
+    def representatives(self) -> Ints:
+        """For each rank, the one of `ranks` that is simulated in its place."""
+        return self.symmetry.rank if self.symmetry else self.ranks
+
+    def release(self) -> None:
+        """Frees the operations of all ranks, which can be hundreds of MB, if timing does not need them again."""
+        if self.whole:
+            self.expansion.forget()
+
+    def graph(self, vertices: Vertices, amounts: Floats, protocol: Protocol, negligible: float = 0.0) -> Graph:
+        """The graph of one of `windows`."""
+        if vertices is self.whole:
+            lean = self.options.drop_steps
+            return build_graph(vertices, amounts, protocol, self._bottlenecks, lean=lean, negligible=negligible)
+        return build_graph(vertices, amounts, protocol, self._paths(vertices))
+
+    def windows(self) -> Iterator[tuple[Vertices, Amounts]]:
         """Each window, and the reader of its rows' amounts."""
         if self.whole:
             yield self.whole, self._amounts
@@ -84,9 +98,9 @@ class Layout:
         for table in self._tables():
             goes_on = (self.expansion.last_slots[strands] >= table.end_slot) & (table.end_slot < schedule.slots)
             sent_as = message_amounts(schedule, table)(kinds).astype(np.int8)
-            wiring = self._wiring(table, strands, goes_on, waits, sent_as)
-            yield wiring, message_amounts(schedule, wiring.table)
-            strands, waits = strands[goes_on], wiring.later_waits
+            vertices = self._vertices(table, strands, goes_on, waits, sent_as)
+            yield vertices, message_amounts(schedule, vertices.table)
+            strands, waits = strands[goes_on], vertices.later_waits
 
     def tables(self, amounts: Sequence[Value]) -> Iterator[tuple[Operations, Floats]]:
         """The operations that are simulated, with their amounts."""
@@ -96,19 +110,19 @@ class Layout:
         for table in self._tables():
             yield table, message_amounts(self.expansion.schedule, table)(amounts)
 
-    def unfolded(self) -> Wiring:
-        """The wiring of all ranks, in one window."""
+    def unfolded(self) -> Vertices:
+        """The vertices of all ranks, in one window."""
         if self.whole and not self.symmetry:
             return self.whole
-        schedule = self.expansion.schedule
+        schedule, table = self.expansion.schedule, Operations.join(list(self.expansion.windows()))
         strands = np.arange(schedule.strands * schedule.ranks)
-        return Wiring(Operations.join(list(self.expansion.windows())), self.hosts, schedule.slots, strands, strands < 0)
+        return Vertices(table, self.hosts, schedule.slots, strands, strands < 0)
 
-    def _wiring(
+    def _vertices(
         self, table: Operations, strands: Ints, goes_on: Bools, waits: Ints, sent_as: Array | None = None
-    ) -> Wiring:
+    ) -> Vertices:
         slots, ports = self.expansion.schedule.slots, bool(self.platform.port_bandwidth)
-        return Wiring(table, self.hosts, slots, strands, goes_on, self.symmetry, waits, sent_as, ports=ports)
+        return Vertices(table, self.hosts, slots, strands, goes_on, self.symmetry, waits, sent_as, ports=ports)
 
     def _tables(self) -> Iterator[Operations]:
         if self._kept:
@@ -120,55 +134,55 @@ class Layout:
     def _amounts(self) -> Amounts:
         return message_amounts(self.expansion.schedule, self.whole.table)  # type: ignore[union-attr]
 
-    def _paths(self, wiring: Wiring) -> Paths:
-        if not self._latest or self._latest[0] is not wiring:
-            self._latest = wiring, find_paths(self.platform, self.hosts, *wiring.pairs[:2], self.symmetry)
+    def _paths(self, vertices: Vertices) -> Paths:
+        if not self._latest or self._latest[0] is not vertices:
+            self._latest = vertices, find_paths(self.platform, self.hosts, *vertices.pairs[:2], self.symmetry)
         return self._latest[1]
 
-    def _bottlenecks(self, shaping: Shaping) -> Paths:
-        if (key := np.packbits(shaping.eager).tobytes()) not in self._reduced:
-            paths = self._paths(shaping.wiring)
-            self._reduced[key] = bottlenecks(paths, shaping.wiring, shaping.eager) if self.tuning.drop_links else paths
+    def _bottlenecks(self, edges: Edges) -> Paths:
+        if (key := np.packbits(edges.eager).tobytes()) not in self._reduced:
+            paths = self._paths(edges.vertices)
+            self._reduced[key] = bottlenecks(paths, edges.vertices, edges.eager) if self.options.drop_links else paths
         return self._reduced[key]
 
 
-class Layouts:
-    """Finds the layout of each schedule on one set of hosts, reusing those of earlier sizes."""
+class Compiler:
+    """Compiles schedules for one set of hosts. A size that is like an earlier one gets the same `Compiled`."""
 
-    def __init__(self, platform: Platform, hosts: Ints, tuning: Tuning = Tuning()) -> None:
-        self._platform, self._hosts, self._tuning = platform, hosts, tuning
-        self._local_work = tuning.any_protocol or charges_local_work(platform.protocol)
-        self._exchanges = tuning.any_protocol or bool(platform.protocol.exchange_per_byte)
+    def __init__(self, platform: Platform, hosts: Ints, options: Options = Options()) -> None:
+        self._platform, self._hosts, self._options = platform, hosts, options
+        self._local_work = options.any_protocol or charges_local_work(platform.protocol)
+        self._exchanges = options.any_protocol or bool(platform.protocol.exchange_per_byte)
         self._structure: object = None
-        self._layouts: dict[bytes | None, Layout] = {}
-        self._latest: tuple[Schedule, Layout] | None = None  # A schedule is checked, and then timed.
+        self._compiled: dict[bytes | None, Compiled] = {}
+        self._latest: tuple[Schedule, Compiled] | None = None  # A schedule is checked, and then timed.
 
-    def __call__(self, schedule: Schedule) -> Layout:
+    def __call__(self, schedule: Schedule) -> Compiled:
         if self._latest and self._latest[0] is schedule:
             return self._latest[1]
         self._latest = None
         # Only the latest structure is kept: sizes that share one are neighbours, and old ones can be large.
         if (structure := schedule.structure()) != self._structure:
-            self._expansion = Expansion(schedule, local_work=self._local_work, window=self._tuning.window)
-            if self._expansion.most_operations > 8 * self._tuning.narrow_window and _shifts_in_step(self._expansion):
-                self._expansion.window = min(self._tuning.narrow_window, self._tuning.window)
-            self._structure, self._layouts, self._folds = structure, {}, self._tuning.fold
-        layout = self._layout(amount_classes(self._expansion, schedule.amounts) if self._folds else None)
-        self._latest = schedule, layout
-        return layout
+            self._expansion = Expansion(schedule, local_work=self._local_work, window=self._options.window)
+            if self._expansion.most_operations > 8 * self._options.narrow_window and _shifts_in_step(self._expansion):
+                self._expansion.window = min(self._options.narrow_window, self._options.window)
+            self._structure, self._compiled, self._folds = structure, {}, self._options.fold
+        compiled = self._folded(amount_classes(self._expansion, schedule.amounts) if self._folds else None)
+        self._latest = schedule, compiled
+        return compiled
 
-    def _layout(self, classes: Ints | None) -> Layout:
+    def _folded(self, classes: Ints | None) -> Compiled:
         key = None if classes is None else classes.tobytes()
-        if key not in self._layouts:
+        if key not in self._compiled:
             where = self._platform, self._hosts
             symmetry = None if classes is None else fold(self._expansion, classes, *where, self._exchanges)
             if symmetry or classes is None:
-                self._layouts[key] = Layout(self._expansion, symmetry, *where, self._tuning)
+                self._compiled[key] = Compiled(self._expansion, symmetry, *where, self._options)
             else:
                 # If ranks with equal amounts do not fold, no other amounts will.
                 self._folds = bool(classes.any())
-                self._layouts[key] = self._layout(None)
-        return self._layouts[key]
+                self._compiled[key] = self._folded(None)
+        return self._compiled[key]
 
 
 def _shifts_in_step(expansion: Expansion) -> bool:

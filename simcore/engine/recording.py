@@ -1,25 +1,40 @@
-"""Runs one cell with every rank and step kept, and reads its timeline. Only this module knows the engine."""
+"""Runs one schedule with every rank and step kept, and reads its timeline. Times are seconds since its start."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from simcore.algorithms.call import Call
-from simcore.arrays import Floats, Ints, run_positions, run_sums
+from simcore.arrays import Bools, Floats, Ints, run_positions, run_sums
 from simcore.engine import costs
 from simcore.engine.accuracy import tolerances
-from simcore.engine.events import Run
-from simcore.engine.graph import Graph
-from simcore.engine.keys import key_places
-from simcore.engine.lanes import Layouts, Tuning
-from simcore.engine.paths import find_paths
-from simcore.engine.wiring import Wiring
-from simcore.errors import InputError, TooLarge
-from simcore.explanation.events import Leg, Spans, Timeline, Transfers
+from simcore.engine.graph.compiler import Compiled, Compiler, Options
+from simcore.engine.graph.form import Graph, split_keys
+from simcore.engine.graph.paths import find_paths
+from simcore.engine.graph.vertices import Vertices
+from simcore.engine.solver.events import Run
+from simcore.errors import TooLarge
 from simcore.network import Platform
 from simcore.schedule import Kind, Schedule
 from simcore.schedule.expand import Expansion
-from simcore.validity import Checker
+
+
+@dataclass(frozen=True, eq=False)
+class Transfers:
+    """An entry for each message. From its start to its end pass its latency, its transfer and its contention."""
+
+    src: Ints
+    dst: Ints
+    nbytes: Ints
+    start: Floats
+    end: Floats
+    latency: Floats
+    transfer: Floats  # What its bytes would take with the network to themselves.
+    contention: Floats  # What other messages add to that.
+
+    def __len__(self) -> int:
+        return self.src.size
+
 
 MAX_OPERATIONS = 2**22
 """Up to about 4 GiB, as nothing is folded and everything is held at once."""
@@ -27,53 +42,73 @@ MAX_OPERATIONS = 2**22
 _START = -1
 
 
-class Recording(NamedTuple):
-    seconds: float
-    timeline: Timeline
-    wire_bytes: Floats  # For each message, what its links must carry.
-    fault: str  # Why the schedule is not its collective, if it is not.
+@dataclass(frozen=True, eq=False)
+class Spans:
+    """Stretches of the ranks' time. A rank that follows several chains of steps at once has a strand for each."""
+
+    rank: Ints
+    strand: Ints
+    start: Floats
+    end: Floats
 
 
-def record(schedule: Schedule, call: Call, platform: Platform, hosts: Ints, accuracy: str) -> Recording:
-    protocol, limits = platform.protocol, tolerances(accuracy)
-    if Expansion(schedule, local_work=costs.charges_local_work(protocol)).most_operations > MAX_OPERATIONS:
+class Leg(NamedTuple):
+    """A part of the critical path: a message that `rank` sends, or local work on `rank`."""
+
+    rank: int
+    start: float
+    end: float
+    message: int | None = None  # An index into the transfers.
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    messages: Transfers
+    working: Spans  # Overheads, reductions and copies.
+    waiting: Spans
+    critical_path: list[Leg]  # Without a gap, from the start until the last rank returns.
+
+
+def compile_in_full(schedule: Schedule, platform: Platform, hosts: Ints) -> Compiled:
+    """In one window, with no rank, link or step left out."""
+    if Expansion(schedule, local_work=costs.charges_local_work(platform.protocol)).most_operations > MAX_OPERATIONS:
         raise TooLarge(
             f"on {hosts.size:,} ranks it has more than {MAX_OPERATIONS:,} sends, receives and reductions, which is the "
             "limit for an explanation; use fewer ranks or larger segments"
         )
-    tuning = Tuning(fold=False, drop_links=False, drop_steps=False, window=MAX_OPERATIONS, narrow_window=MAX_OPERATIONS)
-    layout = Layouts(platform, hosts, tuning)(schedule)
-    fault = Checker()(layout, schedule, call)
-    ((wiring, read),) = layout.wirings()
-    amounts = read(schedule.amounts)
-    graph = layout.graph(wiring, amounts, protocol)
-    run = Run([graph], limits)
-    if np.isnan(run.ends(0)[graph.shape.exits]).any():
-        raise InputError(f"the ranks deadlock{fault and ': ' + fault}")
+    full = Options(fold=False, drop_links=False, drop_steps=False, window=MAX_OPERATIONS, narrow_window=MAX_OPERATIONS)
+    return Compiler(platform, hosts, full)(schedule)
 
-    past = _Past(graph, run.ends(0), schedule)
-    sending = wiring.table.kind[wiring.sends] < Kind.SIGNAL
-    vertices = wiring.sent[sending]
-    times = run.starts(0)[vertices], past.end[vertices]
-    messages, wire_bytes = _transfers(wiring, amounts, platform, hosts, *times)
-    path = past.critical_path(vertices, messages.start)
-    seconds = float(past.end[graph.shape.exits].max())
+
+def record(compiled: Compiled, accuracy: str) -> tuple[float, Timeline, Floats] | None:
+    """After `compile_in_full`: the time, the timeline and each message's bytes on the wire; None in a deadlock."""
+    schedule, protocol = compiled.expansion.schedule, compiled.platform.protocol
+    ((vertices, read),) = compiled.windows()
+    amounts = read(schedule.amounts)
+    graph = compiled.graph(vertices, amounts, protocol)
+    run = Run([graph], tolerances(accuracy))
+    if np.isnan(seconds := float(run.ends(0)[graph.shape.exits].max())):
+        return None
+    history = _History(graph, run.ends(0), schedule)
+    sending = vertices.table.kind[vertices.sends] < Kind.SIGNAL
+    sent = vertices.sent[sending]
+    messages, wire_bytes = _transfers(compiled, vertices, amounts, sending, run.starts(0)[sent], history.end[sent])
+    path = history.critical_path(sent, messages.start)
     if protocol.call_overhead:
-        path.append(Leg(past.last_rank, seconds, seconds := seconds + protocol.call_overhead))
-    return Recording(seconds, Timeline(messages, *past.spans(), path), wire_bytes, fault)
+        path.append(Leg(history.last_rank, seconds, seconds := seconds + protocol.call_overhead))
+    return seconds, Timeline(messages, *history.spans(), path), wire_bytes
 
 
 def _transfers(
-    wiring: Wiring, amounts: Floats, platform: Platform, hosts: Ints, start: Floats, end: Floats
+    compiled: Compiled, vertices: Vertices, amounts: Floats, sending: Bools, start: Floats, end: Floats
 ) -> tuple[Transfers, Floats]:
-    table, protocol = wiring.table, platform.protocol
-    sending = table.kind[wiring.sends] < Kind.SIGNAL
-    rows, path = wiring.sends[sending], wiring.pairs[2][sending]
-    nbytes, within = amounts[rows], wiring.within[rows]
-    paths = find_paths(platform, hosts, *wiring.pairs[:2], None)
+    table, protocol = vertices.table, compiled.platform.protocol
+    rows, path = vertices.sends[sending], vertices.pairs[2][sending]
+    nbytes, within = amounts[rows], vertices.within[rows]
+    paths = find_paths(compiled.platform, compiled.hosts, *vertices.pairs[:2], None)
     latency, wire_bytes = costs.transfer(protocol, nbytes, paths.latency[path], within)
     if protocol.exchange_per_byte:
-        latency += costs.exchange_delay(protocol, nbytes, within) * wiring.exchanges[sending]
+        latency += costs.exchange_delay(protocol, nbytes, within) * vertices.exchanges[sending]
     per_byte = 1 / paths.cap
     np.maximum.at(per_byte, paths.owner, paths.load)
     # With `fast`, a message can end a little before it could alone.
@@ -84,12 +119,12 @@ def _transfers(
     return Transfers(src, dst, nbytes.astype(np.int64), start, end, latency, transfer, contention), wire_bytes
 
 
-class _Past:
+class _History:
     """A graph that has run."""
 
     def __init__(self, graph: Graph, end: Floats, schedule: Schedule) -> None:
         self._graph, self.end = graph, end
-        self._strand, self._rank = np.divmod(key_places(graph.shape.vertices.key, schedule.slots)[0], schedule.ranks)
+        self._strand, self._rank = np.divmod(split_keys(graph.shape.vertices.key, schedule.slots)[0], schedule.ranks)
         edges, exits = graph.shape.edges, graph.shape.exits
         self._overheads = np.bincount(edges.dst[edges.serial], graph.lags[edges.serial], len(graph))
         self._last = int(exits[end[exits].argmax()])
@@ -143,9 +178,9 @@ class _Past:
         cause = np.full(end.size, _START)
         for preferred in (deciding, deciding & edges.serial):  # In a tie, the path follows the data.
             cause[edges.dst[preferred]] = edges.src[preferred]
-        # The nth completion in a pool of any-order requests frees its nth ticket.
+        # The nth completion in a pool of any-order requests ends its nth waitany.
         pool = shape.vertices.pool
-        completions, tickets = (np.flatnonzero((pool * sign > 0) & ~np.isnan(end)) for sign in (1, -1))
-        tickets = tickets[np.argsort(-pool[tickets], kind="stable")]
-        cause[tickets] = completions[np.lexsort((end[completions], pool[completions]))]
+        completions, waitanys = (np.flatnonzero((pool * sign > 0) & ~np.isnan(end)) for sign in (1, -1))
+        waitanys = waitanys[np.argsort(-pool[waitanys], kind="stable")]
+        cause[waitanys] = completions[np.lexsort((end[completions], pool[completions]))]
         return cause

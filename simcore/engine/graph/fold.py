@@ -48,7 +48,7 @@ class Partition:
         return True
 
     @property
-    def has_loner(self) -> bool:
+    def has_singleton(self) -> bool:
         return bool((np.bincount(self.names) == 1).any())
 
 
@@ -81,7 +81,7 @@ class _UsedLinks(Partition):
 def amount_classes(expansion: Expansion, amounts: Sequence[Value]) -> Ints | None:
     """Classes of ranks with the same amounts throughout, or None if some rank is like no other.
 
-    Ranks that exchange messages have classes of one size, so one loner means that nothing folds.
+    Ranks that exchange messages have classes of one size, so one class of a single rank means that nothing folds.
     """
     marks = np.zeros(expansion.schedule.ranks, np.uint64)
     for active in expansion.actives():
@@ -100,7 +100,7 @@ def amount_classes(expansion: Expansion, amounts: Sequence[Value]) -> Ints | Non
             marks[statement.group.members[:, active.local]] += total
     ranks = Partition(np.zeros(marks.size, np.int64))
     ranks.split(marks)
-    return None if ranks.has_loner else ranks.names
+    return None if ranks.has_singleton else ranks.names
 
 
 def fold(expansion: Expansion, classes: Ints, platform: Platform, hosts: Ints, exchanges: bool) -> Symmetry | None:
@@ -116,13 +116,13 @@ def fold(expansion: Expansion, classes: Ints, platform: Platform, hosts: Ints, e
         if lap and last_split in (None, table.first_slot):
             break
         changed = ranks.split(_sums(table.rank, _marks(table.slot, table.until, table.partner), len(hosts)))
-        if ranks.has_loner:
+        if ranks.has_singleton:
             return None
         traffic = _Traffic(table, platform, hosts, links, traffic)
         if exchanges:
             traffic.mark_replies()
         changed |= traffic.refine(ranks, links)
-        if ranks.has_loner:
+        if ranks.has_singleton:
             return None
         if changed:
             last_split = table.first_slot
@@ -171,7 +171,7 @@ class _Traffic:
 
     def refine(self, ranks: Partition, links: Partition) -> bool:
         changed = False
-        while not ranks.has_loner:
+        while not ranks.has_singleton:
             link_marks = mix(links.names)
             link_marks[0] = 0
             route_marks = _marks(*(link_marks[route].sum(axis=0) for route in self.routes))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from simcore.arrays import Floats, Ints, joined
-from simcore.engine.paths import Paths
+from simcore.engine.graph.form import Paths
 
 
 class Sharing:

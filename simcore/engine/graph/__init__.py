@@ -1,0 +1,1 @@
+"""Builds dependency graphs from schedules. It never solves one."""
