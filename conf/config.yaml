@@ -3,6 +3,7 @@
 defaults:
   - _self_
   - cluster: local
+  - experiment: null
 
 version: 1
 name: default

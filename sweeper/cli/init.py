@@ -8,7 +8,6 @@ EXAMPLE = """
 collsweep init
 collsweep init ours.yaml --platform dragonfly
 """
-_STARTER = Path(__file__).with_name("starter.yaml")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,19 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from simcore.errors import InputError
-    from sweeper.experiment.files import CONF, group_file
-    from sweeper.inputs.files import write_output
+    from sweeper.api.init import init
 
-    source = group_file("platform", arguments.platform, CONF) if arguments.platform else _STARTER
-    name = "platform.yaml" if arguments.platform else "experiment.yaml"
-    path = arguments.file or Path()
-    path = path / name if path.is_dir() else path
-    if path.suffix.lower() not in (".yaml", ".yml"):
-        raise InputError(f"{path} is no folder, and no name of a YAML file; end it in .yaml")
-    if path.exists() and not arguments.force:
-        raise InputError(f"{path} exists; name another file, or replace it with --force")
-    write_output(path, source.read_bytes())
+    path = init(arguments.file, platform=arguments.platform, force=arguments.force)
     following = shlex.join(["collsweep", "platform" if arguments.platform else "run", str(path)])
     print(f"Wrote {path}. Edit it, then:\n  {following}")
     return 0

@@ -15,14 +15,15 @@ from simcore.errors import InputError
 from sweeper.cli.options import add_cache, add_trust
 
 if TYPE_CHECKING:
-    pass
+    from sweeper.results.sweep import Sweep
 
 EXAMPLE = """
 collsweep run
 collsweep run experiment.yaml nodes=[16,64] sizes=1KiB..1MiB
 collsweep run experiment.yaml cluster=slurm cluster.queue=short --dry-run
+collsweep run --config-name study --multirun accuracy=fast,exact
 """
-_OVERRIDE = re.compile(r"[+~]*[\w.@]+=|~\w+$")
+_OVERRIDE = re.compile(r"[+~]*[\w.@/-]+=|~[\w.@]+$|~hydra/")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,27 +34,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="show the config and the work to do, and stop")
     parser.add_argument("--force", action="store_true", help="replace another experiment's result in DIR")
     add_trust(parser)
+    hydra = parser.add_argument_group("as in Hydra")
+    mode = hydra.add_mutually_exclusive_group()
+    mode.add_argument("-m", "--multirun", action="store_true", help="run a job for each value of what is no axis")
+    mode.add_argument("-c", "--cfg", choices=["job"], help="show the composed config, and stop")
+    hydra.add_argument("--resolve", action="store_true", help="with --cfg, replace each ${...} with its value")
+    hydra.add_argument("-p", "--package", metavar="KEY", help="with --cfg, show only this key")
+    hydra.add_argument("-cn", "--config-name", metavar="NAME", help="the experiment's name, in place of FILE")
+    hydra.add_argument("-cp", "--config-path", metavar="DIR", help="the folder that holds it")
+    hydra.add_argument("-cd", "--config-dir", metavar="DIR", help="a further folder of experiments and config groups")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from sweeper.api.run import plan_sweep
+    from sweeper.api.run import config_yaml, find_config, plan_sweeps
 
     start = time.monotonic()
-    words = _rejoined(arguments.words)
-    files = [at for at, word in enumerate(words) if os.path.isfile(word) or not _OVERRIDE.match(word)]  # noqa: PTH113
-    if others := [words[at] for at in files[1:] if os.path.isfile(words[at])]:  # noqa: PTH113
-        raise InputError(
-            f"{words[files[0]]} and {others[0]} are both files; name one experiment, and key=value for more"
-        )
-    sweep = plan_sweep(words.pop(files[0]) if files else None, words, arguments.out, arguments.trust_code)
-    if arguments.dry_run:
-        from sweeper.reporting.text.sweep import describe
+    file, overrides = _file_and_overrides(arguments.words)
+    config: str | Path | None = file
+    if arguments.config_name or arguments.config_path:
+        if file:
+            raise InputError(f"{file} and --config-name or --config-path both name the experiment; keep one")
+        config = find_config(arguments.config_name, arguments.config_path, arguments.config_dir)
+    options = {"trust_code": arguments.trust_code, "config_dir": arguments.config_dir}
+    if arguments.cfg:
+        print(config_yaml(config, overrides, resolve=arguments.resolve, package=arguments.package, **options), end="")
+        return 0
+    if arguments.resolve or arguments.package:
+        raise InputError("--resolve and --package change what --cfg shows; add --cfg job")
+    sweeps = plan_sweeps(config, overrides, arguments.out, multirun=arguments.multirun, **options)
+    failed = 0
+    for number, sweep in enumerate(sweeps):
+        if len(sweeps) > 1:
+            print(f"Job {number + 1} of {len(sweeps)}: {sweep.folder}", flush=True)
+        failed += _run(sweep, arguments, start)
+        start = time.monotonic()
+    return 1 if failed else 0
 
+
+def _run(sweep: "Sweep", arguments: argparse.Namespace, start: float) -> int:
+    """Returns how many cells failed."""
+    from sweeper.cli.progress import progress
+    from sweeper.reporting.text.sweep import describe, summarize
+
+    if arguments.dry_run:
         describe(sweep, arguments.cache, arguments.force)
         return 0
-
-    from sweeper.cli.progress import progress
-
     try:
         with progress() as watch:
             sweep.run(arguments.cache, force=arguments.force, watch=watch)
@@ -61,10 +86,19 @@ def main(arguments: argparse.Namespace) -> int:
         raise KeyboardInterrupt("finished cells are kept, and the same command resumes") from None
     seconds = time.monotonic() - start
     from sweeper.cli.overview import print_overview
-    from sweeper.reporting.text.sweep import summarize
 
     print_overview(sweep.folder, arguments.cache)
-    return 1 if summarize(sweep, seconds) else 0
+    return summarize(sweep, seconds)
+
+
+def _file_and_overrides(typed: list[str]) -> tuple[str | None, list[str]]:
+    words = _rejoined(typed)
+    files = [at for at, word in enumerate(words) if os.path.isfile(word) or not _OVERRIDE.match(word)]  # noqa: PTH113
+    if others := [words[at] for at in files[1:] if os.path.isfile(words[at])]:  # noqa: PTH113
+        raise InputError(
+            f"{words[files[0]]} and {others[0]} are both files; name one experiment, and key=value for more"
+        )
+    return words.pop(files[0]) if files else None, words
 
 
 def _rejoined(words: list[str]) -> list[str]:

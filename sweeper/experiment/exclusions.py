@@ -8,7 +8,7 @@ from simcore.algorithms.registry import COLLECTIVES
 from simcore.errors import InputError, unknown
 from simcore.labels import Label
 from sweeper.experiment.algorithms.candidate import Candidate
-from sweeper.experiment.settings import NUMBERS, dimension_named, parse_axis
+from sweeper.experiment.settings import dimension_named, is_between, parse_axis, span
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
 
@@ -49,8 +49,8 @@ def _condition(dimension: str, item: Any, platforms: Mapping[str, str]) -> Condi
     if dimension == "collective":
         collective = values.choice(item, "collective", COLLECTIVES)
         return lambda value: bool(value == collective)
-    if dimension in NUMBERS and (ends := values.span(item, NUMBERS[dimension])):
-        return lambda value: bool(ends[0] <= value <= ends[1])
+    if ends := span(dimension, item):
+        return lambda value: is_between(dimension, value, ends)
     return parse_axis(dimension, [item]).__contains__
 
 

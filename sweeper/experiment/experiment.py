@@ -12,8 +12,9 @@ from sweeper.experiment.algorithms.reader import parse_entry
 from sweeper.experiment.algorithms.user_function import UserFunction
 from sweeper.experiment.cluster import Cluster, parse_cluster
 from sweeper.experiment.exclusions import Exclusion, parse_exclusions
-from sweeper.experiment.files import Files, short_names
+from sweeper.experiment.files import Files, group_options, short_names
 from sweeper.experiment.platforms import PlatformSource, read_platform
+from sweeper.experiment.platforms.reader import UNNAMED
 from sweeper.experiment.settings import DIMENSIONS, Setting, dimension_named, is_setting, parse_axis, parse_settings
 from sweeper.experiment.workloads import Workload, parse_workloads
 from sweeper.inputs import values
@@ -23,7 +24,9 @@ FORMAT_VERSION = 1
 COMMAND_LINE = "command line"
 _AXIS_KEYS = ("nodes", "ranks_per_node", "sizes", "element_bytes", "root", "placement", "imbalance")
 _GRID_KEYS = ("platforms", "collectives", "algorithms", "parameters", *_AXIS_KEYS, "settings", "exclude")
-_KEYS = ("version", "name", *_GRID_KEYS, "together", "grids", "workloads", "accuracy", "prune", "cluster")
+LIST_KEYS = (*_GRID_KEYS, "together", "grids", "workloads")
+KEYS = ("version", "name", *LIST_KEYS, "accuracy", "prune", "cluster")
+PATH_KEYS = ("platforms", "algorithms", "workloads", "grids")  # Those whose values can name files.
 
 
 @dataclass(frozen=True)
@@ -44,14 +47,16 @@ class Section:
     """The keys of one grid: its own, and else the experiment's."""
 
     config: Config
-    own: Mapping[str, Any]
+    keys: Mapping[str, Any]
     number: int
 
     def __getitem__(self, key: str) -> Any:
-        return self.own[key] if key in self.own else self.config.values.get(key)
+        return self.keys[key] if key in self.keys else self.config.values.get(key)
 
     def where(self, key: str) -> str:
-        return f"{self.config.where('grids')}: grid {self.number}: {key}" if key in self.own else self.config.where(key)
+        if key in self.keys:
+            return f"{self.config.where('grids')}: grid {self.number}: {key}"
+        return self.config.where(key)
 
 
 @dataclass(frozen=True)
@@ -94,15 +99,15 @@ def parse_experiment(config: Config) -> Experiment:
     if "topology" in keys and (origin := config.origins.get("topology")) != COMMAND_LINE:
         raise InputError(f"{origin} is a platform, not an experiment; write platforms={origin}")
     for key in keys:
-        if key not in _KEYS:
-            raise InputError(f"{config.where(key).removesuffix(f': {key}')}: {_unknown_key(key)}")
+        if key not in KEYS:
+            raise InputError(f"{config.where(key).removesuffix(f': {key}')}: {_unknown_key(key, config.files)}")
     with blamed(config.where("grids")):
-        owns = [values.mapping(own, _GRID_KEYS) for own in values.listed(keys.get("grids"))] or [{}]
-    sections = [Section(config, own, number) for number, own in enumerate(owns, 1)]
+        listed = [values.mapping(grid, _GRID_KEYS) for grid in values.listed(keys.get("grids"))] or [{}]
+    sections = [Section(config, grid, number) for number, grid in enumerate(listed, 1)]
     labels, platforms = _platforms(sections)
     settings = [_settings(section) for section in sections]
-    unset = {dimension: (Setting(),) for own in settings for dimension in own}
-    grids = tuple(_grid(section, labels, unset | own) for section, own in zip(sections, settings, strict=True))
+    unset = {dimension: (Setting(),) for swept in settings for dimension in swept}
+    grids = tuple(_grid(section, labels, unset | swept) for section, swept in zip(sections, settings, strict=True))
     parsers = {
         "name": _name,
         "together": lambda value: _together(value, grids),
@@ -118,7 +123,7 @@ def parse_experiment(config: Config) -> Experiment:
     return Experiment(config, platforms=platforms, settings=tuple(unset), grids=grids, **parsed)
 
 
-def _unknown_key(key: str) -> InputError:
+def _unknown_key(key: str, files: Files) -> InputError:
     """A key that is known one level down is misplaced, not misspelt."""
     from_below = {
         "cluster": key in Cluster.__dataclass_fields__,
@@ -127,42 +132,48 @@ def _unknown_key(key: str) -> InputError:
     }
     if homes := [f"{home}.{key}" for home, has in from_below.items() if has]:
         return InputError(f"unknown key {key!r}; did you mean {' or '.join(homes)}?")
-    return unknown("key", key, _KEYS)
+    if group_options(key, files.search):
+        return InputError(f"unknown key {key!r}; start the files of the group {key}/ with # @package _global_")
+    return unknown("key", key, KEYS)
 
 
 def _name(value: Any) -> str:
     name = values.text(value)
     if re.search(r"^\.*$|[/\\\x00-\x1f]", name) or len(name.encode()) > 200:
-        raise InputError(f"{value!r} cannot name a folder; use up to 200 letters and no slash, and --out for a path")
+        raise InputError(f"{value!r} cannot name a folder; use up to 200 letters and no slash, and `out=` for a path")
     return name
 
 
 def _platforms(sections: Sequence[Section]) -> tuple[dict[str, str], dict[str, PlatformSource]]:
     """The label of each platform as typed, and the platform of each label."""
-    sources = {}
+    sources: dict[str, PlatformSource] = {}
+    inline = set()
     for section in sections:
         with blamed(section.where("platforms")):
-            for spec in values.several(section["platforms"], _platform_spec):
-                sources[spec] = read_platform(spec, section.config.files)
-    labels = dict(zip(sources, short_names(list(sources)), strict=True))
-    return labels, {labels[spec]: source for spec, source in sources.items()}
+            for spec in values.several(section["platforms"], lambda spec: spec):
+                name = _platform_name(spec)
+                source = read_platform(spec if isinstance(spec, Mapping) else name, section.config.files)
+                if sources.setdefault(name, source) != source:
+                    raise InputError(f"two platforms are both called {name}; give each a `name` of its own")
+                if isinstance(spec, Mapping):
+                    inline.add(name)
+    labels = dict(zip(sources, short_names(list(sources)), strict=True)) | {name: name for name in inline}
+    return labels, {labels[name]: source for name, source in sources.items()}
 
 
-def _platform_spec(value: Any) -> str:
-    if isinstance(value, Mapping):
-        raise InputError("a platform's keys go into a file of their own; name that here, or change keys in `settings`")
-    return values.text(value)
+def _platform_name(spec: Any) -> str:
+    return values.text(spec.get("name", UNNAMED) if isinstance(spec, Mapping) else spec)
 
 
 def _settings(section: Section) -> dict[str, tuple[Setting, ...]]:
     with blamed(section.config.where("settings")):
         common = parse_settings(section.config.values.get("settings"))
     with blamed(section.where("settings")):
-        return common | parse_settings(section.own.get("settings"))
+        return common | parse_settings(section.keys.get("settings"))
 
 
 def _grid(section: Section, labels: Mapping[str, str], settings: Mapping[str, tuple[Setting, ...]]) -> Grid:
-    axes = {"platform": tuple(labels[spec] for spec in values.several(section["platforms"], values.text))}
+    axes = {"platform": tuple(labels[spec] for spec in values.several(section["platforms"], _platform_name))}
     for key in _AXIS_KEYS:
         with blamed(section.where(key)):
             axes[DIMENSIONS.get(key, key)] = parse_axis(DIMENSIONS.get(key, key), section[key])
@@ -171,7 +182,8 @@ def _grid(section: Section, labels: Mapping[str, str], settings: Mapping[str, tu
         only_workloads = section["workloads"] and not names
         collectives = () if only_workloads else values.several(names, _collective)
     with blamed(section.where("algorithms")):
-        entries = values.several(section["algorithms"], lambda entry: parse_entry(entry, section.config.files))
+        only = collectives[0] if len(set(collectives)) == 1 else None
+        entries = values.several(section["algorithms"], lambda entry: parse_entry(entry, section.config.files, only))
     parameters = {}
     for name, listed in _mapping(section, "parameters").items():
         with blamed(f"{section.where('parameters')}: {name}"):
@@ -180,7 +192,7 @@ def _grid(section: Section, labels: Mapping[str, str], settings: Mapping[str, tu
     with blamed(section.config.where("exclude")):
         exclusions = parse_exclusions(section.config.values.get("exclude"), dimensions, labels)
     with blamed(section.where("exclude")):
-        exclusions += parse_exclusions(section.own.get("exclude"), dimensions, labels)
+        exclusions += parse_exclusions(section.keys.get("exclude"), dimensions, labels)
     return Grid(section, collectives, entries, parameters, {**axes, **settings}, exclusions)
 
 

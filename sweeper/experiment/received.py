@@ -1,10 +1,9 @@
 """A result's `config.yaml` may come from anyone, so without consent it can only describe a sweep."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+from sweeper.experiment.files import Document, strings
 from sweeper.inputs.errors import untrusted
 
 CONFIG, TIMINGS = "config.yaml", "timings.nc"
@@ -18,15 +17,15 @@ def is_of_a_result(path: Path, content: bytes) -> bool:
     return HEADER.strip().encode() in content or (path.name == CONFIG and path.with_name(TIMINGS).exists())
 
 
-def check_interpolations(name: str, keys: Mapping[str, Any]) -> None:
+def check_interpolations(document: Document) -> None:
     """A saved config has none, and a resolver such as `oc.env` would copy a secret into the new result."""
-    if "${" in repr(keys):
-        raise untrusted(f"{name} belongs to a result, and has a ${{...}}, which can read your environment")
+    if any("${" in text for text in strings(document.values)):
+        raise untrusted(f"{document.name} belongs to a result, and has a ${{...}}, which can read your environment")
 
 
-def check_cluster(name: str, cluster: Any) -> None:
-    for key, value in cluster.items() if isinstance(cluster, Mapping) else ():
+def check_cluster(document: Document) -> None:
+    cluster = document.keys.get("cluster")
+    for key, value in cluster.items() if isinstance(cluster, dict) else ():
         if value not in (None, {}) and not (_HARMLESS_KEYS.fullmatch(str(key)) and _ONE_WORD.fullmatch(str(value))):
-            raise untrusted(
-                f"{name} belongs to a result, and its cluster.{key} can run commands as you", "add cluster=local"
-            )
+            danger = f"{document.name} belongs to a result, and its cluster.{key} can run commands as you"
+            raise untrusted(danger, "add cluster=local")

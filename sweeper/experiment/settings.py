@@ -1,9 +1,13 @@
 """The axes of a grid: their keys, their dimensions, and how one value of each is read."""
 
+import itertools
 import json
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from simcore.errors import InputError
@@ -11,11 +15,13 @@ from simcore.network import Protocol
 from simcore.network.settings import PROTOCOL, flatten, parse_setting
 from simcore.network.settings import parse_settings as parse_platform_settings
 from sweeper.inputs import values
+from sweeper.inputs.yaml_file import MAX_VALUES
 
 # The dimension of each key that lists an axis, where it has another name.
 DIMENSIONS = {f"{name}s": name for name in ("platform", "collective", "algorithm", "size", "workload", "selector")}
 # A platform's own `nodes` is its size, not the part of it that a job gets.
 _PLATFORM_NODES = "platform_nodes"
+_QUANTITY = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*([^\d.,:]*)")
 
 
 @dataclass(frozen=True)
@@ -63,17 +69,80 @@ NUMBERS: dict[str, Callable[[Any], int]] = {
 
 def parse_axis(dimension: str, value: Any) -> tuple[Any, ...]:
     """The values of any dimension but platform, collective and algorithm."""
+    if isinstance(value, list):
+        value = [step for item in value for step in _stepped(item) or [item]]
+    value = _stepped(value) or value
     if dimension in NUMBERS:
         return values.numbers(value, NUMBERS[dimension])
     if dimension == "placement":
         return values.several(value, _placement)
     if dimension == "dimensions" and all(isinstance(length, int) for length in values.listed(value)):
         raise InputError(f"{value!r} could be one torus or several; write each like 8x8x16")
+    runs = values.several([None] if value is None else value, lambda item: _doubled(dimension, item))
     key = platform_key(dimension)
-    return values.several(
-        [None] if value is None else value,
-        lambda typed: Setting() if typed is None else Setting(parse_setting(key, typed), typed),
-    )
+    return tuple(Setting(None if typed is None else parse_setting(key, typed), typed) for run in runs for typed in run)
+
+
+def magnitude(dimension: str, typed: Any) -> float:
+    """One value of a dimension as a number in base units, for the ends of a range."""
+    if dimension in NUMBERS:
+        return NUMBERS[dimension](typed)
+    if dimension in ("placement", "dimensions") or not _QUANTITY.fullmatch(str(typed)):
+        raise InputError(f"{typed!r} cannot be the end of a range; list the values")
+    value = parse_setting(platform_key(dimension), typed)
+    return float(value(0) if callable(value) else value)  # A factor or an overhead is a function of the size.
+
+
+def span(dimension: str, item: Any) -> tuple[Any, Any] | None:
+    """The ends of `first..last` in base units, or None if the item is no range."""
+    parse: Any = partial(magnitude, dimension)
+    return values.span(item, parse)
+
+
+def is_between(dimension: str, value: Any, ends: tuple[float, float]) -> bool:
+    if isinstance(value, Setting):
+        return bool(_QUANTITY.fullmatch(str(value.typed))) and ends[0] <= magnitude(dimension, value.typed) <= ends[1]
+    return bool(ends[0] <= value <= ends[1])
+
+
+def _doubled(dimension: str, item: Any) -> list[Any]:
+    """`100Gbps..400Gbps` as 100Gbps, 200Gbps and 400Gbps. Each is read as if it had been typed."""
+    if not (ends := span(dimension, item)):
+        return [item]
+    first, last = map(str.strip, item.split("..", 1))
+    number, unit = _quantity(first)
+    run = []
+    if not number and type(parse_setting(platform_key(dimension), last)) is int:  # As for `sizes`: 0, 1, 2, 4.
+        run, number, unit, ends = [first] if ends[1] else [], Decimal(1), "", (1, ends[1])
+    if not number:
+        raise InputError(f"the range {item!r} cannot double from 0; list the 0 apart")
+    for doubling in itertools.count():
+        if ends[0] * 2**doubling >= ends[1] * (1 - 1e-9):
+            break
+        run.append(_written(number * 2**doubling, unit))
+    return [*run, last]
+
+
+def _stepped(item: Any) -> list[str] | None:
+    """Hydra's `range(start, stop, step)` as text, which may have a unit: the values below `stop`."""
+    if not (match := isinstance(item, str) and re.fullmatch(r"\s*range\((.*)\)\s*", item)):
+        return None
+    numbers, units = zip(*map(_quantity, match[1].split(",")), strict=True)
+    if len(numbers) not in (2, 3) or len(set(units)) > 1 or not (step := (*numbers, Decimal(1))[2]):
+        raise InputError(f"{item!r} needs a start, a stop and a step in one unit, as in range(1us,5us,2us)")
+    if not 0 < (count := math.ceil((numbers[1] - numbers[0]) / step)) <= MAX_VALUES:
+        raise InputError(f"{item!r} must have 1 to {MAX_VALUES:,} values; check its ends and its step")
+    return [_written(numbers[0] + at * step, units[0]) for at in range(count)]
+
+
+def _quantity(text: str) -> tuple[Decimal, str]:
+    if not (match := _QUANTITY.fullmatch(text.strip())):
+        raise InputError(f"{text!r} is no number with a unit, such as 100Gbps")
+    return Decimal(match[1]), match[2]
+
+
+def _written(number: Decimal, unit: str) -> str:
+    return f"{number.normalize():f}{unit}"
 
 
 def parse_settings(section: Any) -> dict[str, tuple[Setting, ...]]:

@@ -66,33 +66,37 @@ class Workload:
 
 def parse_workloads(section: Any, files: Files) -> dict[str, Workload]:
     """By name."""
-    listed = [own if isinstance(own, Mapping) else {"trace": own} for own in values.listed(section)]
-    listed = [{key: value for key, value in values.mapping(own, _KEYS).items() if value is not None} for own in listed]
-    for own in listed:
-        if "trace" not in own:
-            raise InputError(f"{own!r} names no trace; write {{trace: ./app.index, selectors: [openmpi.default]}}")
-    traces = list(dict.fromkeys(values.text(own["trace"]) for own in listed))
+    listed = [item if isinstance(item, Mapping) else {"trace": item} for item in values.listed(section)]
+    listed = [_given(values.mapping(item, _KEYS)) for item in listed]
+    for keys in listed:
+        if "trace" not in keys:
+            raise InputError(f"{keys!r} names no trace; write {{trace: ./app.index, selectors: [openmpi.default]}}")
+    traces = list(dict.fromkeys(values.text(keys["trace"]) for keys in listed))
     names = dict(zip(traces, short_names(traces), strict=True))
     workloads = {}
-    for own in listed:
-        name = values.text(own.get("name", names[values.text(own["trace"])]))
+    for keys in listed:
+        name = values.text(keys.get("name", names[values.text(keys["trace"])]))
         if name in workloads:
             raise InputError(f"two workloads are both called {name}; give one a `name`")
         with blamed(name):
-            workloads[name] = _workload(name, own, files)
+            workloads[name] = _workload(name, keys, files)
     return workloads
 
 
-def _workload(name: str, own: Mapping[str, Any], files: Files) -> Workload:
-    if "hostfile" in own and "ranks_per_node" in own:
+def _given(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def _workload(name: str, keys: Mapping[str, Any], files: Files) -> Workload:
+    if "hostfile" in keys and "ranks_per_node" in keys:
         raise InputError("hostfile and ranks_per_node both place the ranks; keep one")
-    trace = values.text(own["trace"])
+    trace = values.text(keys["trace"])
     with blamed("selectors"):
-        listed = values.several(own.get("selectors", DEFAULT_SELECTOR), lambda one: parse_entry(one, files))
+        listed = values.several(keys.get("selectors", DEFAULT_SELECTOR), lambda one: parse_entry(one, files))
     with blamed("ranks_per_node"):
-        per_node = values.whole(own["ranks_per_node"]) if "ranks_per_node" in own else None
-    hostfile = values.text(own["hostfile"]) if "hostfile" in own else None
+        per_node = values.whole(keys["ranks_per_node"]) if "ranks_per_node" in keys else None
+    hostfile = values.text(keys["hostfile"]) if "hostfile" in keys else None
     placed = (files.read(hostfile), hostfile) if hostfile else None
     with blamed("dialect"):
-        dialect = parse_dialect(str(own["dialect"])) if "dialect" in own else None
+        dialect = parse_dialect(str(keys["dialect"])) if "dialect" in keys else None
     return Workload(name, trace, files.read_trace(trace), listed, per_node, placed, dialect)

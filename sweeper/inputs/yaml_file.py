@@ -1,6 +1,7 @@
 """Reading YAML as people mean it."""
 
 import re
+from itertools import takewhile
 from typing import Any
 
 import yaml
@@ -44,9 +45,16 @@ for _side in (_Loader, _Dumper):
 
 def parse_mapping(content: bytes | str, name: str) -> dict[str, Any]:
     """The keys and values in a file's content. `name` stands for the file in messages."""
+    values = parse_yaml(content, name)
+    if not isinstance(values, dict):
+        raise InputError(f"{name} {'is empty' if values is None else 'has no keys'}; write lines of `key: value`")
+    return values
+
+
+def parse_yaml(content: bytes | str, name: str) -> Any:
     try:
         _check_extent(content, name)
-        values = yaml.load(content, _Loader)
+        return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{name}{line}: not valid YAML: {error.problem}{_hint(error)}") from None
@@ -54,9 +62,13 @@ def parse_mapping(content: bytes | str, name: str) -> dict[str, Any]:
         if isinstance(error, InputError):
             raise
         raise InputError(f"{name} is not YAML text ({str(error).splitlines()[0]}); save it as UTF-8") from None
-    if not isinstance(values, dict):
-        raise InputError(f"{name} {'is empty' if values is None else 'has no keys'}; write lines of `key: value`")
-    return values
+
+
+def package_header(content: bytes) -> str | None:
+    """The package in Hydra's `# @package NAME`, among the comments that a file starts with."""
+    text = yaml.reader.Reader(content).buffer.lstrip("\ufeff")
+    comments = takewhile(lambda line: line.strip()[:1] in ("", "#"), text.splitlines())
+    return next((match[1] for line in comments if (match := re.match(r"\s*#\s*@package\s+(\S+)", line))), None)
 
 
 def _hint(error: yaml.MarkedYAMLError) -> str:
@@ -87,5 +99,5 @@ def _check_extent(content: bytes | str, name: str) -> None:
             )
 
 
-def format_mapping(values: dict[str, Any]) -> str:
+def format_mapping(values: dict[str, Any] | list[Any]) -> str:
     return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)

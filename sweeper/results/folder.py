@@ -4,7 +4,6 @@ import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -14,18 +13,14 @@ from simcore.status import Status
 from sweeper.execution.clusters import without_default_client
 from sweeper.execution.group import Group
 from sweeper.experiment.experiment import Experiment
-from sweeper.experiment.files import CONF
 from sweeper.experiment.received import CONFIG, HEADER, TIMINGS
 from sweeper.experiment.settings import Setting
-from sweeper.inputs import values
 from sweeper.inputs.errors import SweepError
 from sweeper.inputs.files import read_file, replace_files
 from sweeper.inputs.wording import count
-from sweeper.inputs.yaml_file import format_mapping
+from sweeper.results.config import config_files
 from sweeper.results.reader import Result, open_result
 from sweeper.results.tree import coordinates, timings
-
-_PATH_KEYS = ("file", "table", "trace", "hostfile", "selectors")
 
 
 def check_folder(folder: Path, experiment: Experiment, groups: Sequence[Group], force: bool) -> None:
@@ -54,9 +49,10 @@ def write_result(
         tree.to_netcdf(content, engine="h5netcdf")
     files: dict[Path, bytes | memoryview] = {folder / name: content.getbuffer()}
     if name == TIMINGS:
-        files[folder / CONFIG] = (HEADER + format_mapping(_relocated(experiment, folder))).encode()
+        files |= config_files(experiment, folder)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        for path in files:
+            path.parent.mkdir(parents=True, exist_ok=True)
         replace_files({folder / backup: (folder / name).read_bytes(), **files} if backup else files)
     except OSError as error:
         raise SweepError(
@@ -89,27 +85,3 @@ def _loss(old: Result, experiment: Experiment, groups: Sequence[Group]) -> str |
         ):
             return f"it has {count(lost, 'cell')} of {own.name} that this one excludes"
     return None
-
-
-def _relocated(experiment: Experiment, folder: Path) -> dict[str, Any]:
-    """The config with its paths as seen from the result folder, so that it can be run from there."""
-    paths = {
-        name: os.path.relpath(path.resolve(), folder.resolve())
-        for name, path in experiment.config.files.paths.items()
-        if path != (CONF / "platform" / f"{name}.yaml").resolve()
-    }
-
-    def moved(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: moved(item) if key in _PATH_KEYS else item for key, item in value.items()}
-        if isinstance(value, list):
-            return [moved(item) for item in value]
-        path = paths.get(value) if isinstance(value, str) else None
-        return value if path is None else path if "/" in path else f"./{path}"
-
-    def section(keys: dict[str, Any]) -> dict[str, Any]:
-        named = [key for key in ("platforms", "algorithms", "workloads") if key in keys]
-        return keys | {key: [moved(item) for item in values.listed(keys[key])] for key in named}
-
-    config = section(experiment.config.values)
-    return config | {"grids": [section(grid or {}) for grid in values.listed(config.get("grids"))]}

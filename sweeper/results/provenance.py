@@ -9,6 +9,7 @@ import json
 import platform
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from sweeper.execution.fingerprint import core_fingerprint
 from sweeper.experiment.experiment import Config, Experiment
 from sweeper.experiment.files import Files
 from sweeper.experiment.workloads import Workload
+from sweeper.inputs import values
 from sweeper.inputs.yaml_file import format_mapping, parse_mapping
 
 FORMAT_VERSION = 1
@@ -34,9 +36,10 @@ def provenance(experiment: Experiment) -> dict[str, Any]:
         "name": experiment.name,
         "accuracy": experiment.accuracy,
         "config": format_mapping(experiment.config.values),
-        "files": json.dumps({name: own.decode(errors="surrogateescape") for name, own in files.contents.items()}),
+        "defaults_order": "hydra",
+        "files": json.dumps({name: data.decode(errors="surrogateescape") for name, data in files.contents.items()}),
         "traces": json.dumps({name: _digests(workload) for name, workload in experiment.workloads.items()}),
-        "trace_files": json.dumps({name: list(map(_packed, own)) for name, own in files.traces.items()}),
+        "trace_files": json.dumps({name: list(map(_packed, trace)) for name, trace in files.traces.items()}),
         "seeds": json.dumps(sorted(int(name.partition(":")[2]) for name in placements if ":" in name)),
         "versions": json.dumps(versions()),
         "core_fingerprint": core_fingerprint(),
@@ -47,7 +50,7 @@ def inputs_digest(experiment: Experiment) -> str:
     """Changes whenever the result would, but not with the cluster that runs it."""
     config = experiment.config
     keys = format_mapping({key: value for key, value in config.values.items() if key != "cluster"})
-    traces = (file.content for own in config.files.traces.values() for file in own)
+    traces = (file.content for trace in config.files.traces.values() for file in trace)
     digest = hashlib.sha256((core_fingerprint() + keys).encode())
     for content in (*config.files.contents.values(), *traces):
         digest.update(hashlib.sha256(content).digest())
@@ -66,7 +69,19 @@ def stored_config(attrs: Mapping[Any, Any], source: str, trust_code: bool) -> Co
         text = attrs["config"]
     except (KeyError, ValueError, TypeError, AttributeError, zlib.error) as error:
         raise InputError(f"the record of how {source} was made is damaged ({error!r}); run the sweep again") from None
+    if "defaults_order" not in attrs:
+        contents = {name: _with_self_last(name, content) for name, content in contents.items()}
     return Config(parse_mapping(text, source), source, Files(contents=contents, traces=traces, trusted=trust_code))
+
+
+def _with_self_last(name: str, content: bytes) -> bytes:
+    """In a result of release 0.1, a platform overrides its `defaults` wherever `_self_` stands."""
+    if b"_self_" in content.replace(b"\0", b""):  # Also in UTF-16.
+        with suppress(InputError):  # It is no YAML file.
+            keys = parse_mapping(content, name)
+            if "_self_" in (defaults := values.listed(keys.get("defaults")))[:-1]:
+                return format_mapping(keys | {"defaults": [item for item in defaults if item != "_self_"]}).encode()
+    return content
 
 
 def _digests(workload: Workload) -> dict[str, str]:

@@ -7,10 +7,8 @@ from typing import Any
 from simcore.algorithms import registry
 from simcore.errors import InputError
 from simcore.labels import Label
-from sweeper.experiment.algorithms import syntax
 from sweeper.experiment.algorithms.candidate import Origin
 from sweeper.experiment.algorithms.entries import Entry
-from sweeper.experiment.algorithms.helpers import imports_of
 from sweeper.experiment.algorithms.table import TableOrigin
 from sweeper.experiment.algorithms.user_function import UserFunction
 from sweeper.experiment.files import Files
@@ -20,9 +18,10 @@ _FUNCTION_FORM = "{file: mine.py, function: my_ring, collective: allreduce}"
 _TABLE_FILE = re.compile(r"/|\.(json|ya?ml|txt|conf|cfg|rules)$", re.IGNORECASE)
 
 
-def parse_entry(entry: Any, files: Files) -> Entry:
+def parse_entry(entry: Any, files: Files, collective: str | None = None) -> Entry:
+    """`collective` is that of a function whose entry names none."""
     if isinstance(entry, Mapping):
-        origin = _table(entry, files) if "table" in entry else _user_function(entry, files)
+        origin = _table(entry, files) if "table" in entry else _user_function(entry, files, collective)
         return Entry(origin.name, origin=origin)
     text = values.text(entry)
     if re.search(r"\.py(:\w+)?$", text):
@@ -40,12 +39,11 @@ def _table(entry: Any, files: Files) -> Origin:
     return TableOrigin.from_file(keys["table"], files.read(keys["table"]), keys.get("name"))
 
 
-def _user_function(entry: Any, files: Files) -> UserFunction:
+def _user_function(entry: Any, files: Files, collective: str | None) -> UserFunction:
     keys = {key: values.text(value) for key, value in values.mapping(entry, ("file", "function", "collective")).items()}
-    if len(keys) < 3:
+    if not {"file", "function"} <= keys.keys():
         raise InputError(f"{entry!r} lacks a key; write {_FUNCTION_FORM}")
-    collective = values.choice(keys["collective"], "collective", registry.COLLECTIVES)
     function, file = keys["function"], keys["file"]
-    source = files.read(file)
-    imports = imports_of(syntax.code_behind(function, syntax.parse(source, file)), file, files)
-    return UserFunction(f"user.{function}", collective, function, file, source, files.trusted, imports)
+    if not (named := keys.get("collective", collective)):
+        raise InputError(f"say which collective {function} is, as in {{function: {function}, collective: allreduce}}")
+    return UserFunction.read(function, values.choice(named, "collective", registry.COLLECTIVES), file, files)

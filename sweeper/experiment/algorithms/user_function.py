@@ -12,8 +12,9 @@ from typing import Any
 from simcore.algorithms.registry import Algorithm, define
 from simcore.errors import InputError, NotApplicable, unknown
 from sweeper.experiment.algorithms import syntax
-from sweeper.experiment.algorithms.helpers import Imports
+from sweeper.experiment.algorithms.helpers import Imports, imports_of
 from sweeper.experiment.algorithms.namespace import Namespace
+from sweeper.experiment.files import Files
 from sweeper.inputs.errors import untrusted
 
 _ARRAY_IN_IF = "truth value of an array"
@@ -28,14 +29,17 @@ class UserFunction:
     function: str
     file: str
     source: bytes = field(repr=False)
-    trusted: bool = False
-    imports: Imports = field(default=Imports(), repr=False)
-    digest: str = field(init=False)
+    trusted: bool
+    imports: Imports = field(repr=False)
+    digest: str
 
-    def __post_init__(self) -> None:
-        reached = syntax.code_behind(self.function, syntax.parse(self.source, self.file))
-        code = f"{self.function}\n{self.imports.digest}\n{ast.unparse(reached)}"
-        object.__setattr__(self, "digest", hashlib.sha256(code.encode()).hexdigest())
+    @classmethod
+    def read(cls, function: str, collective: str, file: str, files: Files) -> "UserFunction":
+        source = files.read(file)
+        reached = syntax.code_behind(function, syntax.parse(source, file))
+        imports = imports_of(reached, file, files)
+        digest = hashlib.sha256(f"{function}\n{imports.digest}\n{ast.unparse(reached)}".encode()).hexdigest()
+        return cls(f"user.{function}", collective, function, file, source, files.trusted, imports, digest)
 
     def algorithm(self, collective: str) -> Algorithm | None:
         return _define(self) if collective == self.collective else None

@@ -1,65 +1,99 @@
-"""Reading presets and platform files."""
+"""Reading presets, platform files and platforms that are given by their keys."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from simcore.errors import InputError
 from simcore.network import Platform
 from simcore.network.settings import flatten
-from sweeper.experiment.files import Files, group_file
+from sweeper.experiment.files import Document, Files, group_file
 from sweeper.experiment.platforms.source import PlatformSource
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
-from sweeper.inputs.yaml_file import MAX_DEPTH, parse_mapping
+from sweeper.inputs.yaml_file import parse_mapping
 
 log = logging.getLogger(__name__)
 
+UNNAMED = "custom"
 
-def resolve_platform(spec: str | Path) -> Platform:
-    """The platform for a preset's name, or for the path of an XML or YAML file."""
-    platform = read_platform(str(spec)).load()
+
+def resolve_platform(spec: str | Path | Mapping[str, Any]) -> Platform:
+    """Loads a platform.
+
+    Parameters
+    ----------
+    spec
+        A preset's name, the path of a YAML or SimGrid XML file, or a mapping of the keys that a YAML file has.
+
+    Examples
+    --------
+    >>> len(resolve_platform({"defaults": ["fat-tree"], "nodes": 64}).hosts)
+    64
+    """
+    platform = read_platform(spec if isinstance(spec, Mapping) else str(spec)).load()
     for warning in platform.warnings:
         log.warning("%s", warning)
     return platform
 
 
-def read_platform(spec: str, files: Files | None = None) -> PlatformSource:
-    files = files or Files()
-    return PlatformSource(spec, *_description(spec, files, files.folder, None, ()))
+def read_platform(spec: str | Mapping[str, Any], files: Files | None = None) -> PlatformSource:
+    reader = _Reader(files or Files())
+    if isinstance(spec, Mapping):
+        keys = dict(spec)
+        top = Document(values.text(keys.pop("name", UNNAMED)), Path(), keys)
+        reader.inline = keys
+    else:
+        top = reader.read(spec)
+    documents = [top]
+    if top.keys.get("defaults"):
+        from sweeper.experiment.defaults import Repository  # Hydra takes 0.2 s to import, and a preset needs none.
+
+        documents = [document for document, _ in Repository(reader.extended).resolve(top)]
+    # A whole key replaces the one before it. Merging would mix two tables of factors into a third.
+    description: dict[str, Any] = {}
+    for document in documents:
+        with blamed(document.name):
+            description |= flatten(document.keys)
+    description.pop("defaults", None)
+    if len(reader.xml) > 1:
+        raise InputError(f"{top.name}: defaults names two SimGrid files; keep one")
+    return PlatformSource(top.name, description, *reader.xml.values())
 
 
 def is_preset(spec: str) -> bool:
     return "/" not in spec and not spec.lower().endswith((".xml", ".yaml", ".yml"))
 
 
-def _description(
-    spec: str, files: Files, folder: Path, path: Path | None, children: tuple[str, ...]
-) -> tuple[dict[str, Any], bytes | None]:
-    """The file's keys over those of its `defaults`, and the SimGrid file that they change, if any.
+class _Reader:
+    """Reads the files of one platform, under the names by which a result stores them."""
 
-    Presets are looked for in `folder`, and a file at `path` if that is known. Hydra's merge would mix two tables of
-    factors into a third.
-    """
-    if spec in children or len(children) > MAX_DEPTH:
-        raise InputError(f"{spec} extends itself through `defaults`; remove it from that list")
-    preset = is_preset(spec)
-    content = files.read(spec, lambda _: group_file("platform", spec, folder) if preset else path or files.find(spec))
-    if spec.lower().endswith(".xml"):
-        return {}, content
-    own = parse_mapping(content, spec)
-    if "collectives" in own or "platforms" in own:
-        raise InputError(f"{spec} is an experiment, not a platform; name a file that has `topology` or `defaults`")
-    beside = files.paths.get(spec, Path()).parent
-    folder = beside.parent if beside.name == "platform" else folder
-    description: dict[str, Any] = {}
-    xml = None
-    with blamed(spec):
-        for parent in map(values.text, values.listed(own.pop("defaults", None))):
-            if parent != "_self_":
-                name = parent if is_preset(parent) else str(Path("platform" if preset else Path(spec).parent, parent))
-                keys, base = _description(name, files, folder, beside / parent, (*children, spec))
-                if base and xml:
-                    raise InputError("defaults names two SimGrid files; keep one")
-                description, xml = description | keys, base or xml
-        return description | flatten(own), xml
+    def __init__(self, files: Files) -> None:
+        self.xml: dict[str, bytes] = {}
+        self.inline: dict[str, Any] | None = None  # Keys without a file. `files` knows where their paths start.
+        self._files = files
+        self._search = files.search
+
+    def read(self, name: str, path: Path | None = None) -> Document:
+        def find(name: str) -> Path:
+            return group_file("platform", name, self._search) if is_preset(name) else path or self._files.find(name)
+
+        content = self._files.read(name, find)
+        folder = self._files.paths.get(name, Path()).parent
+        if name.lower().endswith(".xml"):
+            self.xml[name] = content
+            return Document(name, folder, {})
+        keys = parse_mapping(content, name)
+        if "collectives" in keys or "platforms" in keys:
+            raise InputError(f"{name} is an experiment, not a platform; name a file that has `topology` or `defaults`")
+        if folder.name == "platform" and not is_preset(name):  # It may extend the other members of its group.
+            self._search = [folder.parent]
+        return Document(name, folder, keys)
+
+    def extended(self, name: str, parent: Document) -> Document:
+        with blamed(parent.name):
+            if is_preset(name) or parent.values is self.inline:
+                return self.read(name)
+            stored = Path("platform" if is_preset(parent.name) else Path(parent.name).parent, name)
+            return self.read(str(stored), parent.folder / name)

@@ -27,8 +27,8 @@ class PlatformSource:
         with blamed(self.name):
             values = sorted(parse_settings(flatten(self.settings)).items())
         wiring = [pair for pair in values if not (PROTOCOL in pair[0] or pair[0].endswith(("bandwidth", "latency")))]
-        for name, own in (("digest", values), ("wiring", wiring)):
-            object.__setattr__(self, name, hashlib.sha256(repr(own).encode() + (self.xml or b"")).hexdigest())
+        for name, pairs in (("digest", values), ("wiring", wiring)):
+            object.__setattr__(self, name, hashlib.sha256(repr(pairs).encode() + (self.xml or b"")).hexdigest())
 
     def changed(self, settings: Mapping[str, Any]) -> "PlatformSource":
         return PlatformSource(self.name, flatten(self.settings) | flatten(settings), self.xml) if settings else self

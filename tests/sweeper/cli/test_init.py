@@ -2,20 +2,20 @@ import re
 
 import pytest
 
+from sweeper.api.run import plan_sweeps
 from sweeper.cli import main
-from sweeper.results.sweep import Sweep
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
 
 def test_the_starter_is_an_experiment_with_and_without_its_commented_keys(workdir):
     assert main(["init"]) == 0
-    plain = Sweep("experiment.yaml", [], None)
+    plain = plan_sweeps("experiment.yaml")[0]
     text, keys = re.subn(r"^# (\w+: )", r"\1", (workdir / "experiment.yaml").read_text(), flags=re.MULTILINE)
     (workdir / "all.yaml").write_text(text)
     assert keys == 6
     assert [group.name for group in plain.groups] == ["allreduce", "alltoall", "bcast"]
-    assert Sweep("all.yaml", [], None).experiment.settings == ("latency",)
+    assert plan_sweeps("all.yaml")[0].experiment.settings == ("latency",)
 
 
 def test_a_platform_starts_from_a_preset(capsys):

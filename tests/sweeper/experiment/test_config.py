@@ -9,6 +9,7 @@ from simcore.errors import InputError
 from sweeper.execution.plan import plan
 from sweeper.experiment.files import group_options
 from sweeper.experiment.platforms import resolve_platform
+from tests.sweeper.experiment.files import write_files
 from tests.sweeper.helpers import SMALL, experiment, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -54,12 +55,6 @@ def test_a_mapping_as_python_has_it():
             experiment(config)
 
 
-def write_files(files):
-    for name, text in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
-
-
 def test_a_file_extends_the_packaged_groups():
     files = {
         "a=b c/cluster/ours.yaml": "defaults: [slurm]\nqueue: short\n",
@@ -102,7 +97,7 @@ def test_extended_files_are_read_as_the_first_is():
         ("a: &a [*a]", r"^common.yaml is past the limit"),
         ("defaults: [e]", r"common.yaml extends itself"),
         ("defaults: [clustr: slurm]", r"^common.yaml: defaults: unknown group 'clustr'; did you mean 'cluster'"),
-        ("hydra: {run: {dir: x}}", r"^common.yaml: .* --out"),
+        ("hydra: {run: {dir: x}}", r"^common.yaml: .* `out=`"),
         ("topology: torus", r"^common.yaml is a platform, not an experiment"),
     ],
 )
@@ -173,7 +168,7 @@ def test_the_default_experiment_is_large_enough_to_be_worth_a_look():
         ({"platforms": "fattree"}, r"e.yaml: platforms: unknown platform 'fattree'; did you mean 'fat-tree'"),
         ({"platforms": "./gone.xml"}, r"e.yaml: platforms: cannot read the file gone.xml"),
         ({"platforms": "e.yaml"}, r"e.yaml is an experiment, not a platform"),
-        ({"platforms": [{"topology": "torus"}]}, r"platforms: .* a file of their own"),
+        ({"platforms": [{"defaults": "torus"}, {"defaults": "crossbar"}]}, r"platforms: .* both called custom"),
         ({"sizes": "4Gbps"}, r"e.yaml: sizes: '4Gbps' is not a size"),
         ({"sizes": "1,024"}, r"one number or several"),
         ({"sizes": "4MiB..8"}, r"runs backwards"),
@@ -188,7 +183,7 @@ def test_the_default_experiment_is_large_enough_to_be_worth_a_look():
         ({"placement": "cylic"}, r"did you mean 'cyclic'"),
         ({"accuracy": "high"}, r"choose from fast, exact"),
         ({"name": "../up"}, r"cannot name a folder"),
-        ({"settings": {"bandwith": "1Gbps"}}, r"settings: .*'bandwith'.*did you mean bandwidth"),
+        ({"settings": {"bandwith": "1Gbps"}}, r"settings: .*'bandwith'.*did you mean 'bandwidth'"),
         ({"settings": {"latency": "3Gbps"}}, r"settings: latency: '3Gbps' is not a time"),
         ({"settings": {"taper": 2}, "platforms": "torus"}, r"settings: torus: taper belongs to"),
         ({"together": ["nodes", "sizes"], "sizes": "1..4"}, r"nodes has 2 and size has 3"),
@@ -241,7 +236,7 @@ def test_broken_files(content, message):
         ("eager_threshold=8k", r"did you mean settings.eager_threshold"),
         ("segment=8k", r"did you mean parameters.segment"),
         ("workers=2", r"did you mean cluster.workers"),
-        ("hydra.run.dir=x", r"command line: .* --out"),
+        ("hydra.run.dir=x", r"command line: .* `out=`"),
         ("nodes=[4", r"cannot read the override 'nodes=\[4'"),
         ("sizes=-1", r"command line: sizes: .* negative"),
         ("nodes=range(1,1000000000)", r"more than 100,000 values"),

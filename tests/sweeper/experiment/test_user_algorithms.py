@@ -7,6 +7,7 @@ import sweeper
 from simcore.errors import InputError
 from simcore.status import Status
 from sweeper.experiment.algorithms.user_function import UserFunction
+from sweeper.experiment.files import Files
 from sweeper.results import open_result
 from tests.sweeper.helpers import collsweep, counts, only_reason, reasons, sweep, write_experiment
 
@@ -122,7 +123,8 @@ def test_an_edit_invalidates_only_the_functions_that_it_can_change():
     ],
 )
 def test_the_digest_covers_the_code_that_a_function_can_reach(source, changes):
-    before, after = (UserFunction("user.f", "bcast", "f", "f.py", source.replace("1", n).encode()) for n in "17")
+    versions = (Files(contents={"f.py": source.replace("1", n).encode()}) for n in "17")
+    before, after = (UserFunction.read("f", "bcast", "f.py", files) for files in versions)
     assert (before.digest != after.digest) == changes
 
 

@@ -107,7 +107,7 @@ def test_a_users_algorithm_must_be_valid_in_a_replay_too(reduced, status):
         (["./app.txt", "./app.txt"], "both called app"),
         ([{"trace": "./app.txt", "hostfile": "./hosts", "ranks_per_node": 2}], "keep one"),
         ([{"trace": "./app.txt", "selectors": "openmpi.rign"}], "did you mean 'openmpi.ring'"),
-        (["./bad.txt"], r"bad\.txt, line 2: the action 'sned'"),
+        (["./bad.txt"], r"bad\.txt, line 2: unknown action 'sned'"),
         ([{"trace": "./wide.txt", "ranks_per_node": 1}], "need 2,000 nodes"),
     ],
 )

@@ -12,9 +12,10 @@ import pytest
 
 import sweeper
 from simcore.errors import InputError
+from sweeper.api.run import plan_sweeps
 from sweeper.cli import main
 from sweeper.results import open_result
-from sweeper.results.sweep import Sweep
+from tests.sweeper.experiment.files import write_files
 from tests.sweeper.helpers import SMALL, assert_same_cells, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -96,7 +97,7 @@ def test_the_api_asks_too():
 def test_consent_for_one_use_is_not_remembered():
     receive()
     open_result("sent", trust_code=True).series("bcast", algorithm="user.chain", nodes=4)
-    with pytest.raises(InputError, match="--trust-code"):
+    with pytest.raises(InputError, match="trust_code=True"):
         open_result("sent").series("bcast", algorithm="user.chain", nodes=4)
 
 
@@ -119,7 +120,7 @@ def renamed():
 def test_a_results_config_runs_its_python_only_with_consent(received, config):
     tree = received()
     path = config()
-    with pytest.raises(InputError, match="--trust-code"):
+    with pytest.raises(InputError, match="trust_code=True"):
         sweeper.run(path)
     assert not RAN.exists()
     assert not Path("outputs").exists()
@@ -152,14 +153,14 @@ SLURM = {"kind": "slurm", "worker_memory": "1GiB", "walltime": "01:00:00"}
 def test_a_results_cluster_cannot_bring_commands(cluster, overrides, key):
     path = received_config(cluster=cluster)
     with pytest.raises(InputError, match=rf"cluster\.{key} can run commands.*cluster=local"):
-        Sweep(path, overrides, None)
-    assert Sweep(path, ["cluster=local"], None).experiment.cluster.kind == "local"
-    assert getattr(Sweep(path, overrides, None, trust_code=True).experiment.cluster, key) == cluster[key]
+        plan_sweeps(path, overrides)[0]
+    assert plan_sweeps(path, ["cluster=local"])[0].experiment.cluster.kind == "local"
+    assert getattr(plan_sweeps(path, overrides, trust_code=True)[0].experiment.cluster, key) == cluster[key]
 
 
 def test_a_results_plain_cluster_needs_no_consent():
     path = received_config(cluster=SLURM | {"queue": "short", "account": None, "options": {}})
-    assert Sweep(path, [], None).experiment.cluster.queue == "short"
+    assert plan_sweeps(path)[0].experiment.cluster.queue == "short"
 
 
 def test_a_result_cannot_read_the_environment(monkeypatch):
@@ -169,6 +170,42 @@ def test_a_result_cannot_read_the_environment(monkeypatch):
     with h5py.File("sent/timings.nc", "r+") as file:
         file.attrs["config"] = file.attrs["config"].replace("name: small", "name: ${oc.env:SECRET}")
     assert open_result("sent").experiment.name == "${oc.env:SECRET}"
+
+
+@pytest.mark.parametrize(
+    ("keys", "files", "message"),
+    [
+        ({"defaults": ["${oc.env:SECRET}"]}, {}, "read your environment"),
+        (
+            {"defaults": [{"g": "a"}]},
+            {"g/a.yaml": "defaults: [b: '${oc.env:SECRET}']", "g/b/c.yaml": ""},
+            "environment",
+        ),
+        ({"defaults": [{"name": "a"}]}, {"name/a.yaml": "- ${oc.env:SECRET}"}, "read your environment"),
+        ({"defaults": ["a@cluster.options"], "cluster": "slurm"}, {"a.yaml": "python: ./theirs"}, "run commands"),
+        ({"defaults": ["a"], "cluster": "slurm"}, {"a.yaml": "# @package cluster\noptions: {python: x}"}, "commands"),
+        ({"cluster": "site"}, {"cluster/site.yaml": "defaults: [slurm]\noptions: {python: x}"}, "run commands"),
+    ],
+)
+@pytest.mark.parametrize(
+    "words", [["sent/config.yaml"], ["-cp", "sent", "--cfg", "job", "--resolve"], ["wider.yaml", "-m"]]
+)
+def test_nor_can_the_files_that_a_results_config_brings(keys, files, message, words, monkeypatch, capsys):
+    monkeypatch.setenv("SECRET", "hidden")
+    write_files({"sent/timings.nc": "", "wider.yaml": "defaults: [sent/config]"})
+    write_files({f"sent/{name}": text for name, text in files.items()})
+    write_experiment("sent/config.yaml", **keys)
+    assert main(["run", *words, "--config-dir", "sent", "--dry-run"]) == 2
+    shown = "".join(capsys.readouterr())
+    assert message in shown
+    assert "hidden" not in shown
+
+
+def test_a_platform_cannot_read_the_environment(monkeypatch):
+    monkeypatch.setenv("SECRET", "torus")
+    Path("p.yaml").write_text("defaults: ['${oc.env:SECRET}']")
+    with pytest.raises(InputError, match=r"unknown platform '\$"):
+        sweeper.resolve_platform("p.yaml")
 
 
 @pytest.mark.parametrize(
