@@ -75,7 +75,7 @@ def calibrate(
         raise InputError("name at least one file of measurements")
     out = _output("out", out, ".yaml", ".yml")
     plot = _output("plot", plot, ".png", ".svg", ".pdf") or (out and out.with_suffix(".png"))
-    base = resolve_platform(platform) if platform else None  # type: ignore[arg-type, unused-ignore]
+    base = resolve_platform(platform) if platform else None
     measurements = read_files(between, within, launch)
     _check_one_library(measurements.collectives)
 

@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 
 from simcore.errors import InputError
-from sweeper import resolve_platform
+from sweeper import resolve_platform, run
 from sweeper.api.calibrate import benchmark_plan, calibrate
 from sweeper.cli import main
 from tests.needs import DATA
@@ -49,11 +48,20 @@ def test_the_platform_and_its_settings_are_those_of_the_commands_file(workdir, b
     assert [path.read_bytes() for path in fitted.written] == [
         Path("command", path.name).read_bytes() for path in fitted.written
     ]
-    Path("settings.yaml").write_text(yaml.safe_dump(fitted.settings))
     for within in (False, True):
         expected = one_way(resolve_platform("python/fitted.yaml"), DOUBLING, within).tolist()
         assert one_way(fitted.platform, DOUBLING, within).tolist() == expected
-        assert one_way(resolve_platform("settings.yaml"), DOUBLING, within).tolist() == expected
+        assert one_way(resolve_platform(fitted.settings), DOUBLING, within).tolist() == expected
+
+
+@pytest.mark.parametrize("base", [{"defaults": ["fat-tree"], "nodes": 64}, {"defaults": ["base.xml"], "latency": "2us"}])
+def test_a_mapping_is_a_base_and_a_sweep_takes_the_settings(base):
+    shutil.copy(DATA / "platforms/torus.xml", "base.xml")
+    fitted = calibrate("latency.txt", platform=base, out="new/fitted.yaml")
+    assert resolve_platform("new/fitted.yaml").network.summary == resolve_platform(base).network.summary
+    cell = {"collectives": ["bcast"], "algorithms": ["openmpi.binomial"], "nodes": [2], "ranks_per_node": [1]}
+    tree = run(cell | {"platforms": [fitted.settings], "sizes": [DOUBLING[16]], "cluster": "serial"})
+    assert tree["bcast"]["time"].item() == pytest.approx(TIMES[16], rel=0.02)
 
 
 def test_the_dataframe_has_each_measurement_beside_its_fit():
