@@ -54,12 +54,12 @@ def test_the_platform_and_its_settings_are_those_of_the_commands_file(workdir, b
         assert one_way(resolve_platform(fitted.settings), DOUBLING, within).tolist() == expected
 
 
-@pytest.mark.parametrize("base", [{"defaults": ["fat-tree"], "nodes": 64}, {"defaults": ["base.xml"], "latency": "2us"}])
+@pytest.mark.parametrize("base", [{"defaults": ["fat-tree"], "nodes": 64}, {"defaults": ["base.xml"]}])
 def test_a_mapping_is_a_base_and_a_sweep_takes_the_settings(base):
     shutil.copy(DATA / "platforms/torus.xml", "base.xml")
     fitted = calibrate("latency.txt", platform=base, out="new/fitted.yaml")
     assert resolve_platform("new/fitted.yaml").network.summary == resolve_platform(base).network.summary
-    cell = {"collectives": ["bcast"], "algorithms": ["openmpi.binomial"], "nodes": [2], "ranks_per_node": [1]}
+    cell = {"collectives": ["bcast"], "algorithms": ["simgrid.binomial_tree"], "nodes": [2], "ranks_per_node": [1]}
     tree = run(cell | {"platforms": [fitted.settings], "sizes": [DOUBLING[16]], "cluster": "serial"})
     assert tree["bcast"]["time"].item() == pytest.approx(TIMES[16], rel=0.02)
 
