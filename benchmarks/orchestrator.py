@@ -2,17 +2,23 @@
 
     python -m benchmarks.orchestrator [--cells N] [--nodes N ...] [--only million|workers]
 
-Its cost is all CPU time of the client process: planning, Dask's scheduler, the cache, netCDF and the table.
+Its cost is all CPU time outside the workers: planning, Dask's scheduler and nannies, the cache, netCDF and the table.
 """
 
 import argparse
 import math
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from benchmarks.sweeps import sweep
+import psutil
+
+from benchmarks.sweeps import Sweep, sweep
 
 # Two ranks and one message: no cell is cheaper, so none leaves the orchestrator a larger share.
 CHEAP = {
@@ -33,14 +39,28 @@ TYPICAL = {
 }
 
 
+def with_scheduler(folder: Path, experiment: dict[str, Any]) -> tuple[Sweep, float]:
+    """Also gives the CPU time of the scheduler's process, as it was at most half a second before its end."""
+    seconds = {}
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(sweep, folder, experiment, workers=2)
+        while not running.done():
+            with suppress(psutil.Error):
+                for server in (child for client in psutil.Process().children() for child in client.children()):
+                    seconds[server.pid] = sum(server.cpu_times()[:2])
+            time.sleep(0.5)
+    return running.result(), sum(seconds.values())
+
+
 def million(scratch: Path, cells: int) -> Iterator[tuple[str, str]]:
     steps = range(1, math.ceil(math.sqrt(cells / _CELLS_PER_SETTING)) + 1)
     settings = {"latency": [f"{20 * step}ns" for step in steps], "bandwidth": [f"{4 * step}Gbps" for step in steps]}
-    first, again = (sweep(scratch / "million", CHEAP | {"settings": settings}, workers=2) for _ in range(2))
+    first, scheduler_seconds = with_scheduler(scratch / "million", CHEAP | {"settings": settings})
+    again = sweep(scratch / "million", CHEAP | {"settings": settings}, workers=2)
+    cost = first.client_seconds + scheduler_seconds
     yield (
         f"A sweep of {first.cells('simulated'):,} cheap cells, two workers",
-        f"{first.seconds:.0f} s; the orchestrator takes {first.client_seconds:.1f} s, "
-        f"{first.client_seconds / first.seconds:.0%} of the run",
+        f"{first.seconds:.0f} s; the orchestrator takes {cost:.1f} s, {cost / first.seconds:.0%} of the run",
     )
     yield "The same, repeated", f"{again.seconds:.1f} s; {again.cells('simulated'):,} cells simulated"
 

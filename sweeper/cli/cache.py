@@ -22,24 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from sweeper.execution.cache import Cache
-    from sweeper.execution.fingerprint import core_fingerprint
+    from sweeper.api.cache import check_cache
 
     if not arguments.cache.exists():
         print(f"There is no cache at {arguments.cache}; `collsweep run` makes one.")
         return 0
-    with Cache(arguments.cache) as cache:
-        cache.verify()
-        usage = before = cache.usage()
-        if arguments.remove_stale:
-            cache.remove_stale()
-            usage = cache.usage()
-            freed = max(0, before.nbytes - usage.nbytes)
-            print(f"Removed {count(before.stale_cells, 'stale cell')}, freeing {memory(freed)}.")
+    usage = check_cache(arguments.cache, remove_stale=arguments.remove_stale)
+    if arguments.remove_stale:
+        print(f"Removed {count(usage.removed_cells, 'stale cell')}, freeing {memory(usage.freed_bytes)}.")
     facts = [
         ("file", arguments.cache),
         ("size", memory(usage.nbytes)),
-        ("core", core_fingerprint()),
+        ("core", usage.core),
         ("cells", f"{usage.cells:,}"),
         ("stale cells", f"{usage.stale_cells:,} (--remove-stale removes them)" if usage.stale_cells else "0"),
     ]

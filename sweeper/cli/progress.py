@@ -1,16 +1,17 @@
 """Cells done and time left: a bar on a terminal, a line now and then in a log."""
 
+import logging
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
+import rich.progress
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
 
 from sweeper.cli.terminal import note
-from sweeper.execution.runner import Tally
+from sweeper.execution.runner import Progress, Watch
 from sweeper.inputs.wording import duration
 
 _FIRST_LINE_SECONDS = 5.0
@@ -26,46 +27,47 @@ class Pace:
     def __init__(self) -> None:
         self._marks = deque([(0.0, 0.0)])  # The time worked and the estimated work done, at the end of each task.
 
-    def time_left(self, tally: Tally) -> float | None:
+    def time_left(self, state: Progress) -> float | None:
         marks = self._marks
-        if tally.seconds_done > marks[-1][1]:
-            marks.append((tally.worked, tally.seconds_done))
-        while len(marks) > _LEAST_TASKS and marks[1][0] <= tally.worked / 2:
+        if state.seconds_done > marks[-1][1]:
+            marks.append((state.worked, state.seconds_done))
+        while len(marks) > _LEAST_TASKS and marks[1][0] <= state.worked / 2:
             marks.popleft()
         if len(marks) == 1:
             return None
         since, done = marks[0]
-        return max(0.0, tally.seconds_left) * (tally.worked - since) / (tally.seconds_done - done)
+        return max(0.0, state.seconds_left) * (state.worked - since) / (state.seconds_done - done)
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[Tally], None]]:
-    """Yields the function to call with each new tally."""
+def progress() -> Iterator[Watch]:
+    """Yields a sweep's `watch`. Meanwhile Dask's log is dropped, since the sweep reports each fault in one line."""
     start = time.monotonic()
     pace = Pace()
     due = _FIRST_LINE_SECONDS
-    bar = Progress(
-        BarColumn(bar_width=30),
-        TextColumn("{task.description}"),
+    bar = rich.progress.Progress(
+        rich.progress.BarColumn(bar_width=30),
+        rich.progress.TextColumn("{task.description}"),
         console=Console(stderr=True),
         transient=True,
         disable=not sys.stderr.isatty(),
     )
     task = bar.add_task("Planning", total=None)
 
-    def show(tally: Tally) -> None:
+    def show(state: Progress) -> None:
         nonlocal due
         elapsed = time.monotonic() - start
-        text = f"{tally.settled:,} of {tally.total:,} cells"
-        if (left := pace.time_left(tally)) is not None:
+        text = f"{state.settled:,} of {state.total:,} cells"
+        if (left := pace.time_left(state)) is not None:
             text += f", about {duration(left)} left"
-        bar.update(task, description=text, completed=tally.seconds_done, total=tally.seconds_done + tally.seconds_left)
+        bar.update(task, description=text, completed=state.seconds_done, total=state.seconds_done + state.seconds_left)
         if bar.disable and elapsed >= due:
             note(text)
             due = min(2 * elapsed, elapsed + 60)
 
-    if bar.disable:
+    with ExitStack() as stack:
+        logging.root.addHandler(silent := logging.NullHandler())  # Dask adds no handler of its own if the root has one.
+        stack.callback(logging.root.removeHandler, silent)
+        if not bar.disable:
+            stack.enter_context(bar)
         yield show
-    else:
-        with bar:
-            yield show

@@ -5,13 +5,14 @@ import sqlite3
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
 from simcore.errors import InputError
 from sweeper.execution.fingerprint import core_fingerprint
 from sweeper.execution.lockless import Record, SideFiles, journal_of, locks_work, private_copy
-from sweeper.execution.rows import CELL, Row
+from sweeper.execution.rows import CELL, PackedRow
 from sweeper.inputs.errors import SweepError, check_version
 from sweeper.inputs.files import replace_files
 
@@ -31,11 +32,17 @@ _SCHEMA = """CREATE TABLE series (
     UNIQUE (core, key, checksum))"""
 _ROWS = "SELECT key, CAST(cells AS BLOB), CAST(reasons AS BLOB), checksum FROM series"
 
+# Checking a file's structure takes 1 ms for each MiB, so it is skipped while the file is as this process left it.
+_left_as: dict[Path | None, tuple[int, ...] | None] = {}
+
 
 class Usage(NamedTuple):
     nbytes: int
+    core: str  # The fingerprint of the installed core.
     cells: int
     stale_cells: int  # From another version of the core, so never used.
+    removed_cells: int = 0
+    freed_bytes: int = 0
 
 
 class Cache:
@@ -61,10 +68,11 @@ class Cache:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error_type: object, *_: object) -> None:
         self._db.close()
+        _left_as[self.path] = None if error_type else stamp(self.path)
 
-    def lookup(self, keys: Sequence[bytes]) -> list[Row]:
+    def lookup(self, keys: Sequence[bytes]) -> list[PackedRow]:
         rows = []
         with self._reported():
             for start in range(0, len(keys), _KEYS_PER_QUERY):
@@ -79,15 +87,15 @@ class Cache:
             for record in self._query(_ROWS):
                 _checked(*record)
 
-    def store(self, rows: Iterable[Row]) -> None:
-        """Commits the rows, but for failures: the next run tries those again."""
+    def store(self, rows: Iterable[PackedRow]) -> None:
+        """Commits the rows, except failures: the next run tries those again."""
         records = []
         for row in rows:
             if not row.failed:
                 reasons = json.dumps(row.reasons).encode() if row.reasons else b""
                 records.append((self._core, row.key, row.cells, reasons, zlib.crc32(row.key + row.cells + reasons)))
         with self._reported():
-            self._unblocked(lambda: self._insert(records))
+            self._despite_locks(lambda: self._insert(records))
             if self._side and self._is_copy:
                 self._side.append(records)
 
@@ -95,12 +103,12 @@ class Cache:
         with self._reported():
             nbytes = dict(self._query("SELECT core = ?, SUM(LENGTH(cells)) FROM series GROUP BY 1", self._core))
             size = self.path.stat().st_size + self._side.nbytes if self.path and self._side else 0
-        return Usage(size, nbytes.get(1, 0) // CELL.itemsize, nbytes.get(0, 0) // CELL.itemsize)
+        return Usage(size, self._core, nbytes.get(1, 0) // CELL.itemsize, nbytes.get(0, 0) // CELL.itemsize)
 
     def remove_stale(self) -> None:
         """Also moves the rows of the side files into the database."""
         with self._reported():
-            self._unblocked(self._shrink)
+            self._despite_locks(self._shrink)
             if self.path and self._is_copy:
                 if locks_work(self.path.resolve().parent) or journal_of(self.path).exists():
                     raise SweepError(f"another sweep is writing the cache {self.path}; try again once it has ended")
@@ -119,7 +127,7 @@ class Cache:
         self._db.close()
         # The rollback journal stays: WAL needs shared memory, which network file systems lack.
         self._db = sqlite3.connect(self.path, timeout=_LOCK_SECONDS)
-        return self._unblocked(self._load)
+        return self._despite_locks(self._load)
 
     def _use_a_copy(self, path: Path) -> None:
         self._db.close()
@@ -128,7 +136,7 @@ class Cache:
         self._db, self._is_copy = private_copy(path), True
         self._load()
 
-    def _unblocked(self, step: Callable[[], T]) -> T:
+    def _despite_locks(self, step: Callable[[], T]) -> T:
         try:
             return step()
         except sqlite3.OperationalError as error:
@@ -150,7 +158,7 @@ class Cache:
                     self._side.remove(idle)
 
     def _query(self, query: str, *values: str | bytes) -> sqlite3.Cursor:
-        return self._unblocked(lambda: self._db.execute(query, values))
+        return self._despite_locks(lambda: self._db.execute(query, values))
 
     def _insert(self, records: Iterable[Record]) -> None:
         with self._db:
@@ -170,9 +178,10 @@ class Cache:
                     self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                     self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         if self._pragma("application_id") != _APPLICATION_ID:
-            raise SweepError(f"{self.path} is a database, but no collsweep cache; choose another file with --cache")
+            raise SweepError(f"{self.path} is a database, but no collsweep cache; choose another file with `cache=`")
         check_version(f"the cache {self.path}", self._pragma("user_version"), FORMAT_VERSION)
-        if (verdict := self._db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        unchanged = (now := stamp(self.path)) is not None and _left_as.get(self.path) == now
+        if not unchanged and (verdict := self._db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(verdict.splitlines()[-1])
 
     def _pragma(self, name: str) -> int:
@@ -184,16 +193,23 @@ class Cache:
             yield
         except (OSError, sqlite3.OperationalError) as error:
             raise SweepError(
-                f"cannot use the cache {self.path}: {error}; free some space or choose another file with --cache. "
+                f"cannot use the cache {self.path}: {error}; free some space or choose another file with `cache=`. "
                 "Finished cells are kept, and the same command resumes"
             ) from None
         except (sqlite3.DatabaseError, UnicodeError, TypeError) as error:
             raise SweepError(
-                f"the cache {self.path} is damaged ({error}); move it away or choose another file with --cache"
+                f"the cache {self.path} is damaged ({error}); move it away or choose another file with `cache=`"
             ) from None
 
 
-def _checked(key: bytes, cells: bytes, reasons: bytes, checksum: int) -> Row:
+def stamp(path: Path | None) -> tuple[int, ...] | None:
+    """Changes whenever the file does. None if there is no file."""
+    with suppress(OSError):
+        return None if path is None else attrgetter("st_ino", "st_mtime_ns", "st_size")(path.stat())
+    return None
+
+
+def _checked(key: bytes, cells: bytes, reasons: bytes, checksum: int) -> PackedRow:
     if zlib.crc32(key + cells + reasons) != checksum:
         raise sqlite3.DatabaseError("an entry does not match its checksum")
-    return Row(key, cells, tuple(json.loads(reasons)) if reasons else ())
+    return PackedRow(key, cells, tuple(json.loads(reasons)) if reasons else ())

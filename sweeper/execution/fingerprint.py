@@ -1,4 +1,4 @@
-"""Which code computed a time.
+"""A digest of the code that computes times, so that the cache never mixes versions of it.
 
 Sources are read as text: parsing them would slow every start, and syntax trees differ between versions of Python.
 """
@@ -22,7 +22,8 @@ _STRING_OR_COMMENT = re.compile(
 _LINE_START = re.compile(r"(?<!\\)\n *[rR]?\Z")
 _IMPORT = re.compile(r"^ *(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 _ONLY_FOR_TYPES = re.compile(r"^if TYPE_CHECKING:\n(?: .*\n)*", re.MULTILINE)
-# A task holds a `Work` and an `Origin`, whose modules pickle imports. These methods mark the two protocols.
+# A task holds a `Work` and an `Origin`, whose modules pickle imports. These methods mark the two protocols and
+# their classes. `Work` is defined beside `Task`, so the code that runs a task is found too.
 _SENT_TO_WORKERS = re.compile(r"^    def (?:simulate\(cls|selector\(self)\b", re.MULTILINE)
 _NO_DATA = re.compile(r"__pycache__|(^|/)\.|(\.md|\.orig|~)$")
 
@@ -54,13 +55,10 @@ def fingerprint_of(core: Path, package: Path) -> str:
 
 
 def worker_modules(package: Path) -> dict[str, Code]:
-    """The worker's module, those of all that a task can hold, and whatever they import from this package."""
+    """The modules of a task and of all that it can hold, and whatever they import from this package."""
     paths = {_module(name): path for name, path in _files(package) if path.suffix == ".py"}
     sources = {module: _text(path) for module, path in paths.items()}
-    pending = [
-        "sweeper.execution.worker",
-        *(module for module, source in sources.items() if _SENT_TO_WORKERS.search(source)),
-    ]
+    pending = [module for module, source in sources.items() if _SENT_TO_WORKERS.search(source)]
     found: dict[str, Code] = {}
     while pending:
         if (module := pending.pop()) in sources and module not in found:

@@ -1,19 +1,27 @@
 """From an experiment to its cells, with every check that can be made before work starts."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from simcore import cases
 from simcore.algorithms import registry
+from simcore.arrays import Bools
 from simcore.errors import InputError, unknown
-from sweeper.execution.group import WORKLOADS, Group, wanted_cells
-from sweeper.execution.makers import Maker
+from sweeper.execution.group import WORKLOADS, Group
+from sweeper.execution.replays import Replay
+from sweeper.execution.series import Series
 from sweeper.experiment import axes as dimensions
 from sweeper.experiment.algorithms import entries
 from sweeper.experiment.algorithms.candidate import Candidate
-from sweeper.experiment.axes import FIXED, Axis
+from sweeper.experiment.axes import FIXED, Axis, Values
 from sweeper.experiment.experiment import Experiment, Grid
+from sweeper.experiment.platforms.source import PlatformSource
+from sweeper.experiment.settings import platform_key
 from sweeper.inputs.errors import blamed
 
 log = logging.getLogger(__name__)
@@ -21,7 +29,7 @@ log = logging.getLogger(__name__)
 MAX_CELLS = 50_000_000
 MAX_SERIES = 2_500_000
 
-Swept = list[tuple[Grid, Mapping[str, tuple[Any, ...]]]]
+Swept = list[tuple[Grid, Values]]
 """Grids, each with its values by dimension."""
 
 
@@ -33,14 +41,14 @@ def plan(experiment: Experiment) -> list[Group]:
     swept[WORKLOADS] = _replayed(experiment)
     axes = {name: _axes(experiment, name, grids) for name, grids in swept.items() if grids}
     _check_extent(experiment, list(axes.values()))
-    maker = Maker(experiment)
+    planner = Planner(experiment)
     groups = []
-    for name, own in axes.items():
-        if (wanted := wanted_cells(name, own, swept[name], experiment.together)).any():
-            work_at = maker.replay if name == WORKLOADS else partial(maker.series, name)
-            groups.append(Group.of(name, own, wanted, work_at))
+    for name in axes:
+        if (wanted := _wanted(experiment, name, axes[name], swept[name])).any():
+            work_at = planner.replay if name == WORKLOADS else partial(planner.series, name)
+            groups.append(Group.of(name, axes[name], wanted, work_at))
     if not groups:
-        unlisted = f"no listed algorithm belongs to {' or '.join(collectives)} or " * bool(collectives)
+        unlisted = f"no listed algorithm belongs to {' or '.join(collectives)} or " if collectives else ""
         raise InputError(
             f"{experiment.config.source}: there is nothing to sweep, because {unlisted}all cells are excluded; "
             "`collsweep list` shows the algorithms"
@@ -50,6 +58,66 @@ def plan(experiment: Experiment) -> list[Group]:
     return groups
 
 
+class Planner:
+    """Makes the work at a point, which has a value for each dimension except the size. It loads each platform once."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+        self._platforms: dict[tuple[Any, ...], tuple[PlatformSource, int]] = {}
+        self._warned: set[str] = set()
+
+    def series(self, collective: str, point: dict[str, Any]) -> Series:
+        platform, hosts = self._platform(point)
+        series = Series(platform, collective, accuracy=self._experiment.accuracy, **point)
+        if series.nodes > hosts:
+            raise InputError(
+                f"{self._where('nodes', series.nodes)}: {series.nodes:,} is more than the {hosts:,} hosts of "
+                f"{platform.name}; ask for at most {hosts:,} nodes, or describe a larger platform"
+            )
+        if series.ranks > cases.MAX_RANKS:
+            raise InputError(
+                f"{self._where('ranks_per_node', series.ranks_per_node)}: {series.ranks_per_node:,} on "
+                f"{series.nodes:,} nodes makes {series.ranks:,} ranks, past the limit of {cases.MAX_RANKS:,}; use fewer"
+            )
+        return series
+
+    def replay(self, point: dict[str, Any]) -> Replay:
+        platform, _ = self._platform(point)
+        workload = self._experiment.workloads[point["workload"]]
+        with blamed(f"{self._experiment.config.where('workloads')}: {workload.name}"):
+            hosts = workload.hosts(platform.load())
+            self._warn(workload.trace.warnings)
+        return Replay(workload.trace, platform, hosts, point["selector"], self._experiment.accuracy)
+
+    def _platform(self, point: dict[str, Any]) -> tuple[PlatformSource, int]:
+        """Takes the platform and its settings out of the point. Also gives its number of hosts."""
+        variant = (point.pop("platform"), *(point.pop(name) for name in self._experiment.settings))
+        return self._platforms.get(variant) or self._platforms.setdefault(variant, self._load(*variant))
+
+    def _load(self, label: str, *settings: Any) -> tuple[PlatformSource, int]:
+        experiment = self._experiment
+        changes = {
+            platform_key(name): setting.typed
+            for name, setting in zip(experiment.settings, settings, strict=True)
+            if setting.typed is not None
+        }
+        with blamed(self._where("platforms", label, "platform")):
+            self._warn(experiment.platforms[label].load().warnings)
+        with blamed(experiment.config.where("settings")):
+            platform = experiment.platforms[label].changed(changes)
+            return platform, len(platform.load().hosts)
+
+    def _warn(self, warnings: tuple[str, ...]) -> None:
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                log.warning("%s", warning)
+
+    def _where(self, key: str, value: Any, dimension: str | None = None) -> str:
+        grids = self._experiment.grids
+        return next((grid for grid in grids if value in grid.axes[dimension or key]), grids[0]).section.where(key)
+
+
 def _check_names(experiment: Experiment) -> None:
     known = {name for algorithm in registry.algorithms() for name in algorithm.parameters}
     for grid in experiment.grids:
@@ -57,8 +125,8 @@ def _check_names(experiment: Experiment) -> None:
             for entry in grid.algorithms:
                 entries.check_known(entry)
                 if entry.origin is not None:
-                    own = [entry.origin.algorithm(collective) for collective in registry.COLLECTIVES]
-                    known |= {name for algorithm in own if algorithm for name in algorithm.parameters}
+                    defined = [entry.origin.algorithm(collective) for collective in registry.COLLECTIVES]
+                    known |= {name for algorithm in defined if algorithm for name in algorithm.parameters}
     used: dict[str, bool] = {}
     for grid in experiment.grids:
         for name in sorted(set(grid.parameters) - known):
@@ -115,9 +183,20 @@ def _axes(experiment: Experiment, name: str, swept: Swept) -> list[Axis]:
     return [*first, *dimensions.beyond_fixed(grids, experiment.together), size]
 
 
+def _wanted(experiment: Experiment, name: str, axes: Sequence[Axis], swept: Swept) -> Bools:
+    """The cells that some grid has and does not exclude."""
+    wanted = np.zeros([len(axis.points) for axis in axes], dtype=bool)
+    for grid, values in swept:
+        cells = dimensions.cells_of(values, axes, experiment.together)
+        for exclusion in grid.exclusions:
+            cells = cells & ~dimensions.cells_excluded(exclusion, name, axes)
+        wanted |= cells
+    return wanted
+
+
 def _check_extent(experiment: Experiment, groups: Sequence[Sequence[Axis]]) -> None:
-    cells = sum(dimensions.cell_count(axes) for axes in groups)
-    series = sum(dimensions.cell_count(axes[:-1]) for axes in groups)
+    shapes = [[len(axis.points) for axis in axes] for axes in groups]
+    cells, series = sum(map(math.prod, shapes)), sum(math.prod(shape[:-1]) for shape in shapes)
     if cells > MAX_CELLS or series > MAX_SERIES:
         raise InputError(
             f"{experiment.config.source}: the result would have {cells:,} cells in {series:,} series of sizes, past "

@@ -19,7 +19,7 @@ from sweeper.experiment.platforms.source import PlatformSource
 
 
 class Replay(NamedTuple):
-    """Its one size is 0."""
+    """A trace has no size axis, so its one cell has the size 0."""
 
     trace: Trace
     platform: PlatformSource
@@ -53,15 +53,15 @@ class Replay(NamedTuple):
 def selector_of(candidate: Candidate) -> Selector:
     if isinstance(candidate.origin, Catalogued):
         return Named(candidate.origin.name, candidate.parameters)
-    return candidate.origin.selector() or _UsersOwn(candidate)
+    return candidate.origin.selector() or _UserAlgorithm(candidate)
 
 
 @dataclass(frozen=True)
-class _UsersOwn:
+class _UserAlgorithm:
     """A user's algorithm for the trace's calls of its collective, and SimGrid's default for all others."""
 
     candidate: Candidate
 
     def __call__(self, collective: str, comm: Comm, call: Call) -> tuple[Algorithm, Mapping[str, int]]:
-        own = None if call.depth else self.candidate.origin.algorithm(collective)
-        return (own, {}) if own else Named("simgrid.default")(collective, comm, call)
+        algorithm = None if call.depth else self.candidate.origin.algorithm(collective)
+        return (algorithm, {}) if algorithm else Named("simgrid.default")(collective, comm, call)

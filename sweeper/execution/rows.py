@@ -1,4 +1,4 @@
-"""The timings of one series, in the form in which workers return them and the cache keeps them."""
+"""A row is the cells of one series. Workers return it, and the cache keeps it, packed into bytes."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from simcore.status import Status
 
-# `reason` is a place in the row's reasons, counted from 1; 0 is none.
+# `reason` is an index into the row's reasons, counted from 1; 0 means no reason.
 CELL = np.dtype([("size", "<i8"), ("seconds", "<f8"), ("status", "i1"), ("reason", "<i4")])
 
 
@@ -18,23 +18,23 @@ class Cell(NamedTuple):
     reason: str = ""
 
 
-class Row(NamedTuple):
+class PackedRow(NamedTuple):
     key: bytes
     cells: bytes  # An array of CELL.
     reasons: tuple[str, ...] = ()
-    failed: bool = False  # Failures have rows of their own, which are never cached.
+    failed: bool = False  # Failed cells are packed separately, because they are never cached.
 
 
-def pack(key: bytes, cells: Iterable[Cell]) -> list[Row]:
+def pack(key: bytes, cells: Iterable[Cell]) -> list[PackedRow]:
     cells = list(cells)
     rows = []
     for failed in (False, True):
-        places = {"": 0}
+        numbers = {"": 0}
         records = [
-            (size, seconds, status, places.setdefault(reason, len(places)))
+            (size, seconds, status, numbers.setdefault(reason, len(numbers)))
             for size, seconds, status, reason in cells
             if (status == Status.FAILED) == failed
         ]
         if records:
-            rows.append(Row(key, np.array(records, dtype=CELL).tobytes(), tuple(places)[1:], failed))
+            rows.append(PackedRow(key, np.array(records, dtype=CELL).tobytes(), tuple(numbers)[1:], failed))
     return rows

@@ -1,156 +1,163 @@
-"""Filling sheets: from the cache first, then from workers."""
+"""Fills the pending cells of arrays: from the cache first, then by running tasks."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cache as once
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 from simcore.arrays import Bools
 from simcore.status import Status
-from sweeper.execution import clusters as pools
-from sweeper.execution import tasks
 from sweeper.execution.cache import Cache
-from sweeper.execution.clusters.pool import Finished, Pool
+from sweeper.execution.group import CellArray
 from sweeper.execution.interrupts import uninterrupted
-from sweeper.execution.sheet import Sheet
-from sweeper.execution.tasks import Piece, Task
+from sweeper.execution.rows import PackedRow
+from sweeper.execution.tasks import Task, batch, fit
 from sweeper.experiment.cluster import Cluster
 from sweeper.inputs.wording import count, duration, memory
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from sweeper.selection.pruning import Pruner
+    from sweeper.execution.clusters.workers import Workers
+
+DaskClient: TypeAlias = "Client"
 
 log = logging.getLogger(__name__)
 
-PRUNED = "its lower bound loses to a simulated algorithm of the same library"
 _WORTH_A_WARNING_SECONDS = 300
+_LEAST_TASKS_FOR_DASK = 16  # No estimate knows how slow a user's function is.
 
 
 @dataclass
-class Tally:
+class Progress:
     """Cells by what became of them in this run, and the estimated seconds of work on one worker."""
 
     total: int = 0
     reused: int = 0
     simulated: int = 0
-    pruned: int = 0
+    skipped: int = 0
     refused: int = 0
+    seconds_planned: float = 0.0
     seconds_done: float = 0.0
     seconds_left: float = 0.0
-    seconds_pruned: float = 0.0
     worked: float = 0.0  # Seconds on the clock, without those of start-up and of waiting for workers.
 
     @property
     def settled(self) -> int:
-        return self.reused + self.simulated + self.pruned + self.refused
+        return self.reused + self.simulated + self.skipped + self.refused
 
 
-Watch = Callable[[Tally], None]
+Watch = Callable[[Progress], None]
 
 
 class Runner:
-    """Once made, it has taken what the cache holds, and refused the cells that would not fit into memory."""
+    """Making one takes what the cache holds, refuses the cells that would not fit into memory, and lists `tasks`.
 
-    def __init__(self, sheets: Sequence[Sheet], cache: Cache, cluster: Cluster, client: "Client | None" = None) -> None:
-        self._sheets, self._cache, self._cluster, self._client = sheets, cache, cluster, client
-        self.tally = Tally(total=sum(int(sheet.uses.sum()) for sheet in sheets))
-        self.tally.reused = sum(map(self._reuse, sheets))
-        self.memory_limit = pools.memory_limit(cluster, client) if self.tally.reused < self.tally.total else 0
-        self.pieces = self._pending(sheets)
-        self._refuse()
-        self.tally.seconds_left = _seconds(self.pieces)
+    Run them inside `with`: workers start at the first task, and stop at the end of the block. `watch` is called after
+    each task and while waiting.
+    """
 
-    def run(self, watch: Watch = lambda _: None, pruners: Sequence["Pruner"] = ()) -> None:
-        """Settles every cell. `watch` is called after each task and while waiting."""
-        if not self.pieces:
+    def __init__(
+        self,
+        arrays: Sequence[CellArray],
+        cache: Cache,
+        cluster: Cluster,
+        client: "DaskClient | None" = None,
+        watch: Watch = lambda _: None,
+    ) -> None:
+        self._arrays, self._cache, self._watch = arrays, cache, watch
+        self._serial = client is None and cluster.kind == "serial"
+        self._workers: Workers | None = None
+        self._stack = ExitStack()
+        self.progress = Progress(total=sum(int(array.uses.sum()) for array in arrays), reused=self._reuse(arrays))
+        self.memory_limit = 0
+        if self.progress.reused < self.progress.total:
+            from sweeper.execution.clusters import start  # Dask takes half a second to import.
+
+            self.memory_limit = start.memory_limit(cluster, client)
+            self._open_workers = partial(start.open_workers, cluster, client=client)
+        self.update_tasks()
+        self.progress.seconds_planned = self.progress.seconds_left
+
+    def __enter__(self) -> Self:
+        if self.tasks:
+            self._watch(self.progress)
+        if (seconds := self.progress.seconds_left) > _WORTH_A_WARNING_SECONDS:
+            missing = count(self.progress.total - self.progress.settled, "cell")
+            log.info("Simulating %s: roughly %s of work for one worker.", missing, duration(seconds))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def update_tasks(self) -> None:
+        """Lists the tasks of the cells that are still pending."""
+        tasks = [task for array in self._arrays for task in self.tasks_for(array, array.pending)]
+        self.tasks = [task for task in tasks if task.memory_bytes <= self.memory_limit]
+        self.progress.seconds_left = sum(task.seconds for task in self.tasks)
+        if large := [task for task in tasks if task.memory_bytes > self.memory_limit]:
+            rows = [row for task in large for row in task.failed(self._too_large(task.memory_bytes))]
+            self.progress.refused += (refused := sum(array.fill(rows) for array in self._arrays))
+            largest = self._too_large(max(task.memory_bytes for task in large))
+            log.warning("Refusing %s. The largest %s.", count(refused, "cell"), largest)
+
+    def tasks_for(self, array: CellArray, cells: Bools) -> Iterator[Task]:
+        return fit(array.requests(cells), self.memory_limit)
+
+    def seconds_on(self, workers: int) -> float:
+        """The estimated time of `tasks` on this many workers."""
+        return max(self.progress.seconds_left / workers, *(task.seconds for task in self.tasks))
+
+    def run(self, tasks: Sequence[Task] | None = None) -> None:
+        """Runs these tasks, or else all of `self.tasks`."""
+
+        def enter(rows: list[PackedRow], seconds: float) -> None:
+            self.progress.simulated += sum(array.fill(rows) for array in self._arrays)
+            self.progress.seconds_done += seconds
+            self.progress.seconds_left -= seconds
+
+        self._run(self.tasks if tasks is None else tasks, enter)
+
+    def fill_extra(self, arrays: Sequence[CellArray]) -> None:
+        """Fills other arrays through the same cache and workers. Their cells do not count in `progress`."""
+        self._reuse(arrays)
+        tasks = [task for array in arrays for task in self.tasks_for(array, array.pending)]
+        self._run(tasks, lambda rows, _: [array.fill(rows) for array in arrays])
+
+    def skip(self, array: CellArray, cells: Bools, status: Status, reason: str) -> None:
+        self.progress.skipped += array.mark(cells, status, reason)
+
+    def _reuse(self, arrays: Sequence[CellArray]) -> int:
+        return sum(array.fill(self._cache.lookup(list(array.row_of))) for array in arrays)
+
+    def _run(self, tasks: Sequence[Task], enter: Callable[[list[PackedRow], float], object]) -> None:
+        if not tasks:
             return
-        self._watch = watch
-        watch(self.tally)
-        everything = self.tally.seconds_left
-        if everything > _WORTH_A_WARNING_SECONDS:
-            missing = count(self.tally.total - self.tally.settled, "cell")
-            log.info("Simulating %s: roughly %s of work for one worker.", missing, duration(everything))
-        with ExitStack() as stack:
-            # Pruning may find that there is nothing to do, and then no worker need start.
-            self._pool: Callable[[], Pool] = once(
-                lambda: stack.enter_context(pools.open_pool(self._cluster, everything, self._client))
+        if self._serial:
+            finished = ((task.run(), task.seconds) for task in batch(tasks, 1, self.memory_limit))
+        else:
+            self._workers = self._workers or self._stack.enter_context(
+                self._open_workers(self.progress.seconds_planned)
             )
-            if pruners:
-                self._run_pruned(pruners)
-                self.tally.seconds_pruned = max(0.0, everything - self.tally.seconds_done)
-            else:
-                self._simulate(self.pieces)
-
-    def _reuse(self, sheet: Sheet) -> int:
-        return sheet.fill(self._cache.lookup(list(sheet.lines)))
-
-    def _submit(self, pieces: Sequence[Piece], enter: Callable[[Finished], object]) -> None:
-        """Runs the pieces, and enters each task's rows once they are in the cache."""
-        if not pieces:
-            return
-        pool = self._pool()
-        with closing(pool.run(tasks.batch(pieces, pool.workers, self.memory_limit, pool.least_tasks))) as results:
+            finished = self._workers.run(batch(tasks, self._workers.count, self.memory_limit, _LEAST_TASKS_FOR_DASK))
+        with closing(finished):
             before = time.monotonic()
-            for finished in results:
+            for rows, seconds in finished:
                 now = time.monotonic()
-                self.tally.worked += (now - before) * pool.working
+                if self._workers is None or self._workers.threads:
+                    self.progress.worked += now - before
                 before = now
-                if finished.rows:
+                if rows:
                     with uninterrupted():  # Or a partial result could lack cells that the cache has.
-                        self._cache.store(finished.rows)
-                        enter(finished)
-                self._watch(self.tally)
-
-    def _simulate(self, pieces: Sequence[Piece]) -> None:
-        def enter(finished: Finished) -> None:
-            self.tally.simulated += sum(sheet.fill(finished.rows) for sheet in self._sheets)
-            self.tally.seconds_done += finished.seconds
-            self.tally.seconds_left -= finished.seconds
-
-        self._submit(pieces, enter)
-
-    def _run_pruned(self, pruners: Sequence["Pruner"]) -> None:
-        for pruner in pruners:
-            pruner.want_bounds()
-            self._reuse(pruner.bounds)
-        bounds = [pruner.bounds for pruner in pruners]
-        self._submit(self._pending(bounds), lambda finished: [sheet.fill(finished.rows) for sheet in bounds])
-        for choices in zip(*(pruner.rounds() for pruner in pruners), strict=True):
-            pieces: list[Piece] = []
-            for pruner, (lost, chosen) in zip(pruners, choices, strict=True):
-                self.tally.pruned += pruner.sheet.mark(lost, Status.PRUNED, PRUNED)
-                pieces += self._fit(pruner.sheet, chosen)
-            self.tally.seconds_left = _seconds(self._pending(self._sheets))
-            self._simulate(pieces)
-        self._simulate(self._pending(self._sheets))  # Those without a pruner.
-
-    def _fit(self, sheet: Sheet, cells: Bools) -> Iterator[Piece]:
-        return tasks.fit(sheet.requests(cells), self.memory_limit)
-
-    def _pending(self, sheets: Sequence[Sheet]) -> list[Piece]:
-        return [piece for sheet in sheets for piece in self._fit(sheet, sheet.pending)]
-
-    def _refuse(self) -> None:
-        large = [piece for piece in self.pieces if piece.cost.memory_bytes > self.memory_limit]
-        if not large:
-            return
-        self.pieces = [piece for piece in self.pieces if piece.cost.memory_bytes <= self.memory_limit]
-        rows = [row for own, cost in large for row in Task(own, 0.0).failed(self._too_large(cost.memory_bytes))]
-        self.tally.refused = sum(sheet.fill(rows) for sheet in self._sheets)
-        largest = self._too_large(max(piece.cost.memory_bytes for piece in large))
-        log.warning("Refusing %s. The largest %s.", count(self.tally.refused, "cell"), largest)
+                        self._cache.store(rows)
+                        enter(rows, seconds)
+                self._watch(self.progress)
 
     def _too_large(self, nbytes: int) -> str:
         return (
             f"needs about {memory(nbytes)}, past the limit of {memory(self.memory_limit)} "
             "(3/4 of a worker's memory); raise cluster.worker_memory or use fewer workers"
         )
-
-
-def _seconds(pieces: Sequence[Piece]) -> float:
-    return sum(piece.cost.seconds for piece in pieces)

@@ -1,4 +1,4 @@
-"""One algorithm on one allocation of one platform: a cell, but for its size."""
+"""One algorithm on one allocation of one platform: with a size, it is a cell."""
 
 import hashlib
 from collections.abc import Sequence
@@ -86,7 +86,7 @@ class Series(NamedTuple):
     def estimate(self, sizes: Sizes) -> estimates.Estimate:
         algorithm = self.algorithm
         if isinstance(algorithm.origin, UserFunction):  # It runs on workers only, where it cannot take the sweep down.
-            algorithm = _stand_in(self.collective)
+            algorithm = _default(self.collective)
         alike = _wired_alike.setdefault(self.platform.wiring, self.platform)
         return _estimate(self._replace(platform=alike, algorithm=algorithm, root=0), sizes)
 
@@ -111,7 +111,7 @@ class Series(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """The work of bounding a series from below. As work of its own, it is batched and cached like any other."""
+    """A series' lower bounds. They are a `Work`, so that they are batched and cached as times are."""
 
     series: Series
 
@@ -139,7 +139,7 @@ def cell_of(size: int, outcome: cases.Outcome) -> Cell:
     return Cell(size, outcome.seconds, outcome.status, outcome.reason)
 
 
-def _stand_in(collective: str) -> Candidate:
+def _default(collective: str) -> Candidate:
     name = next(f"{family}.default" for family in FAMILIES if lookup(collective, f"{family}.default"))
     return Candidate(name, Catalogued(name), {})
 

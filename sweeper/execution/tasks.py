@@ -1,13 +1,19 @@
-"""Batching the missing cells into tasks."""
+"""A task is the cells that a worker simulates in one call. Running one reads and writes no file."""
 
+import itertools
 import math
+import pickle
+import socket
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol, Self
+from importlib.metadata import version
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 from simcore.estimates import Estimate
 from simcore.status import Status
-from sweeper.execution.rows import Cell, Row, pack
+from sweeper.execution.fingerprint import core_fingerprint
+from sweeper.execution.rows import Cell, PackedRow, pack
 from sweeper.experiment.platforms.source import PlatformSource
+from sweeper.inputs.errors import SweepError
 
 # A task costs Dask and the cache about 10 ms, and a fault loses the tasks that were running.
 _SHORTEST, _LONGEST = 0.25, 5.0
@@ -15,6 +21,7 @@ _TASKS_PER_WORKER = 16
 _BATCH_MEMORY = 1 << 30
 _MOST_SHARING = 32
 
+T = TypeVar("T")
 Sizes = tuple[int, ...]
 
 
@@ -39,107 +46,122 @@ class Work(Protocol):
     def simulate(cls, requests: Sequence[tuple[Self, Sizes]]) -> list[list[Cell]]: ...
 
 
-class Request(NamedTuple):
-    work: Work
-    sizes: Sizes
-
-
 class Task(NamedTuple):
-    requests: list[Request]  # Their work is of one type.
-    seconds: float  # Estimated.
+    requests: Sequence[tuple[Work, Sizes]]  # Their work is of one type.
+    seconds: float  # Estimated, as is the memory.
+    memory_bytes: int
+
+    @classmethod
+    def of(cls, requests: Sequence[tuple[Work, Sizes]]) -> "Task":
+        """A task for one series, or for several that share their work."""
+        cost = requests[0][0].estimate(tuple(size for _, sizes in requests for size in sizes))
+        return cls(requests, cost.seconds, cost.memory_bytes)
 
     @property
     def cells(self) -> int:
-        return sum(len(request.sizes) for request in self.requests)
+        return sum(len(sizes) for _, sizes in self.requests)
 
-    def split(self, pieces: int = 2) -> list["Task"]:
-        """Smaller tasks with the same cells, for finding the cell that fails."""
-        if len(self.requests) > 1:
-            parts = [self.requests[start::pieces] for start in range(pieces)]
+    def split(self, count: int = 2) -> list["Task"]:
+        """Up to `count` tasks with the same cells, each with an equal share of the estimated time."""
+        work, sizes = self.requests[0]
+        parts = _parts(self.requests, count)
+        if len(self.requests) == 1:
+            parts = [[(work, tuple(part))] for part in _parts(sizes, count)]
+        return [Task(part, self.seconds / len(parts), self.memory_bytes) for part in parts]
+
+    def run(self) -> list[PackedRow]:
+        """Simulates all its cells. A cell that raises fails alone."""
+        try:
+            results = type(self.requests[0][0]).simulate(self.requests)
+        except (Exception, SystemExit) as error:
+            reason = "out of memory" if isinstance(error, MemoryError) else f"{type(error).__name__}: {error}"
         else:
-            work, sizes = self.requests[0]
-            parts = [[Request(work, sizes[start::pieces])] for start in range(min(pieces, len(sizes)))]
-        parts = [part for part in parts if part]
-        return [Task(part, self.seconds / len(parts)) for part in parts]
+            pairs = zip(self.requests, results, strict=True)
+            return [row for (work, _), cells in pairs for row in pack(work.key, cells)]
+        # Outside the handler, whose traceback would keep the failed attempt's arrays alive.
+        return self.failed(reason) if self.cells == 1 else [row for part in self.split() for row in part.run()]
 
-    def failed(self, reason: str) -> list[Row]:
+    def failed(self, reason: str) -> list[PackedRow]:
         return [
             row
             for work, sizes in self.requests
-            for row in pack(work.key, (Cell(size, float("nan"), Status.FAILED, reason) for size in sizes))
+            for row in pack(work.key, (Cell(size, math.nan, Status.FAILED, reason) for size in sizes))
         ]
 
 
-class Piece(NamedTuple):
-    """One request, or several that share their work. A task is made of whole pieces."""
-
-    requests: list[Request]
-    cost: Estimate
-
-    @classmethod
-    def of(cls, requests: list[Request]) -> "Piece":
-        return cls(requests, requests[0].work.estimate(tuple(size for _, sizes in requests for size in sizes)))
-
-    def halves(self) -> list["Piece"]:
-        """None, if it is one cell."""
-        if middle := len(self.requests) // 2:
-            return [Piece.of(self.requests[:middle]), Piece.of(self.requests[middle:])]
-        work, sizes = self.requests[0]
-        middle = len(sizes) // 2
-        return [Piece.of([Request(work, half)]) for half in (sizes[:middle], sizes[middle:]) if middle]
+def identity() -> dict[str, str]:
+    """What must be the same on the client and on every worker."""
+    return {"core": core_fingerprint(), "collsweep": version("collsweep"), "distributed": version("distributed")}
 
 
-def fit(requests: Iterable[Request], memory: int) -> Iterator[Piece]:
-    """The requests with their costs, their lanes split until each piece fits into `memory` or is one cell."""
-    sharing: dict[str, list[Request]] = {}
-    for request in requests:
-        if request.work.shares is None:
-            yield from _fitted(Piece.of([request]), memory)
+def run_pickled(core: str, pickled_task: bytes) -> list[PackedRow]:
+    """Every task checks the core, because a worker can join at any moment."""
+    if core != core_fingerprint():
+        raise SweepError(
+            f"a worker on {socket.gethostname()} has core {core_fingerprint()}, but the client has {core}; "
+            "install the same collsweep on every worker and restart them"
+        )
+    task: Task = pickle.loads(pickled_task)
+    return task.run()
+
+
+def fit(requests: Iterable[tuple[Work, Sizes]], memory: int) -> Iterator[Task]:
+    """A task for each series, split until it fits into `memory` or is one cell. Series that share work get one task."""
+    sharing: dict[str, list[tuple[Work, Sizes]]] = {}
+    for work, sizes in requests:
+        if work.shares is None:
+            yield from _fitted(Task.of([(work, sizes)]), memory)
         else:
-            sharing.setdefault(request.work.shares, []).append(request)
+            sharing.setdefault(work.shares, []).append((work, sizes))
     for together in sharing.values():
-        yield from _fitted(Piece.of(together), memory)
+        yield from _fitted(Task.of(together), memory)
 
 
-def batch(pieces: Sequence[Piece], workers: int, memory: int, least: int = 1) -> list[Task]:
-    """Tasks, the longest first, so that no worker is left alone with a long one at the end.
+def batch(tasks: Sequence[Task], workers: int, memory: int, least: int = 1) -> list[Task]:
+    """Joins short tasks, though not into fewer than about `least`, and splits very long ones.
 
-    However little the work seems, there are about `least` of them, if there are that many pieces.
+    The longest come first, so that no worker is left alone with a long one at the end.
     """
-    total = sum(piece.cost.seconds for piece in pieces)
+    total = sum(task.seconds for task in tasks)
     target = min(max(total / (workers * _TASKS_PER_WORKER), _SHORTEST), _LONGEST, total / least * (1 + 1e-9))
     if workers > 1:
-        pieces = [part for piece in pieces for part in _shared_out(piece, max(total / (2 * workers), _LONGEST))]
+        tasks = [part for task in tasks for part in _shortened(task, max(total / (2 * workers), _LONGEST))]
     memory = min(memory, _BATCH_MEMORY)
-    tasks: list[Task] = []
-    requests: list[Request] = []
-    seconds = used = 0.0
-    for own, cost in sorted(pieces, key=_place):
-        full = seconds + cost.seconds > target or used + cost.memory_bytes > memory
-        if requests and (full or type(own[0].work) is not type(requests[0].work)):
-            tasks.append(Task(requests, seconds))
-            requests, seconds, used = [], 0.0, 0.0
-        requests += own
-        seconds += cost.seconds
-        used += cost.memory_bytes
-    if requests:
-        tasks.append(Task(requests, seconds))
-    return sorted(tasks, key=lambda task: -task.seconds)
+    joined: list[Task] = []
+    requests: list[tuple[Work, Sizes]] = []
+    seconds, used = 0.0, 0
+    for task in sorted(tasks, key=_order):
+        full = seconds + task.seconds > target or used + task.memory_bytes > memory
+        if requests and (full or type(task.requests[0][0]) is not type(requests[0][0])):
+            joined.append(Task(requests, seconds, used))
+            requests, seconds, used = [], 0.0, 0
+        requests += task.requests
+        seconds += task.seconds
+        used += task.memory_bytes
+    return sorted([*joined, Task(requests, seconds, used)], key=lambda task: -task.seconds)
 
 
-def _place(piece: Piece) -> tuple[int, str, float]:
-    """Neighbours in cost keep the engine's lanes full to the end, and those on one platform load it once."""
-    return -math.frexp(piece.cost.seconds)[1], piece.requests[0].work.platform.digest, -piece.cost.seconds
+def _order(task: Task) -> tuple[int, str, float]:
+    """Series of a similar cost keep the engine's lanes full to the end, and those on one platform load it once."""
+    return -math.frexp(task.seconds)[1], task.requests[0][0].platform.digest, -task.seconds
 
 
-def _fitted(piece: Piece, memory: int) -> list[Piece]:
-    fits = piece.cost.memory_bytes <= memory and len(piece.requests) <= _MOST_SHARING
-    return [piece] if fits else [part for half in piece.halves() for part in _fitted(half, memory)] or [piece]
+def _fitted(task: Task, memory: int) -> list[Task]:
+    if (task.memory_bytes <= memory and len(task.requests) <= _MOST_SHARING) or task.cells == 1:
+        return [task]
+    return [part for half in task.split() for part in _fitted(Task.of(half.requests), memory)]
 
 
-def _shared_out(piece: Piece, longest: float) -> list[Piece]:
-    """Splits a series that would hold up the whole sweep. Lanes share passes, so this often gains too little."""
-    halves = piece.halves() if piece.cost.seconds > longest and len(piece.requests) == 1 else []
-    if not halves or sum(half.cost.seconds for half in halves) > 1.5 * piece.cost.seconds:
-        return [piece]
-    return [part for half in halves for part in _shared_out(half, longest)]
+def _shortened(task: Task, longest: float) -> list[Task]:
+    """Splits a series that would hold up the whole sweep, unless its halves together take much longer than it does."""
+    if task.seconds <= longest or len(task.requests) > 1 or task.cells == 1:
+        return [task]
+    halves = [Task.of(half.requests) for half in task.split()]
+    if sum(half.seconds for half in halves) > 1.5 * task.seconds:
+        return [task]
+    return [part for half in halves for part in _shortened(half, longest)]
+
+
+def _parts(items: Sequence[T], count: int) -> list[Sequence[T]]:
+    ends = [len(items) * number // count for number in range(count + 1)]
+    return [items[start:end] for start, end in itertools.pairwise(ends) if start < end]

@@ -1,9 +1,10 @@
 """Timing chosen cells through the cache, outside any grid."""
 
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -11,24 +12,26 @@ from simcore.algorithms.registry import find
 from simcore.errors import InputError, unknown
 from simcore.labels import Label
 from sweeper.execution.cache import Cache
-from sweeper.execution.makers import Maker
+from sweeper.execution.group import CellArray
+from sweeper.execution.plan import Planner
 from sweeper.execution.replays import Replay
 from sweeper.execution.rows import Cell
+from sweeper.execution.runner import DaskClient as DaskClient
 from sweeper.execution.runner import Runner
 from sweeper.execution.series import Series
-from sweeper.execution.sheet import Sheet
 from sweeper.execution.tasks import Work
 from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
 from sweeper.experiment.axes import beyond_fixed, further_axes, union
 from sweeper.experiment.cluster import Cluster
 from sweeper.experiment.experiment import Experiment
+from sweeper.inputs.errors import SweepError
 from sweeper.inputs.files import DEFAULT_CACHE
 
-if TYPE_CHECKING:
-    from distributed import Client
+log = logging.getLogger(__name__)
 
-DaskClient: TypeAlias = "Client"
-"""For annotations, without the time that importing Dask takes."""
+_LOCAL = Cluster(kind="local")
+# Local workers must save this much of the estimated time. docs/clusters.md has the measurement.
+_WORTH_WORKERS_SECONDS = 8.0
 
 
 def time_cells(
@@ -37,20 +40,42 @@ def time_cells(
     cluster: Cluster | None = None,
     client: "DaskClient | None" = None,
 ) -> list[list[Cell]]:
-    """A cell for each size of each series. Without a cluster they run in this process; `cache=None` keeps nothing."""
-    sizes = sorted({int(size) for _, own in requests for size in own})
-    if not sizes:
+    """A cell for each size of each series. `cache=None` keeps nothing.
+
+    The missing ones run through `client`, or else on `cluster`. With neither they run in this process, unless local
+    workers would save more time than they take to start.
+    """
+    all_sizes = sorted({int(size) for _, sizes in requests for size in sizes})
+    if not all_sizes:
         return [[] for _ in requests]
-    sheet = Sheet(tuple(sizes))
-    lines = [sheet.add(work) for work, _ in requests]
-    sheet.want(np.array(lines), np.array([np.isin(sheet.sizes, own) for _, own in requests]))
+    wanted = np.array([np.isin(all_sizes, sizes) for _, sizes in requests])
+    cells = CellArray((work for work, _ in requests), all_sizes, wanted)
     with Cache(cache) as store:
-        Runner([sheet], store, cluster or Cluster(), client).run()
-    return [sheet.cells(line, own) for line, (_, own) in zip(lines, requests, strict=True)]
+        runner = Runner([cells], store, cluster or Cluster(), client)
+        if cluster is None and client is None and _worth_workers(runner):
+            try:
+                with Runner([cells], store, _LOCAL) as local:
+                    local.run()
+            except SweepError as error:
+                log.warning("Going on in this process: %s.", str(error).partition(";")[0])
+            runner.update_tasks()
+        with runner:
+            runner.run()
+    return [cells.read(row, sizes) for row, (_, sizes) in zip(cells.given_rows, requests, strict=True)]
+
+
+def _worth_workers(runner: Runner) -> bool:
+    """Never if a task needs more than a worker's share of the memory."""
+    if (seconds := runner.progress.seconds_left) < _WORTH_WORKERS_SECONDS:
+        return False
+    from sweeper.execution.clusters import start  # Dask takes half a second to import.
+
+    fits = max(task.memory_bytes for task in runner.tasks) <= start.memory_limit(_LOCAL)
+    return fits and seconds - runner.seconds_on(start.worker_count(_LOCAL, seconds)) >= _WORTH_WORKERS_SECONDS
 
 
 def candidate(collective: str, label: str, experiment: Experiment | None = None) -> Candidate:
-    """The algorithm of a label such as `openmpi.chain(segment=8192)`, from the experiment's own or the catalogue."""
+    """The algorithm of a label such as `openmpi.chain(segment=8192)`, from the experiment or the catalogue."""
     name, parameters = Label(label).parts()
     for entry in (entry for grid in experiment.grids for entry in grid.algorithms) if experiment else ():
         if entry.origin and entry.origin.name == name and (algorithm := entry.origin.algorithm(collective)):
@@ -78,24 +103,24 @@ def series_at(experiment: Experiment, collective: str, **coordinates: Any) -> Se
         if (label := _given(given, axis.name, labels)) not in labels:
             raise unknown(axis.name, label, map(str, labels))
         point |= zip(axis.members, axis.points[labels.index(label)], strict=True)
-    return Maker(experiment).series(collective, point)
+    return Planner(experiment).series(collective, point)
 
 
 def replays_of(experiment: Experiment, workload_name: str) -> Iterator[tuple[dict[str, Any], Replay]]:
-    """A workload's replay on each platform with each value of the settings, after its coordinates in a result."""
+    """A workload's replay on each platform with each value of the settings, paired with its coordinates."""
     if not experiment.workloads:
         raise InputError(f"the experiment {experiment.name} has no traces; list them under `workloads`")
     if workload_name not in experiment.workloads:
         raise unknown("workload", workload_name, experiment.workloads)
     grids = [{key: grid.axes[key] for key in ("platform", *experiment.settings)} for grid in experiment.grids]
     axes = [union(("platform",), grids), *beyond_fixed(grids, experiment.together)]
-    maker, selector = Maker(experiment), experiment.workloads[workload_name].selectors()[0]
+    planner, selector = Planner(experiment), experiment.workloads[workload_name].selectors()[0]
     for chosen in itertools.product(*(zip(axis.labels(), axis.points, strict=True) for axis in axes)):
         coordinates, point = {"workload": workload_name}, {"workload": workload_name, "selector": selector}
         for axis, (label, values) in zip(axes, chosen, strict=True):
             coordinates[axis.name] = label
             point |= zip(axis.members, values, strict=True)
-        yield coordinates, maker.replay(point)
+        yield coordinates, planner.replay(point)
 
 
 def _given(given: dict[str, Any], name: str, swept: Sequence[Any]) -> Any:

@@ -1,6 +1,5 @@
 """The dimensions of a collective's results, and which of their cells are wanted."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,7 @@ from sweeper.experiment.exclusions import Exclusion
 from sweeper.experiment.experiment import Experiment, Grid
 from sweeper.experiment.settings import Setting
 
-# A group has those of these dimensions that mean something to it, even with one value. Further ones follow.
+# A group has those of these dimensions that apply to it, even with one value. Further ones follow them.
 FIXED = ("platform", "algorithm", "selector", "workload", "nodes", "ranks_per_node", "size")
 
 Values = Mapping[str, tuple[Any, ...]]
@@ -51,7 +50,7 @@ class Axis:
 
 
 def values_for(collective: str, grid: Grid) -> dict[str, tuple[Any, ...]]:
-    """The grid's values in the dimensions that mean something to this collective, but for the algorithm."""
+    """The grid's values in the dimensions that apply to this collective, except the algorithm."""
     values = dict(grid.axes)
     if collective not in ROOTED:
         del values["root"]
@@ -111,10 +110,6 @@ def cells_excluded(exclusion: Exclusion, collective: str, axes: Sequence[Axis]) 
                 met = np.array([exclusion[member](point[place]) for point in axis.points])
                 excluded = excluded & met.reshape([-1 if other == at else 1 for other in range(len(axes))])
     return excluded
-
-
-def cell_count(axes: Sequence[Axis]) -> int:
-    return math.prod(len(axis.points) for axis in axes)
 
 
 def _partition(names: Sequence[str], together: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:

@@ -24,12 +24,12 @@ def sampled(result: Result, sample: int | None, seed: int) -> xr.DataTree:
     """The result with only its simulated cells, or that many of them drawn at random. The others are excluded."""
     groups = {name: group.to_dataset() for name, group in result.tree.children.items()}
     simulated = [group["status"].isin(SIMULATED) for group in groups.values()]
-    flat = np.concatenate([own.values.ravel() for own in simulated])
+    flat = np.concatenate([mask.values.ravel() for mask in simulated])
     if sample is not None:
         flat[np.random.default_rng(seed).permutation(flat.nonzero()[0])[sample:]] = False
-    parts = np.split(flat, np.cumsum([own.size for own in simulated])[:-1])
-    for (name, group), own, part in zip(list(groups.items()), simulated, parts, strict=True):
-        groups[name] = group.assign(status=group["status"].where(part.reshape(own.shape), Status.EXCLUDED))
+    parts = np.split(flat, np.cumsum([mask.size for mask in simulated])[:-1])
+    for (name, group), mask, part in zip(list(groups.items()), simulated, parts, strict=True):
+        groups[name] = group.assign(status=group["status"].where(part.reshape(mask.shape), Status.EXCLUDED))
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=result.tree.attrs), **groups})
 
 
@@ -40,10 +40,9 @@ def rerun(result: Result, cells: xr.DataTree, cluster: Cluster, watch: Watch, ou
     groups = [_chosen(group, cells.children) for group in plan(experiment) if group.name in cells.children]
     if out is not None:
         check_folder(out, experiment, groups, force=False)
-    with Cache(None) as nothing:
-        runner = Runner([group.sheet for group in groups], nothing, cluster)
-        runner.run(watch)
-    tree = build_tree(provenance(experiment), groups, runner.tally)
+    with Cache(None) as cache, Runner([group.cells for group in groups], cache, cluster, watch=watch) as runner:
+        runner.run()
+    tree = build_tree(provenance(experiment), groups, runner.progress)
     if out is not None:
         write_result(out, experiment, tree)
     return tree

@@ -10,7 +10,7 @@ import xarray as xr
 
 from simcore.status import Status
 from sweeper.execution.group import WORKLOADS, Group
-from sweeper.execution.runner import Tally
+from sweeper.execution.runner import Progress
 from sweeper.experiment.axes import FIXED
 
 _KEY = np.dtype("V16")
@@ -20,22 +20,22 @@ _FLAGS = {
 }
 
 
-def build_tree(provenance: Mapping[str, Any], groups: Sequence[Group], tally: Tally) -> xr.DataTree:
-    counts = {"cells_simulated": tally.simulated, "cells_reused": tally.reused, "cells_pruned": tally.pruned}
+def build_tree(provenance: Mapping[str, Any], groups: Sequence[Group], progress: Progress) -> xr.DataTree:
+    counts = {"cells_simulated": progress.simulated, "cells_reused": progress.reused, "cells_pruned": progress.skipped}
     keys = {group.name: _packed_keys(group) for group in groups}
     root = xr.Dataset(attrs={**provenance, **counts, "series_keys": json.dumps(keys)})
     return xr.DataTree.from_dict({"/": root, **{group.name: timings(group) for group in groups}})
 
 
 def series_keys(tree: xr.DataTree) -> dict[str, list[bytes]]:
-    """For each group, the cache's key at each point of its dimensions but the size. Older results have none."""
+    """For each group, the cache's key at each point of its dimensions except the size. Older results have none."""
     packed = json.loads(tree.attrs.get("series_keys", "{}"))
     return {name: np.frombuffer(base64.b64decode(text), dtype=_KEY).tolist() for name, text in packed.items()}
 
 
 def _packed_keys(group: Group) -> str:
-    keys = np.frombuffer(b"".join(group.sheet.lines), dtype=_KEY)
-    return base64.b64encode(keys[group.lines].tobytes()).decode()
+    keys = np.frombuffer(b"".join(group.cells.row_of), dtype=_KEY)
+    return base64.b64encode(keys[group.rows].tobytes()).decode()
 
 
 def coordinates(group: Group) -> xr.Dataset:
@@ -53,16 +53,16 @@ def coordinates(group: Group) -> xr.Dataset:
 
 
 def timings(group: Group) -> xr.Dataset:
-    sheet, dataset = group.sheet, coordinates(group)
+    cells, dataset = group.cells, coordinates(group)
     dims = [axis.name for axis in group.axes if axis.name in dataset.dims]
     shape = [dataset.sizes[dim] for dim in dims]
     # Reasons are numbered as tasks happen to finish; sorted, they are the same in every run.
-    met = list(sheet.reasons)
-    texts = sorted({"", *(met[number] for number in np.bincount(sheet.reason.ravel()).nonzero()[0])})
+    met = list(cells.reasons)
+    texts = sorted({"", *(met[number] for number in np.bincount(cells.reason.ravel()).nonzero()[0])})
     places = {text: place for place, text in enumerate(texts)}
-    reason = np.array([places.get(text, 0) for text in met], dtype=np.int32)[sheet.reason]
-    dataset["time"] = dims, group.spread(sheet.seconds, np.nan).reshape(shape), {"units": "s"}
-    dataset["status"] = dims, group.spread(sheet.status, Status.EXCLUDED).reshape(shape), _FLAGS
+    reason = np.array([places.get(text, 0) for text in met], dtype=np.int32)[cells.reason]
+    dataset["time"] = dims, group.spread(cells.seconds, np.nan).reshape(shape), {"units": "s"}
+    dataset["status"] = dims, group.spread(cells.status, Status.EXCLUDED).reshape(shape), _FLAGS
     dataset["reason"] = dims, group.spread(reason, 0).reshape(shape), {"texts": json.dumps(texts)}
     dataset.attrs = {} if group.name == WORKLOADS else {"collective": group.name}
     return dataset.transpose(*(dim for dim in FIXED if dim in dims), ...)

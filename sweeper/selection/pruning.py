@@ -9,9 +9,10 @@ from simcore.algorithms.registry import FAMILIES
 from simcore.arrays import Bools, Floats
 from simcore.labels import Label
 from simcore.status import Status
-from sweeper.execution.group import WORKLOADS, Group
+from sweeper.execution.group import WORKLOADS, CellArray, Group
+from sweeper.execution.runner import Runner
 from sweeper.execution.series import Bound, Series
-from sweeper.execution.sheet import Sheet
+from sweeper.execution.tasks import Task
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.probes import Probe, runs_as_named
 
@@ -20,9 +21,25 @@ from sweeper.libraries.probes import Probe, runs_as_named
 MARGIN = 1.1
 # How many of each library's most promising algorithms a round simulates. A last round takes the rest.
 _ROUNDS = (1, 2, 4)
+_REASON = "its lower bound loses to a simulated algorithm of the same library"
 
 
-class Pruner:
+def prune(groups: Sequence[Group], runner: Runner) -> None:
+    """Simulates the collectives' cells in rounds, the lowest bounds first, and skips those whose bounds have lost."""
+    collectives = {group.name: group for group in groups if group.name != WORKLOADS}
+    pruners = [_Pruner(group, frozenset(collectives)) for group in collectives.values()]
+    runner.fill_extra([pruner.bounds for pruner in pruners])
+    for choices in zip(*(pruner.rounds() for pruner in pruners), strict=True):
+        tasks: list[Task] = []
+        for pruner, (lost, chosen) in zip(pruners, choices, strict=True):
+            runner.skip(pruner.cells, lost, Status.PRUNED, _REASON)
+            tasks += runner.tasks_for(pruner.cells, chosen)
+        runner.update_tasks()
+        runner.run(tasks)
+    runner.update_tasks()
+
+
+class _Pruner:
     """Algorithms compete within their library, because a table is for one library.
 
     Defaults, users' functions and tables are there to be scored, so they are always simulated. So are the
@@ -30,7 +47,7 @@ class Pruner:
     """
 
     def __init__(self, group: Group, swept: Collection[str]) -> None:
-        self.sheet = group.sheet
+        self.cells = group.cells
         self._group, self._swept = group, swept
         self._labels: list[str] = group.axes[1].labels()
         libraries = [name for name in FAMILIES if not Policy().is_sizeless(name, group.name)]
@@ -38,56 +55,46 @@ class Pruner:
         self._families = [members for members in families if members]
         exempt = np.array([Label(label).family not in libraries or Label(label).is_default for label in self._labels])
         self._exempt = np.broadcast_to(exempt.reshape(1, -1, *[1] * (group.wanted.ndim - 2)), group.wanted.shape)
-        self._struck = np.zeros(group.wanted.shape, dtype=bool)
-        self.bounds = Sheet(tuple(self.sheet.sizes.tolist()))
-        for work in self.sheet.work:
-            self.bounds.add(Bound(cast(Series, work)))
-
-    def want_bounds(self) -> None:
-        """Call it once the cache has filled the sheet."""
-        self.bounds.want(np.arange(len(self.sheet.work)), self.sheet.pending & self._group.gather(~self._exempt))
+        self._unusable = np.zeros(group.wanted.shape, dtype=bool)
+        bounds = (Bound(cast(Series, work)) for work in self.cells.works)
+        self.bounds = CellArray(bounds, self.cells.sizes, self.cells.pending & group.gather(~self._exempt))
 
     def rounds(self) -> Iterator[tuple[Bools, Bools]]:
-        """The sheet's cells that have lost, and those to simulate next. Needs `bounds` filled."""
+        """The cells that have lost, and those to simulate next. Needs `bounds` filled."""
         group = self._group
         bounds = np.nan_to_num(group.spread(self.bounds.seconds, 0.0))
         for count in (*_ROUNDS, None):
-            status = group.spread(self.sheet.status, Status.EXCLUDED)
-            times = np.where(status == Status.DONE, group.spread(self.sheet.seconds, np.inf), np.inf)
-            open_ = status == Status.PENDING
+            status = group.spread(self.cells.status, Status.EXCLUDED)
+            times = np.where(status == Status.DONE, group.spread(self.cells.seconds, np.inf), np.inf)
+            pending = status == Status.PENDING
             chosen = self._exempt.copy()
             for members in self._families:
-                contends = open_[:, members] & ~self._exempt[:, members]
+                contends = pending[:, members] & ~self._exempt[:, members]
                 lost = contends & self._beaten(np.where(contends, bounds[:, members], 0), times, members)
-                open_[:, members] &= ~lost
+                pending[:, members] &= ~lost
                 order = np.where(contends & ~lost, bounds[:, members], np.inf).argsort(axis=1, kind="stable")
                 chosen[:, members] |= order.argsort(axis=1) < (count or len(members))
-            yield self.sheet.pending & ~group.gather(open_), group.gather(open_ & chosen)
+            yield self.cells.pending & ~group.gather(pending), group.gather(pending & chosen)
 
     def _beaten(self, bounds: Floats, times: Floats, members: list[int]) -> Bools:
-        """Which bounds lose to a time that a table can have. Only the times that would prune are probed."""
+        """Which bounds lose to an algorithm that a table may name. Only those that would prune are probed."""
         while True:
-            own = np.where(self._struck[:, members], np.inf, times[:, members])
-            beaten: Bools = bounds > MARGIN * own.min(axis=1, keepdims=True)
+            usable = np.where(self._unusable[:, members], np.inf, times[:, members])
+            beaten: Bools = bounds > MARGIN * usable.min(axis=1, keepdims=True)
             platform, *rest = np.nonzero(beaten.any(axis=1))
-            leaders = zip(platform, np.take(members, own.argmin(axis=1)[platform, *rest]), *rest, strict=True)
+            leaders = zip(platform, np.take(members, usable.argmin(axis=1)[platform, *rest]), *rest, strict=True)
             unusable = [cell for cell in leaders if not self._usable(cell)]
             if not unusable:
                 return beaten
-            self._struck[tuple(np.transpose(unusable))] = True
+            self._unusable[tuple(np.transpose(unusable))] = True
 
     def _usable(self, cell: tuple[int, ...]) -> bool:
         """Whether a table may name the cell's algorithm, and would then get its time."""
-        series = cast(Series, self.sheet.work[self._group.lines[cell[:-1]]])
-        collective, label, size = self._group.name, self._labels[cell[1]], int(self.sheet.sizes[cell[-1]])
+        series = cast(Series, self.cells.works[self._group.rows[cell[:-1]]])
+        collective, label, size = self._group.name, self._labels[cell[1]], int(self.cells.sizes[cell[-1]])
         if Label(label).is_default:
             return True
         if not Policy().always_allows(collective, label):
             return False
         probe = Probe(collective, label, series.ranks, size, series.ranks_per_node, series.element_bytes)
         return runs_as_named(probe, self._swept)
-
-
-def prune(groups: Sequence[Group]) -> list[Pruner]:
-    collectives = {group.name: group for group in groups if group.name != WORKLOADS}
-    return [Pruner(group, frozenset(collectives)) for group in collectives.values()]

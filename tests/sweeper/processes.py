@@ -1,4 +1,4 @@
-"""Real processes for the tests of pools and faults, and a sweep that a test can watch and hold."""
+"""Real processes for the tests of clusters and faults, and a sweep that a test can watch and hold."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Workers in the jobs of a batch system, through dask-jobqueue."""
+"""Workers in the jobs of a batch system."""
 
 import itertools
 import logging
@@ -6,20 +6,14 @@ import math
 import shlex
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import dask.config
-from distributed import Client, Security
+from distributed import Client
 
-from sweeper.execution.clusters.dask_pool import DaskPool, Workers, quiet_dask
-from sweeper.execution.clusters.job_keys import security_of, shared_folder, stored_keys
-from sweeper.execution.clusters.job_scripts import CLUSTERS, job_options, job_script, script_for
-from sweeper.execution.clusters.job_states import SUBMITS, Refused, cancel_command, cancel_job, job_state, submit_job
-from sweeper.execution.clusters.private import LOOPBACK, PrivateScheduler, private_scratch
+from sweeper.execution.clusters.job_commands import SUBMITS, Refused, cancel_command, cancel_job, job_state, submit_job
+from sweeper.execution.clusters.job_scripts import job_script, script_for
+from sweeper.execution.clusters.workers import Connected, Workers
 from sweeper.execution.interrupts import uninterrupted
 from sweeper.experiment.cluster import Cluster
 from sweeper.inputs.errors import SweepError
@@ -34,58 +28,31 @@ _ASK_SECONDS = (2.0, 30.0)
 _MOST_FALSE_STARTS = 3
 
 
-@contextmanager
-def batch_pool(cluster: Cluster) -> Iterator[DaskPool]:
+def check_submittable(cluster: Cluster) -> None:
     job_script(cluster)
     if not shutil.which(submit := SUBMITS[cluster.kind]):
         raise SweepError(f"there is no {submit} on the PATH; run collsweep on a login node, or use cluster=local")
-    with dask.config.set({"distributed.scheduler.allowed-failures": 1}), quiet_dask(), ExitStack() as stack:
-        with uninterrupted():  # Dask cannot close a cluster that has half started.
-            stack.enter_context(private_scratch())
-            keys = stack.enter_context(stored_keys(shared_folder(cluster)))
-            scheduler = stack.enter_context(_scheduler(cluster, security_of(keys)))
-            client = stack.enter_context(closing(Client(scheduler, set_as_default=False)))
-        yield stack.enter_context(closing(_BatchPool(client, scheduler, cluster, keys)))
-
-
-def _scheduler(cluster: Cluster, security: Security) -> Any:
-    """A cluster of dask-jobqueue that submits nothing itself."""
-    theirs = cluster.options.get("scheduler_options") or {}
-    options = {"dashboard_address": f"{LOOPBACK}:0", **theirs, "protocol": "tls://", "security": security}
-    try:
-        return CLUSTERS[cluster.kind](
-            silence_logs=100,
-            security=security,
-            scheduler_cls=PrivateScheduler,
-            scheduler_options=options,
-            **job_options(cluster),
-        )
-    except (ImportError, OSError, RuntimeError, ValueError) as error:
-        raise SweepError(
-            f"cannot start the scheduler ({error.__cause__ or error}); check cluster.interface and cluster.options"
-        ) from None
 
 
 @dataclass(eq=False)
 class _Job:
-    name: str  # With which its workers' names start.
+    name: str  # Its workers' names start with this.
     id: str
     seen: float | None = None  # When it last had a worker.
 
-    def workers(self, connected: Workers) -> Workers:
+    def workers(self, connected: Connected) -> Connected:
         return [worker for worker in connected if f"{worker['name']}-".startswith(f"{self.name}-")]
 
 
-class _BatchPool(DaskPool):
-    """Keeps as many jobs as the unfinished tasks can use.
+class BatchWorkers(Workers):
+    """Keeps as many jobs as the unfinished tasks can use. dask-jobqueue only writes their scripts.
 
-    Dask's own `adapt` does not replace a job of several workers that hit its walltime, and only logs a refusal.
+    Its `adapt` never replaces a job of several workers that has ended. Its `scale` only logs a job that is refused,
+    and the cluster then fails to close.
     """
 
-    def __init__(self, client: Client, scheduler: Any, cluster: Cluster, keys: Path) -> None:
-        self._scheduler = scheduler
-        self._cluster = cluster
-        self._keys = keys
+    def __init__(self, client: Client, cluster: Cluster, scheduler: str, dashboard: str, keys: Path) -> None:
+        self._cluster, self._scheduler, self._keys = cluster, scheduler, keys
         self._jobs: list[_Job] = []
         self._uncancelled: list[_Job] = []
         self._numbers = itertools.count()
@@ -93,9 +60,9 @@ class _BatchPool(DaskPool):
         self._false_starts = 0  # Jobs in a row that ended before any of their workers came.
         self._ask_seconds = _ASK_SECONDS[0]
         self._asked = time.monotonic()
-        super().__init__(client, cluster.timeout, cluster.jobs * cluster.cores, scheduler.scheduler.dashboard_link)
+        super().__init__(client, cluster.timeout, cluster.jobs * cluster.cores, dashboard)
 
-    def adapt(self, unfinished: int, workers: Workers) -> None:
+    def adapt(self, unfinished: int, workers: Connected) -> None:
         now = time.monotonic()
         for job in self._jobs:
             if job.workers(workers):
@@ -117,13 +84,13 @@ class _BatchPool(DaskPool):
             "allow more time or ask for less, and if it runs, check its log and cluster.interface"
         )
 
+    @uninterrupted()
     def close(self) -> None:
-        with uninterrupted():
-            self._cancel(list(self._jobs))
-            for job in self._uncancelled:
-                if not cancel_job(self._cluster.kind, job.id):
-                    command = shlex.join(cancel_command(self._cluster.kind, job.id))
-                    log.warning("Job %s could not be cancelled, and may still be queued. Run: %s", job.id, command)
+        self._cancel(list(self._jobs))
+        for job in self._uncancelled:
+            if not cancel_job(self._cluster.kind, job.id):
+                command = shlex.join(cancel_command(self._cluster.kind, job.id))
+                log.warning("Job %s could not be cancelled, and may still be queued. Run: %s", job.id, command)
 
     def _never_started(self, any_workers: bool) -> list[_Job]:
         """The jobs that have left the queue without ever having had a worker."""
@@ -137,25 +104,25 @@ class _BatchPool(DaskPool):
         if gone and self._false_starts >= _MOST_FALSE_STARTS and not any_workers:
             raise SweepError(
                 f"{self._false_starts} {self._cluster.kind} jobs in a row ended before a worker started; "
-                f"see the log of job {gone[-1].id}, and the job script with --dry-run"
+                f"see the log of job {gone[-1].id}, and the job script in a dry run"
             )
         return gone
 
-    def _idle(self, workers: Workers) -> list[_Job]:
+    def _idle(self, workers: Connected) -> list[_Job]:
         """The jobs that can go without loss, those still in the queue first."""
         busy = {address for address, keys in self.client.processing().items() if keys}
         idle = [job for job in self._jobs if not any(worker["address"] in busy for worker in job.workers(workers))]
         return sorted(idle, key=lambda job: job.seen is not None)
 
     def _submit(self) -> None:
-        kind, scheduler, name = self._cluster.kind, self._scheduler.scheduler, f"job{next(self._numbers)}"
-        script = script_for(self._cluster, scheduler.contact_address or scheduler.address, name, self._keys)
+        kind, name = self._cluster.kind, f"job{next(self._numbers)}"
+        script = script_for(self._cluster, self._scheduler, name, self._keys)
         try:
             with uninterrupted():  # A job whose number we do not have yet could not be cancelled.
                 self._jobs.append(_Job(name, submit_job(kind, script)))
         except Refused as cause:
             if not self._jobs:
-                raise SweepError(f"{kind} refused the job: {cause}; check its script with --dry-run") from None
+                raise SweepError(f"{kind} refused the job: {cause}; check its script in a dry run") from None
             self._most = len(self._jobs)
             log.warning("Going on with %s, because %s refused another: %s", count(self._most, "job"), kind, cause)
 

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from simcore.errors import InputError
+from sweeper.api.cache import check_cache
 from sweeper.cli import main
+from sweeper.execution.cache import Cache
 from sweeper.inputs.errors import SweepError
 from tests.sweeper.helpers import counts, sweep
 
@@ -68,3 +70,34 @@ def test_the_command_shows_the_size_and_removes_only_stale_entries(monkeypatch, 
     assert shown().endswith("cells 8 stale cells 0")
     assert CACHE.stat().st_size < size
     assert counts(sweep()) == (0, 8)
+
+
+def test_the_function_gives_the_commands_figures(monkeypatch):
+    with pytest.raises(InputError, match="there is no cache"):
+        check_cache()
+    with monkeypatch.context() as patch:
+        patch.setattr("sweeper.execution.cache.core_fingerprint", lambda: "older")
+        sweep(nodes=2)
+    sweep()
+    before, after = check_cache(str(CACHE)), check_cache(remove_stale=True)
+    assert (before.cells, before.stale_cells, before.removed_cells) == (8, 4, 0)
+    assert (after.cells, after.stale_cells, after.removed_cells) == (8, 0, 4)
+
+
+def test_the_structure_is_checked_again_only_after_another_writer(monkeypatch):
+    sweep()
+    statements, connect = [], sqlite3.connect
+
+    def traced(*arguments, **options):
+        database = connect(*arguments, **options)
+        database.set_trace_callback(statements.append)
+        return database
+
+    def checks():
+        with Cache(CACHE):
+            return sum("quick_check" in statement for statement in statements)
+
+    monkeypatch.setattr(sqlite3, "connect", traced)
+    assert checks() == 0
+    execute("DELETE FROM series")
+    assert [checks(), checks()] == [1, 1]

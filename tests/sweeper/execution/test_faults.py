@@ -5,6 +5,7 @@ import random
 import resource
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -61,7 +62,7 @@ def test_ctrl_c_and_the_partial_result(watched):
 def has_numpy(process):
     """A worker loads it early in its imports. Until its exec, a child shows the client's libraries."""
     try:
-        return "spawn_main" in str(process.cmdline()) and any("numpy" in own.path for own in process.memory_maps())
+        return "spawn_main" in str(process.cmdline()) and any("numpy" in area.path for area in process.memory_maps())
     except psutil.Error:
         return False
 
@@ -70,7 +71,7 @@ def has_numpy(process):
 def test_ctrl_c_while_the_workers_start(watched):
     Path("hold").write_text("0")
     client = watched.start("cluster.workers=2")
-    children = psutil.Process(client.pid).children
+    children = partial(psutil.Process(client.pid).children, recursive=True)
     wait_for(lambda: any(map(has_numpy, children())))
     family = children()
     os.killpg(client.pid, signal.SIGINT)

@@ -13,7 +13,8 @@ import pytest
 
 import simcore
 import sweeper
-from sweeper.execution import fingerprint, worker
+from sweeper.execution import fingerprint
+from sweeper.execution.tasks import Task
 from tests.needs import REQUIRED
 from tests.sweeper.helpers import sweep
 
@@ -53,7 +54,7 @@ def changes(tmp_path_factory):
         "simcore/factors.csv",
         "sweeper/execution/series.py",
         "sweeper/execution/rows.py",
-        "sweeper/execution/worker.py",
+        "sweeper/execution/tasks.py",
         "sweeper/experiment/algorithms/candidate.py",
         "sweeper/experiment/algorithms/user_function.py",
         "sweeper/libraries/openmpi/catalog.py",
@@ -69,35 +70,37 @@ def test_comments_and_docstrings_do_not_count(changes):
 
 
 def test_code_that_times_nothing_does_not_count(changes):
-    folders = ("cli", "report", "verify", "calibration", "results", "pools")
+    folders = ("cli", "api", "reporting", "verification", "calibration", "results", "execution/clusters")
     files = [path.relative_to(PACKAGES[1].parent) for name in folders for path in (PACKAGES[1] / name).glob("*.py")]
+    assert len({file.parent for file in files}) == len(folders)
     assert not changes(dict.fromkeys(map(str, files), "EDITED = 1\n"))
 
 
 @pytest.mark.parametrize(
-    "line", ["from sweeper.new import x", "from sweeper import (\n    rows,\n    new,\n)", "from .. import new as other"]
+    "line",
+    ["from sweeper.new import x", "from sweeper import (\n    rows,\n    new,\n)", "from .. import new as other"],
 )
 def test_a_new_module_counts_once_it_is_imported(changes, line, tmp_path):
     assert not changes({"sweeper/new.py": "x = 1\n"})
     (tmp_path / "execution").mkdir()
-    (tmp_path / "execution/worker.py").write_text("def later():\n    " + line)
+    (tmp_path / "execution/work.py").write_text("class Work:\n    def simulate(cls):\n        " + line)
     (tmp_path / "new.py").write_text("import sweeper.newer")
     (tmp_path / "newer.py").write_text("")
-    assert set(fingerprint.worker_modules(tmp_path)) == {"sweeper.execution.worker", "sweeper.new", "sweeper.newer"}
+    assert set(fingerprint.worker_modules(tmp_path)) == {"sweeper.execution.work", "sweeper.new", "sweeper.newer"}
 
 
 @pytest.mark.usefixtures("workdir")
 def test_every_module_that_a_task_runs_counts(monkeypatch):
-    ran = set()
+    ran, run_task = set(), Task.run
 
     def watched(task):
         sys.setprofile(lambda frame, *_: ran.add(frame.f_globals.get("__name__", "")))
         try:
-            return worker.run_task(task)
+            return run_task(task)
         finally:
             sys.setprofile(None)
 
-    monkeypatch.setattr("sweeper.execution.clusters.pool.run_task", watched)
+    monkeypatch.setattr(Task, "run", watched)
     Path("mine.py").write_text("def idle(comm, call):\n    import math\n")
     Path("rule.yaml").write_text("version: 1\ncollectives: {allreduce: [{algorithm: simgrid.lr}]}\n")
     Path("app.txt").write_text("0 allreduce 64 0\n1 allreduce 64 0\n")
@@ -159,7 +162,7 @@ def test_it_is_the_same_under_every_python_on_the_path():
     # That Python may lack NumPy, and the fingerprint needs only the simulator's place.
     script = (
         f"import sys, types; sys.modules['simcore'] = types.SimpleNamespace(__file__={simcore.__file__!r})\n"
-        "from sweeper.fingerprint import core_fingerprint; print(core_fingerprint())"
+        "from sweeper.execution.fingerprint import core_fingerprint; print(core_fingerprint())"
     )
     for other in others:
         found = subprocess.check_output(

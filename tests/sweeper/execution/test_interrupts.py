@@ -3,6 +3,7 @@
 import itertools
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,10 @@ import pytest
 from simcore.status import Status
 from sweeper.cli import main, run
 from sweeper.execution.cache import Cache
+from sweeper.execution.group import CellArray
 from sweeper.execution.interrupts import uninterrupted
-from sweeper.execution.sheet import Sheet
-from sweeper.results import open_result, tree
+from sweeper.execution.tasks import batch
+from sweeper.results import folder, open_result
 from tests.sweeper.helpers import assert_same_cells, counts, sweep, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir", "ctrl_c", "three_tasks")
@@ -31,7 +33,7 @@ def without_nohup():
 @pytest.fixture
 def three_tasks(monkeypatch):
     """The first task is saved as it ends, and the others only when the sweep does."""
-    monkeypatch.setattr("sweeper.execution.clusters.pool.SerialPool.least_tasks", 3)
+    monkeypatch.setattr("sweeper.execution.runner.batch", partial(batch, least=3))
     monkeypatch.setattr("sweeper.results.sweep._SAVE_SECONDS", 1e9)
     write_experiment()
 
@@ -64,7 +66,7 @@ def saved_cells():
 
 
 @pytest.mark.parametrize("number", SIGNALS)
-@pytest.mark.parametrize(("owner", "name", "call"), [(Cache, "store", 1), (Cache, "store", 2), (Sheet, "fill", 3)])
+@pytest.mark.parametrize(("owner", "name", "call"), [(Cache, "store", 1), (Cache, "store", 2), (CellArray, "fill", 3)])
 def test_while_a_task_is_entered(signal_after, owner, name, call, number):
     signal_after(owner, name, call, number)
     assert main(["run", "experiment.yaml"]) == 130
@@ -74,7 +76,7 @@ def test_while_a_task_is_entered(signal_after, owner, name, call, number):
 
 
 @pytest.mark.parametrize("number", SIGNALS)
-@pytest.mark.parametrize(("owner", "name", "call"), [(tree, "build_tree", 2), (Path, "replace", 3)])
+@pytest.mark.parametrize(("owner", "name", "call"), [(folder, "build_tree", 2), (Path, "replace", 3)])
 def test_while_the_whole_result_is_saved(signal_after, owner, name, call, number):
     signal_after(owner, name, call, number)
     assert main(["run", "experiment.yaml"]) == 130
@@ -83,7 +85,7 @@ def test_while_the_whole_result_is_saved(signal_after, owner, name, call, number
 
 def test_a_second_ctrl_c_while_the_partial_result_is_saved(signal_after):
     signal_after(Cache, "store", 2)
-    signal_after(tree, "build_tree", 2)
+    signal_after(folder, "build_tree", 2)
     with pytest.raises(KeyboardInterrupt):
         sweep()
     assert 0 < saved_cells() < CELLS
@@ -114,12 +116,12 @@ def test_while_the_command_loads(signal_after, capsys, number):
 @pytest.mark.parametrize("ignored", [False, True])
 def test_a_caller_keeps_its_own_handler(signal_after, ignored):
     received = []
-    own = signal.SIG_IGN if ignored else lambda number, _: received.append(number)
+    handler = signal.SIG_IGN if ignored else lambda number, _: received.append(number)
     signal_after(Cache, "store", 1, signal.SIGTERM)
-    before = signal.signal(signal.SIGTERM, own)
+    before = signal.signal(signal.SIGTERM, handler)
     try:
         assert counts(sweep()) == (CELLS, 0)
-        assert signal.getsignal(signal.SIGTERM) is own
+        assert signal.getsignal(signal.SIGTERM) is handler
     finally:
         signal.signal(signal.SIGTERM, before)
     assert received == ([] if ignored else [signal.SIGTERM])

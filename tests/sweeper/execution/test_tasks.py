@@ -39,7 +39,7 @@ SERIES = st.tuples(st.floats(1e-4, 30), st.sampled_from([None, "trace"]), st.set
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(SERIES, min_size=1, max_size=30), st.integers(100, 1000), st.integers(1, 8))
 def test_tasks_hold_each_cell_once_fit_into_memory_and_come_longest_first(series, memory, workers):
-    requests = [tasks.Request(Costed(key, *own[:2]), tuple(sorted(own[2]))) for key, own in enumerate(series)]
+    requests = [(Costed(key, *cost), tuple(sorted(sizes))) for key, (*cost, sizes) in enumerate(series)]
     made = tasks.batch(list(tasks.fit(requests, memory)), workers, memory)
     assert cells(request for task in made for request in task.requests) == cells(requests)
     assert max(sum(sum(sizes) for _, sizes in task.requests) for task in made) <= memory
@@ -49,8 +49,8 @@ def test_tasks_hold_each_cell_once_fit_into_memory_and_come_longest_first(series
 
 
 def test_cheap_series_share_a_task_and_a_long_one_is_shared_out():
-    cheap = [tasks.Request(Costed(key, 1e-4), (1, 2)) for key in range(1000)]
-    long = tasks.Request(Costed(-1, 100), tuple(range(8)))
+    cheap = [(Costed(key, 1e-4), (1, 2)) for key in range(1000)]
+    long = (Costed(-1, 100), tuple(range(8)))
     made = tasks.batch(list(tasks.fit([*cheap, long], 10**6)), 2, 10**6)
     assert [task.cells for task in made] == [2, 2, 2, 2, 2000]
 

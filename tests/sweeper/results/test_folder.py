@@ -36,7 +36,7 @@ TIMINGS = Path("outputs/small/timings.nc")
 def test_another_experiment_is_replaced_only_by_force(override, loss):
     sweeper.run(SMALL)
     before = TIMINGS.read_bytes()
-    with pytest.raises(InputError, match=f"holds another experiment: .*{loss}.*--force"):
+    with pytest.raises(InputError, match=f"holds another experiment: .*{loss}.*`force=True`"):
         sweeper.run(SMALL, [override], TIMINGS.parent)
     assert TIMINGS.read_bytes() == before
     sweeper.run(SMALL, [override], TIMINGS.parent, force=True)

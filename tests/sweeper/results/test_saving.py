@@ -3,13 +3,15 @@
 import itertools
 import shutil
 import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import sweeper
 from simcore.status import Status
-from sweeper.execution import fingerprint, worker
+from sweeper.execution import fingerprint
+from sweeper.execution.tasks import Task, batch
 from sweeper.inputs.errors import SweepError
 from sweeper.results import open_result
 from tests.sweeper.helpers import SMALL, assert_same_cells
@@ -23,7 +25,7 @@ FOLDER = Path("outputs/small")
 @pytest.fixture
 def finished(workdir, monkeypatch):
     """A finished result. From then on each series is a task, and is saved at once."""
-    monkeypatch.setattr("sweeper.execution.clusters.pool.SerialPool.least_tasks", 1000)
+    monkeypatch.setattr("sweeper.execution.runner.batch", partial(batch, least=1000))
     monkeypatch.setattr("sweeper.results.sweep._SAVE_SECONDS", 0)
     monkeypatch.setattr("sweeper.results.sweep._SAVE_SHARE", 1e9)
     Path("ours.yaml").write_text("defaults: [fat-tree]\n")
@@ -34,12 +36,11 @@ def finished(workdir, monkeypatch):
 def at_task(monkeypatch):
     """Lets an action come before that task of the next run. What it returns stands for the task's rows."""
 
+    run_task = Task.run
+
     def arrange(number, action):
         calls = itertools.count(1)
-        monkeypatch.setattr(
-            "sweeper.execution.clusters.pool.run_task",
-            lambda task: (next(calls) == number and action(task)) or worker.run_task(task),
-        )
+        monkeypatch.setattr(Task, "run", lambda task: (next(calls) == number and action(task)) or run_task(task))
 
     return arrange
 

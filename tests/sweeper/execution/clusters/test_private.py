@@ -21,8 +21,8 @@ from distributed.core import rpc
 import sweeper
 from simcore.errors import InputError
 from sweeper.cli import main
-from sweeper.execution.clusters import open_pool
-from sweeper.execution.clusters.dask_pool import connected_workers
+from sweeper.execution.clusters.start import open_workers
+from sweeper.execution.clusters.workers import connected_workers
 from sweeper.inputs.errors import SweepError
 from tests.sweeper.helpers import SMALL, experiment, write_experiment
 from tests.sweeper.processes import PBS, wait_for
@@ -30,6 +30,7 @@ from tests.sweeper.processes import PBS, wait_for
 pytestmark = pytest.mark.usefixtures("workdir")
 
 JOB = ["cluster=pbs", "cluster.jobs=1", "cluster.cores=1", "cluster.interface=lo", "cluster.timeout=30s"]
+PATH = "__import__('sys').path"
 PAGES = ["", "status", "health", "metrics", "info/main/logs.html", "json/identity.json", "statics/css/base.css"]
 
 
@@ -61,27 +62,27 @@ def page(url):
         return None
 
 
-def started(pool):
-    pool.adapt(1, [])
-    [worker] = wait_for(lambda: connected_workers(pool.client))
+def started(workers):
+    workers.adapt(1, [])
+    [worker] = wait_for(lambda: connected_workers(workers.client))
     return worker
 
 
-def assert_ports_refuse_strangers(pool, worker):
-    addresses = [pool.client.scheduler.address, worker["address"], worker["nanny"]]
+def assert_ports_refuse_strangers(workers, worker):
+    addresses = [workers.client.scheduler.address, worker["address"], worker["nanny"]]
     ports = [urlsplit(address).port for address in addresses]
     for port in ports:
         assert not answers(f"tcp://127.0.0.1:{port}")
         assert not any(answers(f"tls://127.0.0.1:{port}", context) for context in strangers())
     for address in addresses:
-        assert pool.client.sync(pool.client.rpc(address).echo, data="hello") == "hello"
+        assert workers.client.sync(workers.client.rpc(address).echo, data="hello") == "hello"
     return ports
 
 
-def assert_pages_need_the_link(pool, worker, link, dask_ports):
+def assert_pages_need_the_link(workers, worker, link, dask_ports):
     assert b"Bokeh.embed" in page(link)
-    process = psutil.Process(pool.client.run(os.getpid)[worker["address"]])
-    family = {psutil.Process(), process, process.parent()}
+    process = psutil.Process(workers.client.run(os.getpid)[worker["address"]])
+    family = {psutil.Process(), *psutil.Process().children(), process, process.parent()}
     sockets = [s.laddr for member in family for s in member.net_connections() if s.status == "LISTEN"]
     assert {socket.ip for socket in sockets} == {"127.0.0.1"}
     ports = {socket.port for socket in sockets} - set(dask_ports)
@@ -92,8 +93,8 @@ def assert_pages_need_the_link(pool, worker, link, dask_ports):
         assert sitemap is None or json.loads(sitemap) == {"paths": ["/sitemap.json"]}
 
 
-def assert_imports_are_private(pool, worker, shared):
-    paths = [*sys.path, *pool.client.run(eval, "__import__('sys').path")[worker["address"]]]
+def assert_imports_are_private(workers, worker, shared):
+    paths = [*workers.client.run_on_scheduler(eval, PATH), *workers.client.run(eval, PATH)[worker["address"]]]
     folders = {shared / Path(path).relative_to(shared).parts[0] for path in paths if path.startswith(str(shared))}
     assert {stat.S_IMODE(folder.stat().st_mode) for folder in folders} == {0o700}
 
@@ -105,11 +106,11 @@ def test_another_user_gets_nothing_from_a_cluster(commands, workdir, monkeypatch
     monkeypatch.setenv("TMPDIR", str(planted.parent))
     monkeypatch.setattr(tempfile, "tempdir", str(planted.parent))
     before = list(sys.path)
-    with caplog.at_level("INFO", "sweeper"), open_pool(experiment(SMALL, *overrides).cluster, 1.0) as pool:
-        worker = started(pool)
-        ports = assert_ports_refuse_strangers(pool, worker)
-        assert_pages_need_the_link(pool, worker, re.search(r"Dashboard: (\S+)", caplog.text)[1], ports)
-        assert_imports_are_private(pool, worker, planted.parent)
+    with caplog.at_level("INFO", "sweeper"), open_workers(experiment(SMALL, *overrides).cluster, 1.0) as workers:
+        worker = started(workers)
+        ports = assert_ports_refuse_strangers(workers, worker)
+        assert_pages_need_the_link(workers, worker, re.search(r"Dashboard: (\S+)", caplog.text)[1], ports)
+        assert_imports_are_private(workers, worker, planted.parent)
     assert sys.path == before
     wait_for(lambda: list(planted.parent.rglob("*")) == [planted])
 
@@ -125,8 +126,8 @@ def test_the_keys_reach_the_job_alone_and_are_removed(commands, workdir, monkeyp
         (workdir / name).mkdir()
     monkeypatch.chdir(workdir / "it's a $folder")
     monkeypatch.setenv("HOME", str(workdir / "home"))
-    with open_pool(experiment(SMALL, *JOB, f"cluster.options={options}").cluster, 1.0) as pool:
-        assert started(pool)["address"].startswith("tls://")
+    with open_workers(experiment(SMALL, *JOB, f"cluster.options={options}").cluster, 1.0) as workers:
+        assert started(workers)["address"].startswith("tls://")
         [keys] = (workdir / folder).glob(".collsweep-keys-*")
         assert {stat.S_IMODE(path.stat().st_mode) for path in [keys, *keys.iterdir()]} == {0o700, 0o600}
         assert "BEGIN" not in Path("job.sh").read_text()

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -8,7 +9,7 @@ from distributed import Client, LocalCluster, Security
 
 import simcore
 import sweeper
-from sweeper.execution.clusters import open_pool
+from sweeper.execution.clusters.start import open_workers
 from sweeper.inputs.errors import SweepError
 from tests.sweeper.helpers import COLLSWEEP, SMALL, assert_same_cells, counts, experiment, write_experiment
 from tests.sweeper.processes import PATIENCE, assert_one_error, free_port, wait_for
@@ -96,17 +97,18 @@ def test_tls(processes):
 
 def test_a_callers_client_gets_the_work_and_stays_open():
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
-    with LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **loopback) as own, Client(own) as client:
+    with LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **loopback) as mine, Client(mine) as client:
         tree = sweeper.run(SMALL, ["cluster=slurm"], client=client)
-        assert sum(worker.state.executed_count for worker in own.workers.values()) > 1
+        assert sum(worker.state.executed_count for worker in mine.workers.values()) > 1
         assert client.submit(abs, -1).result() == 1
     assert_same_cells(tree, sweeper.run(SMALL, out="here", cache="here.sqlite"))
 
 
-def test_the_local_cluster_listens_on_loopback_only_and_has_a_dashboard():
-    with open_pool(experiment(SMALL, "cluster=local", "cluster.workers=1").cluster, 1.0) as pool:
+def test_the_local_cluster_listens_on_loopback_only_and_has_a_dashboard(caplog):
+    caplog.set_level("INFO", "sweeper")
+    with open_workers(experiment(SMALL, "cluster=local", "cluster.workers=1").cluster, 1.0):
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        sockets = [own for process in family for own in process.net_connections() if own.status == "LISTEN"]
-        assert {own.laddr.ip for own in sockets} == {"127.0.0.1"}
-        with build_opener(ProxyHandler({})).open(pool.client.dashboard_link) as page:
+        sockets = [port for process in family for port in process.net_connections() if port.status == "LISTEN"]
+        assert {port.laddr.ip for port in sockets} == {"127.0.0.1"}
+        with build_opener(ProxyHandler({})).open(re.search(r"Dashboard: (\S+)", caplog.text)[1]) as page:
             assert b"Bokeh.embed" in page.read()

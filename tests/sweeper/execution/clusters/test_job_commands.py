@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import sweeper
-from sweeper.execution.clusters.job_states import job_state
+from sweeper.execution.clusters.job_commands import job_state
 from sweeper.inputs.errors import SweepError
 from tests.sweeper.helpers import SMALL
 
