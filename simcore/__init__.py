@@ -5,7 +5,7 @@ from simcore.api import explain, messages, simulate
 from simcore.errors import InputError, NotApplicable
 from simcore.network import load_platform
 from simcore.schedule import Lookup
-from simcore.traces import replay
+from simcore.traces.replays import replay
 
 __all__ = [
     "InputError",

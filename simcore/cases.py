@@ -44,16 +44,8 @@ class Case:
     selector: Selector | None = None
 
     def plan(self, size: int) -> tuple[Schedule, Call]:
-        return plan(
-            self.algorithm,
-            self.parameters,
-            self.hosts,
-            size,
-            self.root,
-            self.element_bytes,
-            self.weights,
-            self.selector,
-        )
+        arguments = self.root, self.element_bytes, self.weights, self.selector
+        return plan(self.algorithm, self.parameters, self.hosts, size, *arguments)
 
 
 @dataclass
@@ -110,7 +102,7 @@ def run_cases(
 
 
 class _Series:
-    """What the sizes of one case share."""
+    """Times and checks the sizes of one case."""
 
     def __init__(self, case: Case, batch: Batch, check: bool, note_share: bool) -> None:
         self._case, self._timer = case, Timer(case.platform, case.hosts, batch)
@@ -140,7 +132,7 @@ def _in_doubt(schedule: Schedule, call: Call) -> bool:
 
 
 def _advance(cell: Iterator[None], outcome: Outcome) -> bool:
-    """Whether the cell is waiting for a flush."""
+    """Runs a cell until it needs a flush, and says whether it does. An error becomes its outcome."""
     try:
         for _ in cell:
             return True

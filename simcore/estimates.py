@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(case: Case, accuracy: str = "exact") -> Estimate:
-    """Judged by the schedule of the largest size, as if nothing folded."""
+    """The CPU time and memory that a case needs, judged by its largest size and as if nothing folded."""
     try:
         schedule, _ = case.plan(max(case.sizes))
         operations, part = Expansion(schedule).most_operations, simulated_part(schedule, accuracy)

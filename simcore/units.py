@@ -36,7 +36,7 @@ _EXAMPLES = {
 
 
 def _wrong(value: object, kind: str, why: str = "") -> InputError:
-    return InputError(f"{value!r:.80} is not a {kind}{why and ': ' + why}; write it like {_EXAMPLES[kind]}")
+    return InputError(f"{value!r:.80} is not a {kind}{': ' + why if why else ''}; write it like {_EXAMPLES[kind]}")
 
 
 def _split(value: object, kind: str) -> tuple[Decimal, str]:

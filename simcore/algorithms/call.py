@@ -74,19 +74,12 @@ class Call:
 
     def blocks(self, comm: Comm) -> Blocks:
         """The bytes in each block: `[rank]`, or for alltoallv `[sender, receiver]`."""
-        return (
-            equal(self.nbytes, comm.size)
-            if self.weights is None
-            else Blocks(self.weighted_counts() * self.element_bytes)
-        )
+        if self.weights is None:
+            return equal(self.nbytes, comm.size)
+        return Blocks(self.weighted_counts() * self.element_bytes)
 
     def of(
-        self,
-        count: int | None = None,
-        *,
-        root: int = 0,
-        weights: Array | None = None,
-        element_bytes: int | None = None,
+        self, count: int | None = None, *, root: int = 0, weights: Array | None = None, element_bytes: int | None = None
     ) -> "Call":
         """The arguments of an inner call: the same count and element unless given, root 0 and no weights."""
         count = self.count if count is None else int(count)

@@ -119,7 +119,7 @@ def _deliver(graph: Graph, ranks: int, overhead: float, receive: Receiver, watch
 
 
 def _returns(exits: Floats, ranks: int, overhead: float) -> Floats:
-    """From the times of all strands, in order."""
+    """When each rank returns, given when each strand ends."""
     last: Floats = exits.reshape(-1, ranks).max(axis=0) + overhead
     last[np.isnan(last)] = np.inf
     return last

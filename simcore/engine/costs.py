@@ -67,7 +67,7 @@ def durations(protocol: Protocol, kind: Array, amounts: Floats, within: Bools) -
 
 
 def charges_local_work(protocol: Protocol) -> bool:
-    """If not, reductions, copies and page faults are left out of the graph. A swap's price depends on them."""
+    """Whether the graph needs reductions, copies and page faults: they have a cost, or decide that of a swap."""
     return bool(protocol.exchange_per_byte) or any(per_byte for _, per_byte in _local_work(protocol))
 
 

@@ -82,7 +82,7 @@ class ProgramLane:
 
     @property
     def times(self) -> Floats:
-        """Of the program's `timed_steps`; NaN for those never reached."""
+        """When the program's `timed_steps` ended; NaN for those never reached."""
         return self._times[self._order]
 
     def graphs(self, parts: Iterator[_Part], negligible: float) -> Iterator[Graph]:

@@ -60,7 +60,7 @@ def _reached(vertices: Vertices, carries: Bools, sources: Ints) -> Bools:
 
 
 def _data_edges(vertices: Vertices, carries: Bools) -> tuple[Ints, Ints]:
-    """Along each strand, and from the step that posts a send to the wait for its receive."""
+    """Data moves along each strand, and from the step that posts a send to the wait for its receive."""
     poster = np.full(vertices.keys.size, -1)
     sends = vertices.sends
     holds = carries[sends] | (vertices.table.kind[sends] == Kind.SIGNAL)

@@ -37,7 +37,7 @@ class Transfers:
 
 
 MAX_OPERATIONS = 2**22
-"""Up to about 4 GiB, as nothing is folded and everything is held at once."""
+"""These take up to about 4 GiB, as nothing is folded and everything is held at once."""
 
 _START = -1
 
@@ -70,7 +70,7 @@ class Timeline:
 
 
 def compile_in_full(schedule: Schedule, platform: Platform, hosts: Ints) -> Compiled:
-    """In one window, with no rank, link or step left out."""
+    """Compiles into one window, with no rank, link or step left out."""
     if Expansion(schedule, local_work=costs.charges_local_work(platform.protocol)).most_operations > MAX_OPERATIONS:
         raise TooLarge(
             f"on {hosts.size:,} ranks it has more than {MAX_OPERATIONS:,} sends, receives and reductions, which is the "
@@ -131,7 +131,7 @@ class _History:
         self.last_rank = int(self._rank[self._last])
 
     def spans(self) -> tuple[Spans, Spans]:
-        """Working and waiting. Between two steps a rank works, waits, and then pays for all that it received."""
+        """When the ranks work, and when they wait. Between two steps a rank works, waits, and pays for its receives."""
         edges = self._graph.shape.edges
         step, following = edges.src[edges.program], edges.dst[edges.program]
         begin, finish = self.end[step], self.end[following]
@@ -144,7 +144,7 @@ class _History:
         return Spans(self._rank[step[kept]], self._strand[step[kept]], start[kept], end[kept])
 
     def critical_path(self, messages: Ints, starts: Floats) -> list[Leg]:
-        """Back from the last rank's return, always to what was waited for longest. `messages` are vertices."""
+        """Walks back from the last rank's return, always to the vertex that ended last. `messages` are vertices."""
         cause, number = self._causes(), np.full(self.end.size, -1)
         number[messages] = np.arange(messages.size)
         legs: list[Leg] = []

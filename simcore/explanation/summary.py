@@ -69,7 +69,7 @@ def explain_case(case: Case, accuracy: str) -> Explanation:
 def _busiest_links(
     platform: Platform, hosts: Ints, messages: Transfers, wire_bytes: Floats, seconds: float
 ) -> list[LinkUse]:
-    """Of those that messages share."""
+    """The shared links that are busy for longest, the ranks' ports among them."""
     if not len(messages) or not seconds:
         return []
     links = platform.links

@@ -1,10 +1,8 @@
 """Lists of hosts, one per rank."""
 
-import os
 import re
 
 from simcore.errors import InputError
-from simcore.network.files import read_limited
 from simcore.network.platform import Platform
 
 MAX_SLOTS = 1 << 24
@@ -13,18 +11,8 @@ MAX_SLOTS = 1 << 24
 _ENTRY = re.compile(r"(\S+?)(?:(?::\s*|\s+:\s*|\s+slots\s*=\s*)([0-9]{1,9}))?(?:\s+max[-_]slots\s*=\s*[0-9]+)?", re.I)
 
 
-def default_hosts(platform: Platform) -> list[str]:
-    """The hosts as smpirun takes them without a hostfile: sorted bytewise, so n10 comes before n2."""
-    return sorted(platform.hosts)
-
-
-def read_hostfile(path: str | os.PathLike[str], platform: Platform) -> list[str]:
-    """A host name per slot. Rank r runs on entry r modulo their number."""
-    return parse_hostfile(read_limited(path, "hostfile"), str(path), platform)
-
-
 def parse_hostfile(content: bytes, path: str, platform: Platform) -> list[str]:
-    """The same from the file's content. `path` stands for it in messages."""
+    """A host name per slot. Rank r runs on entry r modulo their number. `path` stands for the file in messages."""
     try:
         lines = content.decode("utf-8-sig").splitlines()
     except UnicodeDecodeError:

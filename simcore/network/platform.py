@@ -55,7 +55,7 @@ class Platform:
         return dict(zip(self.hosts, range(len(self.hosts)), strict=True))
 
     def host_indices(self, names: Iterable[str]) -> Ints:
-        """The place of each name in `hosts`."""
+        """The index of each name in `hosts`."""
         try:
             return np.fromiter(map(self._index.__getitem__, names), dtype=np.int64)
         except KeyError as error:

@@ -90,9 +90,9 @@ def match(table: Operations) -> None:
     order = stable_order(receive_channel)
     receives, receive_channel = receives[order], receive_channel[order]
     if not np.array_equal(send_channel, receive_channel):
-        place = receive_channel.searchsorted(send_channel) + run_positions(send_channel)
-        found = place < receive_channel.searchsorted(send_channel, "right")
-        sends, receives = sends[found], receives[place[found]]
+        index = receive_channel.searchsorted(send_channel) + run_positions(send_channel)
+        found = index < receive_channel.searchsorted(send_channel, "right")
+        sends, receives = sends[found], receives[index[found]]
     for one, other in ((sends, receives), (receives, sends)):
         table.partner[one] = table.slot[other]
         table.peer[one] = table.strand[other]

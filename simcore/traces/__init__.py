@@ -1,15 +1,7 @@
 """SimGrid's time-independent traces: read, compiled to a schedule and replayed."""
 
 from simcore.traces.files import TraceFile, read_files
-from simcore.traces.replays import (
-    Replay,
-    ReplayCase,
-    estimate_replays,
-    named_selector,
-    place_ranks,
-    replay,
-    run_replays,
-)
+from simcore.traces.replays import Replay, ReplayCase, estimate_replays, named_selector, place_ranks, run_replays
 from simcore.traces.trace import Trace, parse_trace, read_trace
 
 __all__ = [
@@ -23,6 +15,5 @@ __all__ = [
     "place_ranks",
     "read_files",
     "read_trace",
-    "replay",
     "run_replays",
 ]

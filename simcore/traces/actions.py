@@ -8,21 +8,10 @@ import numpy as np
 
 from simcore.arrays import Array, Floats, Ints, ranges
 from simcore.errors import InputError, unknown
-from simcore.traces import fields
+from simcore.traces import fields, names
 from simcore.traces.dialect import Dialect, is_block
 from simcore.traces.lines import Lines
-from simcore.traces.names import (
-    COLLECTIVES,
-    IALLTOALLW_TAG,
-    IGNORED,
-    NAMES,
-    NONBLOCKING,
-    UNSUPPORTED,
-    UNTAGGED_USAGE,
-    USAGE,
-    WAIT_TAGS,
-    Action,
-)
+from simcore.traces.names import Action
 
 POLL_SECONDS = 1e-4
 """What SimGrid charges for one look at a request or at the incoming messages."""
@@ -34,7 +23,9 @@ NULL_OR_ANY = -5
 ANY_TAG = -444
 NULL_WORDS = ("-666", "-333")
 _THIS_RANK = -2
-_COLLECTIVE_TAGS = {tag: tag for tag in WAIT_TAGS.values()} | {IALLTOALLW_TAG: WAIT_TAGS["ialltoallv"]}
+_COLLECTIVE_TAGS = {tag: tag for tag in names.WAIT_TAGS.values()} | {
+    names.IALLTOALLW_TAG: names.WAIT_TAGS["ialltoallv"]
+}
 _BUFFERED = {"bsend": "send", "ibsend": "isend"}
 _SENDS = {"send": Action.SEND, "isend": Action.ISEND, "ssend": Action.SSEND, "issend": Action.ISSEND}
 _RECEIVES = {"recv": Action.RECV, "irecv": Action.IRECV}
@@ -81,13 +72,13 @@ def parse_rows(lines: Lines, dialect: Dialect) -> Parsed:
 
 def _parse(words: list[str], dialect: Dialect) -> list[Row]:
     name, arguments = words[0].lower() if words else "", words[1:]
-    if name in IGNORED:
+    if name in names.IGNORED:
         return []
     if name in _BUFFERED and arguments and arguments[0] in NULL_WORDS:
         name = _BUFFERED[name]
-    if name not in USAGE:
+    if name not in names.USAGE:
         raise _unknown(words)
-    if is_block(NONBLOCKING.get(name, name), arguments, dialect):
+    if is_block(names.NONBLOCKING.get(name, name), arguments, dialect):
         return [_collective(name)]
     if name != "test" or arguments:  # Recordings before SimGrid 3.31 leave its arguments out.
         _check_length(name, len(arguments), dialect)
@@ -104,15 +95,15 @@ def _parse(words: list[str], dialect: Dialect) -> list[Row]:
     if name == "waitall":
         counted = arguments and arguments[0].isdecimal() and len(arguments[0]) < 10
         return [(Action.WAITALL, 0, 0, int(arguments[0]) if counted else fields.MAX_COUNT, 0)]
-    return [_collective(name), *_combining(NONBLOCKING.get(name, name), arguments, dialect)]
+    return [_collective(name), *_combining(names.NONBLOCKING.get(name, name), arguments, dialect)]
 
 
 def _unknown(words: list[str]) -> InputError:
     if not words:
         return InputError("the rank has no action after it; a line reads `rank action arguments`")
-    if words[0].lower() in UNSUPPORTED:
+    if words[0].lower() in names.UNSUPPORTED:
         return InputError(f"{words[0]} cannot be replayed, here or by SimGrid; rewrite it with the actions that can")
-    return unknown("action", words[0], sorted(NAMES))
+    return unknown("action", words[0], sorted(names.NAMES))
 
 
 @cache
@@ -123,12 +114,12 @@ def _length(usage: str, ranks: int) -> tuple[int, int]:
 
 
 def _check_length(name: str, given: int, dialect: Dialect) -> None:
-    usage = (USAGE if dialect.tags else UNTAGGED_USAGE)[name]
+    usage = (names.USAGE if dialect.tags else names.UNTAGGED_USAGE)[name]
     if name.endswith("alltoallv") and dialect.alltoallv_displaced:
         usage = "stotal scount*P sdispl*P rtotal rcount*P rdispl*P [stype [rtype]]"
     least, most = _length(usage, dialect.ranks)
     # Surplus fields are ignored, except where they may be a tag that would shift the others.
-    if given < least or (given > most and not dialect.tags and usage != USAGE[name] and name != "alltoallv"):
+    if given < least or (given > most and not dialect.tags and usage != names.USAGE[name] and name != "alltoallv"):
         form = f"`{name} {usage}`".replace(" `", "`") + (f", with P = {dialect.ranks}" if "*P" in usage else "")
         arguments = "1 argument" if given == 1 else f"{given} arguments"
         raise InputError(f"{name} has {arguments}, but in this trace ({dialect.name} dialect) it reads {form}")
@@ -191,15 +182,13 @@ def _wait(action: Action, arguments: list[str], dialect: Dialect) -> Row:
 
 
 def _collective(name: str) -> Row:
-    return (
-        (Action.COLLECTIVE, EVERYONE, EVERYONE, WAIT_TAGS[name], 0)
-        if name in NONBLOCKING
-        else (Action.COLLECTIVE, 0, 0, 0, 0)
-    )
+    if name in names.NONBLOCKING:
+        return Action.COLLECTIVE, EVERYONE, EVERYONE, names.WAIT_TAGS[name], 0
+    return Action.COLLECTIVE, 0, 0, 0, 0
 
 
 def _combining(name: str, arguments: list[str], dialect: Dialect) -> list[Row]:
-    if "flops" not in COLLECTIVES[name]:
+    if "flops" not in names.COLLECTIVES[name]:
         return []
     flops = fields.amount(arguments[dialect.ranks if name == "reducescatter" else 1], "flops")
     return [(Action.COMBINE, 0, 0, 0, flops)] if flops else []

@@ -16,7 +16,7 @@ _YEAR_2022 = 1_640_995_200
 
 
 def is_old_recording(rows: Parsed, lines: Lines, dialect: Dialect, warnings: list[str]) -> bool:
-    """Such a recording's waits count ranks from 1. Raises InputError if nothing decides, and it matters."""
+    """An old recording's waits count ranks from 1. Raises InputError if no line tells, and the sizes depend on it."""
     as_written, from_one = matched_waits(rows)
     if as_written != from_one:
         return from_one > as_written

@@ -195,7 +195,7 @@ def _senders(name: str, root: int, parts: list[_Part]) -> list[_Part]:
 
 
 def _received(name: str, root: int, parts: list[_Part], dialect: Dialect) -> list[_Buffer]:
-    """One that leaves its type out tells no size."""
+    """The receive buffers. The size of one that leaves its datatype out is unknown."""
     buffers = [part.received for part in ([parts[root]] if name in ("gather", "gatherv") else parts)]
     return [_read(name, Buffer(counts, datatype or [fields.DERIVED]), dialect) for counts, datatype in buffers]
 

@@ -81,7 +81,7 @@ def ambiguous(where: str, readings: str, other: str) -> InputError:
 
 
 def detect(lines: Lines, chosen: str | None) -> Dialect:
-    """Unless a dialect is `chosen`, most signs win, so that one bad line stays a bad line."""
+    """The dialect that is `chosen`, or else the one that most lines point to, so that one bad line cannot decide."""
     signs: Counter[str] = Counter()
     inits = {}
     either: list[int] = []

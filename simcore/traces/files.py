@@ -58,10 +58,10 @@ def _is_action(line: str) -> bool:
 
 
 def _locate(entry: str, folder: Path) -> Path | None:
-    # The last place finds a recording that has moved: its index names the files by their old path.
+    # The last candidate finds a recording that has moved: its index names the files by their old path.
     listed = Path(entry)
-    places = (folder / listed, listed, folder / listed.parent.name / listed.name)
-    return next((place for place in places if os.path.isfile(place)), None)  # noqa: PTH113 (Path's raises on long names)
+    candidates = (folder / listed, listed, folder / listed.parent.name / listed.name)
+    return next(filter(os.path.isfile, candidates), None)  # Path.is_file raises on a name that is too long.
 
 
 def _read(path: Path, room: int) -> TraceFile:

@@ -66,17 +66,9 @@ def split_lines(name: str, files: Sequence[TraceFile], warnings: list[str]) -> L
         others = f", nor have {len(idle) - 1:,} others" if len(idle) > 1 else ""
         warnings.append(f"{name}: of the ranks 0 to {ranks - 1}, rank {idle[0]} has no line{others}")
     used, text = np.unique(text[keep], return_inverse=True)
-    every = list(texts)
-    return Lines(
-        tuple(source.name for source in sources),
-        [every[index] for index in used.tolist()],
-        not any(map(str.isdigit, heads)),
-        ranks,
-        rank[keep],
-        text,
-        file[keep],
-        number[keep],
-    )
+    every, names = list(texts), tuple(source.name for source in sources)
+    distinct, named = [every[index] for index in used.tolist()], not any(map(str.isdigit, heads))
+    return Lines(names, distinct, named, ranks, rank[keep], text, file[keep], number[keep])
 
 
 def _entries(file: TraceFile, heads: dict[str, int], texts: dict[str, int], warnings: list[str]) -> Ints:
@@ -118,9 +110,9 @@ def _home_files(name: str, files: Sequence[TraceFile], sources: list[TraceFile],
 
     An index made with `ls` puts rank 10 before rank 2.
     """
-    place = {source: at for at, source in enumerate(sources)}
+    position = {source: at for at, source in enumerate(sources)}
     ranks, holders = np.divmod(np.unique(rank * len(sources) + file), len(sources))
-    listed = np.array([*(place[source] for source in files), -1]).take(ranks, mode="clip") == holders
+    listed = np.array([*(position[source] for source in files), -1]).take(ranks, mode="clip") == holders
     homeless = ranks[~np.isin(ranks, ranks[listed])]
     if (split := homeless[1:][homeless[1:] == homeless[:-1]]).size:
         first, second = (sources[holder].name for holder in holders[ranks == split[0]][:2])

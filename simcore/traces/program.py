@@ -92,7 +92,7 @@ class Program:
         return np.where(whole, call, NONE)
 
     def _pieces(self) -> Iterator[Window]:
-        """In slot order: the ranks' own actions up to the first collective, that collective, and so on."""
+        """The program in slot order: the ranks' actions up to the first collective, that collective, and so on."""
         index = np.flatnonzero(self.kind != Kind.WAIT)
         index = index[stable_order(self.slot[index])]
         slot = self.slot[index]
@@ -157,8 +157,8 @@ def _slots(trace: Trace, widths: Ints) -> tuple[Ints, Ints, Ints]:
     longest = length.reshape(trace.ranks, -1).max(axis=0)
     span = 2 * longest + np.append(widths, 1) + 2
     first = span.cumsum() - span + 1
-    place = np.where(closing, longest[phase], run_positions(run) * longest[phase] // np.maximum(length[run], 1))
-    slot = first[phase] + 2 * place
+    position = np.where(closing, longest[phase], run_positions(run) * longest[phase] // np.maximum(length[run], 1))
+    slot = first[phase] + 2 * position
     return slot, slot + np.where(closing, np.append(widths, 1)[phase], 1), (first + 2 * longest)[:-1]
 
 
@@ -235,11 +235,11 @@ class _Background:
 
 
 def _strand_numbers(numbers: list[int], free_from: list[int]) -> Ints:
-    """From 1 on, and different for collectives that are pending at once. Each is over before its `free_from` begins."""
+    """Numbers from 1 that differ for collectives pending at once. Each ends before collective `free_from` begins."""
     taken: list[tuple[int, int]] = []
-    places = []
+    strands = []
     for number, free in zip(numbers, free_from, strict=True):
-        place = heapq.heappop(taken)[1] if taken and taken[0][0] <= number else len(taken) + 1
-        heapq.heappush(taken, (free, place))
-        places.append(place)
-    return np.array(places, np.int64)
+        strand = heapq.heappop(taken)[1] if taken and taken[0][0] <= number else len(taken) + 1
+        heapq.heappush(taken, (free, strand))
+        strands.append(strand)
+    return np.array(strands, np.int64)

@@ -16,7 +16,7 @@ from simcore.engine import ProgramLane, Traits, run_programs
 from simcore.errors import InputError, NotApplicable, suggestion
 from simcore.estimates import Estimate
 from simcore.labels import USER, Label
-from simcore.network import Platform, default_hosts
+from simcore.network import Platform
 from simcore.schedule import Kind
 from simcore.status import Status
 from simcore.traces.deadlock import deadlock
@@ -151,7 +151,8 @@ class ReplayCase:
 def place_ranks(platform: Platform, ranks: int, hosts: Sequence[str] | None = None) -> Ints:
     """Each rank's host. As under smpirun, a short list of `hosts` is used again from its start."""
     if hosts is None:
-        hosts = default_hosts(platform) if platform.xml else platform.hosts
+        # Without a hostfile smpirun sorts the names bytewise, so n10 comes before n2.
+        hosts = sorted(platform.hosts) if platform.xml else platform.hosts
     if isinstance(hosts, str) or not isinstance(hosts, Collection) or not len(hosts):
         raise InputError("hosts must be a list with a host name for each rank")
     return np.resize(platform.host_indices(islice(hosts, ranks)), ranks)

@@ -51,12 +51,12 @@ class Trace:
 
     @cached_property
     def calls(self) -> tuple[TraceCall, ...]:
-        """Those that a table can be derived for."""
+        """The distinct calls that a table can have rules for."""
         return tuple(call for call in self.all_calls if call.tunable)
 
     @cached_property
     def digest(self) -> str:
-        """Equal for traces that do the same, however they are written."""
+        """A hash that is equal for traces that do the same, however they are written."""
         rows = self.rows
         digest = hashlib.sha256(repr([rows.rank.size, *(call.key for call in self.all_calls)]).encode())
         for column in (rows.action, rows.peer, rows.amount, rows.until, rows.partner, self.sequence):
@@ -114,15 +114,5 @@ def parse_trace(name: str, files: Sequence[TraceFile], dialect: str | None = Non
         for column in (parsed.rank, peer, until, partner, lines.file[parsed.entry], lines.number[parsed.entry])
     )
     rows = Rows(rank, parsed.action, peer, parsed.amount, *references)
-    return Trace(
-        name,
-        lines.ranks,
-        lines.rank.size,
-        form.name,
-        tuple(warnings),
-        lines.files,
-        rows,
-        calls.distinct,
-        calls.sequence,
-        not unsized.size,
-    )
+    about = name, lines.ranks, lines.rank.size, form.name, tuple(warnings), lines.files
+    return Trace(*about, rows, calls.distinct, calls.sequence, sized=not unsized.size)

@@ -69,11 +69,11 @@ def _unmatched(table: Operations) -> str:
 
 
 def _moved_bytes(table: Operations, nbytes: Floats, hosts: Ints) -> Floats:
-    """Indexed by [with other ranks or with other nodes, sent or received, rank]. A receive counts if waited for."""
+    """Bytes, by [with other ranks or other nodes, sent or received, rank]. A receive counts only if waited for."""
     rank, peer, receiving = table.rank, table.peer_rank, table.kind == Kind.RECV
     counted = nbytes * ((table.kind < Kind.SIGNAL) & ~(receiving & (table.until == NEVER)))
-    place = rank + receiving * table.ranks
-    sums = [np.bincount(place, counted * away, 2 * table.ranks) for away in (peer != rank, hosts[peer] != hosts[rank])]
+    index = rank + receiving * table.ranks
+    sums = [np.bincount(index, counted * away, 2 * table.ranks) for away in (peer != rank, hosts[peer] != hosts[rank])]
     return np.array(sums, float).reshape(2, 2, -1)
 
 
@@ -111,7 +111,7 @@ def _too_few_reduced(schedule: Schedule, received: Floats, call: Call) -> str:
 
 
 def _reduced_bytes(schedule: Schedule) -> Floats:
-    """By rank. Read from the statements, because compiling leaves out the reductions that its platform makes free."""
+    """What each rank reduces, read from the statements because compiling leaves out reductions that cost nothing."""
     reduced = np.zeros(schedule.ranks)
     for statement in schedule.statements():
         if statement.kind != Kind.REDUCE:

@@ -7,9 +7,8 @@ from simcore.algorithms.patterns.allgathers import bruck_allgather, digits_rever
 from simcore.algorithms.patterns.alltoalls import ahead, behind, copy_own, radix_rounds
 from simcore.algorithms.patterns.blocks import Blocks
 from simcore.algorithms.patterns.digits import Proxies, gather_by_digits
+from simcore.algorithms.patterns.primitives import mpich_sendrecv, one_buffer
 from simcore.algorithms.patterns.rings import ring
-from simcore.algorithms.patterns.scratch import one_buffer
-from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
 from simcore.schedule import Comm, Value
 
@@ -18,6 +17,7 @@ from simcore.schedule import Comm, Value
 @algorithm("allgatherv", "mpich.default")
 def default(comm: Comm, call: Call) -> None:
     """MPICH's built-in decision."""
+    # The limits are from maint/tuning/coll/mpir/generic.json of MPICH 4.0.2.
     short, limit = ("mpich.recursive_doubling", 2**19) if POWER_OF_TWO.holds(comm, call) else ("mpich.brucks", 81920)
     choose(comm, call, short if call.blocks(comm).total < limit else "mpich.ring")
 

@@ -2,25 +2,19 @@
 
 from simcore.algorithms.call import Call, choose, fall_back, nested
 from simcore.algorithms.mpich.bcast import SHARED_NODE
+from simcore.algorithms.patterns import hypercube
 from simcore.algorithms.patterns.binomial import reduce_in_turn
 from simcore.algorithms.patterns.blocks import balanced
-from simcore.algorithms.patterns.hypercube import (
-    exchange_all,
-    halve_then_double,
-    largest_power_of_two,
-    power_of_two_core,
-)
 from simcore.algorithms.patterns.nodes import leaders, within_nodes
-from simcore.algorithms.patterns.scratch import one_buffer
-from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
+from simcore.algorithms.patterns.primitives import mpich_sendrecv, one_buffer
 from simcore.algorithms.registry import Needs, algorithm
 from simcore.schedule import Comm
 
-SHORT_BYTES = 8
+SHORT_BYTES = 8  # from maint/tuning/coll/mpir/generic.json of MPICH 4.0.2
 
 ENOUGH_ELEMENTS = Needs(
     "at least as many elements as the largest power of two in the rank count",
-    lambda comm, call: call.count >= largest_power_of_two(comm.size),
+    lambda comm, call: call.count >= hypercube.largest_power_of_two(comm.size),
 )
 
 # Forced, MPICH also tries the algorithm on its inner communicators, and falls back there.
@@ -54,8 +48,8 @@ def recursive_doubling(comm: Comm, call: Call) -> None:
     """Recursive doubling."""
     one_buffer(comm, call.nbytes)
     copy_in(comm, call)
-    with power_of_two_core(comm, call.nbytes) as core:
-        exchange_all(core, call.nbytes, mpich_sendrecv)
+    with hypercube.power_of_two_core(comm, call.nbytes) as core:
+        hypercube.exchange_all(core, call.nbytes, mpich_sendrecv)
 
 
 @algorithm("allreduce", "mpich.reduce_scatter_allgather", ENOUGH_ELEMENTS)
@@ -63,8 +57,8 @@ def reduce_scatter_allgather(comm: Comm, call: Call) -> None:
     """Rabenseifner: reduce-scatter by recursive halving, allgather by recursive doubling."""
     one_buffer(comm, call.nbytes, used=call.nbytes // 2)
     copy_in(comm, call)
-    with power_of_two_core(comm, call.nbytes) as core:
-        halve_then_double(core, balanced(call.count, core.size, call.element_bytes), mpich_sendrecv)
+    with hypercube.power_of_two_core(comm, call.nbytes) as core:
+        hypercube.halve_then_double(core, balanced(call.count, core.size, call.element_bytes), mpich_sendrecv)
 
 
 @algorithm("allreduce", "mpich.smp", PARENT)

@@ -4,19 +4,10 @@ import numpy as np
 
 from simcore.algorithms.call import Call, unless_empty
 from simcore.algorithms.mpich.allreduce import copy_in
-from simcore.algorithms.patterns import rings
+from simcore.algorithms.patterns import digits, rings
 from simcore.algorithms.patterns.allgathers import digits_reversed, ring_in_pieces
-from simcore.algorithms.patterns.blocks import rest_in_last, rounded_up
-from simcore.algorithms.patterns.digits import (
-    Proxies,
-    digit_peers,
-    digit_places,
-    gather_by_digits,
-    posted_in_pairs,
-    send_round,
-)
-from simcore.algorithms.patterns.segments import cut
-from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
+from simcore.algorithms.patterns.blocks import cut, rest_in_last, rounded_up
+from simcore.algorithms.patterns.primitives import mpich_sendrecv
 from simcore.algorithms.patterns.trees import Tree
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import NOBODY, Comm, Lookup, Value
@@ -53,15 +44,15 @@ def tree(comm: Comm, call: Call, *, segment: int = 0, radix: int = 2) -> None:
 @algorithm("allreduce", "mpich.recexch")
 def recexch(comm: Comm, call: Call, *, radix: int = 2) -> None:
     """Recursive exchange of the whole vector, with the receives of two rounds posted at a time (MPICH 4.1)."""
-    proxies = Proxies(comm, radix)
+    proxies = digits.Proxies(comm, radix)
     core, radix = proxies.core, proxies.radix
     copy_in(comm, call)
     comm.send(proxies.proxy, call.nbytes)
     comm.wait([comm.irecv(client) for client in proxies.each_client()])
     comm.reduce(proxies.clients * call.nbytes, where=proxies.clients > 0)
-    for rounds in posted_in_pairs(core, proxies.places, radix):
+    for rounds in digits.posted_in_pairs(core, proxies.places, radix):
         for place, receives in rounds:
-            core.wait(send_round(core, place, radix, call.nbytes))
+            core.wait(digits.send_round(core, place, radix, call.nbytes))
             core.wait(receives)
             _reduce_in_rank_order(core, place, radix, call.nbytes)
     proxies.hand_back(call.nbytes)
@@ -70,7 +61,7 @@ def recexch(comm: Comm, call: Call, *, radix: int = 2) -> None:
 @algorithm("allreduce", "mpich.k_reduce_scatter_allgather")
 def k_reduce_scatter_allgather(comm: Comm, call: Call, *, radix: int = 2) -> None:
     """Rabenseifner's algorithm with any radix (MPICH 4.1)."""
-    proxies = Proxies(comm, radix)
+    proxies = digits.Proxies(comm, radix)
     core, radix = proxies.core, proxies.radix
     blocks = rest_in_last(call.count, core.size, call.element_bytes)
     own_block = Lookup(0 if blocks.uniform else digits_reversed(core.size, radix))
@@ -85,18 +76,18 @@ def k_reduce_scatter_allgather(comm: Comm, call: Call, *, radix: int = 2) -> Non
         comm.recv(client)
         comm.reduce(call.nbytes, where=client >= 0)
     for place in proxies.places:
-        for peer in digit_peers(core, place, radix):
+        for peer in digits.digit_peers(core, place, radix):
             core.wait(core.isend(peer, share(peer, place)), core.irecv(peer))
             core.reduce(share(core.rank, place))
     back = proxies.places[::-1]
-    gather_by_digits(core, back, radix, lambda rounds: share(core.rank, back[rounds]))
+    digits.gather_by_digits(core, back, radix, lambda rounds: share(core.rank, back[rounds]))
     proxies.hand_back(call.nbytes)
 
 
 @algorithm("allreduce", "mpich.recursive_multiplying")
 def recursive_multiplying(comm: Comm, call: Call, *, radix: int = 2) -> None:
     """Recursive exchange of the whole vector among the first power of the radix of the ranks (MPICH 4.3)."""
-    rank, places = comm.rank, digit_places(comm.size, radix)
+    rank, places = comm.rank, digits.digit_places(comm.size, radix)
     size = radix ** len(places)
     core, inside = comm.subset(rank[:size]), rank < size
     proxy, turns = np.where(inside, NOBODY, rank % size), (comm.size - 1) // size
@@ -105,7 +96,9 @@ def recursive_multiplying(comm: Comm, call: Call, *, radix: int = 2) -> None:
     comm.wait([comm.irecv(rank + (i + 1) * size, where=inside) for i in comm.loop(turns)])
     comm.reduce((comm.size - 1 - rank) // size * call.nbytes, where=inside & (rank + size < comm.size))
     for place in places:
-        core.wait(*[(core.isend(peer, call.nbytes), core.irecv(peer)) for peer in digit_peers(core, place, radix)])
+        core.wait(
+            *[(core.isend(peer, call.nbytes), core.irecv(peer)) for peer in digits.digit_peers(core, place, radix)]
+        )
         _reduce_in_rank_order(core, place, radix, call.nbytes)
     comm.recv(proxy)
     comm.wait([comm.isend(rank + (i + 1) * size, call.nbytes, where=inside) for i in comm.loop(turns)])
@@ -121,7 +114,7 @@ def _preorder_knomial(size: int, radix: int) -> Tree:
     """A k-nomial tree in which each rank is followed by its subtrees, the largest first."""
     rank, radix = np.arange(size), min(radix, size)
     parent, top, first_child = np.full(size, NOBODY), np.zeros(size, np.int64), np.ones(size, np.int64)
-    for width in reversed([radix**digit for digit in range(len(digit_places(size - 1, radix)) + 1)]):
+    for width in reversed([radix**digit for digit in range(len(digits.digit_places(size - 1, radix)) + 1)]):
         subtree = (rank - first_child) // width
         descends = (rank > top) & (subtree < radix - 1)
         parent = np.where(descends, top, parent)

@@ -6,7 +6,7 @@ from simcore.algorithms.mpich.bcast import SHARED_NODE
 from simcore.algorithms.patterns.barriers import disseminate
 from simcore.algorithms.patterns.digits import digit_places
 from simcore.algorithms.patterns.nodes import leaders, within_nodes
-from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
+from simcore.algorithms.patterns.primitives import mpich_sendrecv
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm, Request
 

@@ -3,18 +3,15 @@
 from simcore.algorithms.call import Call, choose, fall_back, nested, unless_empty
 from simcore.algorithms.patterns import trees
 from simcore.algorithms.patterns.binomial import from_root, send_down
-from simcore.algorithms.patterns.blocks import rounded_up
+from simcore.algorithms.patterns.blocks import cut, rounded_up, whole
 from simcore.algorithms.patterns.nodes import leaders
-from simcore.algorithms.patterns.pipelines import hand_over, stream
+from simcore.algorithms.patterns.pipelines import stream
+from simcore.algorithms.patterns.primitives import hand_over, mpich_sendrecv
 from simcore.algorithms.patterns.rooted import around_root, scatter_then_double, scatter_then_ring
-from simcore.algorithms.patterns.segments import cut, whole
-from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
 from simcore.algorithms.registry import Needs, algorithm
 from simcore.schedule import Comm
 
-SHORT_BYTES = 12288
-LONG_BYTES = 2**19
-FEW_RANKS = 8
+SHORT_BYTES, LONG_BYTES, FEW_RANKS = 12288, 2**19, 8  # from maint/tuning/coll/mpir/generic.json of MPICH 4.0.2
 POSTED_AHEAD = 3
 
 SHARED_NODE = Needs("a node with several ranks", lambda comm, call: comm.node.max() + 1 < comm.size)

@@ -7,13 +7,12 @@ from simcore.algorithms.patterns.binomial import from_root, reduce_in_turn
 from simcore.algorithms.patterns.blocks import balanced
 from simcore.algorithms.patterns.hypercube import largest_power_of_two
 from simcore.algorithms.patterns.nodes import leaders
+from simcore.algorithms.patterns.primitives import mpich_sendrecv, two_buffers
 from simcore.algorithms.patterns.rooted import absorb_odd_ranks, around_root, halve_then_gather
-from simcore.algorithms.patterns.scratch import two_buffers
-from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 
-SHORT_BYTES = 2048
+SHORT_BYTES = 2048  # from maint/tuning/coll/mpir/generic.json of MPICH 4.0.2
 
 
 @algorithm("reduce", "mpich.default")

@@ -2,11 +2,11 @@
 
 from simcore.algorithms.call import Call, choose, unless_empty
 from simcore.algorithms.patterns import reduce_scatters
-from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
+from simcore.algorithms.patterns.primitives import mpich_sendrecv
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
 from simcore.schedule import Comm
 
-LONG_BYTES = 524288
+LONG_BYTES = 524288  # from maint/tuning/coll/mpir/generic.json of MPICH 4.0.2
 
 
 @algorithm("reduce_scatter", "mpich.default")

@@ -6,8 +6,7 @@ from simcore.algorithms.call import Call, choose, fall_back, nested, unless_empt
 from simcore.algorithms.mpich.allreduce import is_parent
 from simcore.algorithms.patterns.hypercube import scan_by_doubling
 from simcore.algorithms.patterns.nodes import is_blocked, leaders, within_nodes
-from simcore.algorithms.patterns.pipelines import hand_over
-from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
+from simcore.algorithms.patterns.primitives import hand_over, mpich_sendrecv
 from simcore.algorithms.registry import Needs, algorithm
 from simcore.schedule import Comm
 

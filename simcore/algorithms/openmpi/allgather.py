@@ -4,16 +4,15 @@ from simcore.algorithms.call import ANY, Call, choose, decide, fall_back, nested
 from simcore.algorithms.patterns.allgathers import bruck_allgather, double_blocks, neighbour_exchange
 from simcore.algorithms.patterns.alltoalls import XOR, ahead, behind, copy_own, in_turn
 from simcore.algorithms.patterns.hypercube import powers_below
+from simcore.algorithms.patterns.primitives import one_buffer, openmpi_sendrecv
 from simcore.algorithms.patterns.rings import ring
-from simcore.algorithms.patterns.scratch import one_buffer
-from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
 from simcore.algorithms.registry import POWER_OF_TWO, TWO_RANKS, algorithm
 from simcore.schedule import Comm
 
 GATHER_BCAST, BRUCK, DOUBLING = "openmpi.gatherv_bcast", "openmpi.bruck", "openmpi.recursive_doubling"
 RING, NEIGHBOR, TWO_PROC = "openmpi.ring", "openmpi.neighbor", "openmpi.two_proc"
 
-# Ranks below, then bytes of the mean block below.
+# Ranks below, then bytes of the mean block below. From coll_tuned_decision_fixed.c of Open MPI 4.1.4 and 5.0.10.
 _DECISIONS: dict[str, dict[float, dict[float, str]]] = {
     "allgather": {
         3: {ANY: TWO_PROC},

@@ -3,25 +3,18 @@
 import numpy as np
 
 from simcore.algorithms.call import ANY, Call, choose, decide, fall_back, nested, unless_empty
-from simcore.algorithms.patterns.blocks import bisected
-from simcore.algorithms.patterns.hypercube import (
-    exchange_all,
-    halve_then_double,
-    largest_power_of_two,
-    power_of_two_core,
-)
-from simcore.algorithms.patterns.pipelines import hand_over
+from simcore.algorithms.patterns import hypercube
+from simcore.algorithms.patterns.blocks import bisected, nearest_elements
+from simcore.algorithms.patterns.primitives import hand_over, one_buffer, openmpi_sendrecv
 from simcore.algorithms.patterns.rings import allreduce_in_laps
-from simcore.algorithms.patterns.rooted import absorb_by_halves, surplus_odd_ranks, without_odd_surplus
-from simcore.algorithms.patterns.scratch import one_buffer
-from simcore.algorithms.patterns.segments import nearest_elements
-from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
+from simcore.algorithms.patterns.rooted import absorb_by_halves
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 
 TREES, DOUBLING, RING = "nonoverlapping", "recursive_doubling", "ring"
 SEGMENTED, HALVING = "segmented_ring", "rabenseifner"
 
+# Ranks below, then bytes below. From coll_tuned_decision_fixed.c of Open MPI 4.1.4 and 5.0.10.
 DECISION = {
     4: {8: RING, 4096: DOUBLING, 8192: RING, 16384: DOUBLING, 65536: RING, 262144: SEGMENTED, ANY: HALVING},
     8: {16: RING, 8192: DOUBLING, ANY: HALVING},
@@ -65,8 +58,8 @@ def recursive_doubling(comm: Comm, call: Call) -> None:
     """Recursive doubling."""
     one_buffer(comm, call.nbytes)
     comm.copy(call.nbytes)
-    with power_of_two_core(comm, call.nbytes) as core:
-        exchange_all(core, call.nbytes, openmpi_sendrecv)
+    with hypercube.power_of_two_core(comm, call.nbytes) as core:
+        hypercube.exchange_all(core, call.nbytes, openmpi_sendrecv)
     # The sum changes buffers whenever the peer is higher, and is copied back if it ends in the scratch one.
     swaps = np.zeros(1, np.int8)
     while swaps.size < core.size:
@@ -101,16 +94,16 @@ def segmented_ring(comm: Comm, call: Call, *, segment: int = 0) -> None:
 @unless_empty
 def rabenseifner(comm: Comm, call: Call) -> None:
     """Reduce-scatter by recursive halving, allgather by recursive doubling; linear with too few elements to halve."""
-    parts = largest_power_of_two(comm.size)
+    parts = hypercube.largest_power_of_two(comm.size)
     if call.count < parts:
         fall_back(comm, call, "openmpi.basic_linear")
         return
     one_buffer(comm, call.nbytes, used=call.nbytes // 2)
     comm.copy(call.nbytes)
     blocks = bisected(call.count, parts, call.element_bytes)
-    if not (pairs := surplus_odd_ranks(comm)):
-        halve_then_double(comm, blocks, openmpi_sendrecv)
+    if not (pairs := hypercube.surplus_pairs(comm)):
+        hypercube.halve_then_double(comm, blocks, openmpi_sendrecv)
         return
     absorb_by_halves(pairs, bisected(call.count, 2, call.element_bytes), openmpi_sendrecv)
-    halve_then_double(comm.subset(without_odd_surplus(comm)), blocks, openmpi_sendrecv)
+    hypercube.halve_then_double(comm.subset(hypercube.surplus_ranks(comm, odd=True)[1]), blocks, openmpi_sendrecv)
     hand_over(pairs, 0, 1, call.nbytes)

@@ -1,26 +1,15 @@
 """Open MPI's alltoall and alltoallv algorithms. `two_proc` is allgather's."""
 
 from simcore.algorithms.call import ANY, Call, choose, decide, unless_empty
-from simcore.algorithms.patterns.alltoalls import (
-    BACKWARDS,
-    FORWARDS,
-    RANK_ORDER,
-    ahead,
-    at_once,
-    behind,
-    bruck_rounds,
-    copy_own,
-    in_turn,
-)
-from simcore.algorithms.patterns.scratch import one_buffer
-from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
+from simcore.algorithms.patterns import alltoalls
+from simcore.algorithms.patterns.primitives import one_buffer, openmpi_sendrecv
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 
 LINEAR, PAIRWISE, BRUCK = "openmpi.linear", "openmpi.pairwise", "openmpi.modified_bruck"
 SYNC, TWO_PROC, BASIC_LINEAR = "openmpi.linear_sync", "openmpi.two_proc", "openmpi.basic_linear"
 
-# Ranks below, then bytes of one block below.
+# Ranks below, then bytes of one block below. From coll_tuned_decision_fixed.c of Open MPI 4.1.4 and 5.0.10.
 _DECISIONS: dict[str, dict[float, dict[float, str]]] = {
     "alltoall": {
         3: {
@@ -74,7 +63,7 @@ def default(comm: Comm, call: Call) -> None:
 def linear(comm: Comm, call: Call) -> None:
     """Post every receive and every send at once."""
     comm.copy(call.nbytes)
-    at_once(comm, call.blocks(comm), BACKWARDS)
+    alltoalls.at_once(comm, call.blocks(comm), alltoalls.BACKWARDS)
 
 
 @algorithm("alltoall", SYNC)
@@ -88,8 +77,8 @@ def linear_sync(comm: Comm, call: Call, *, requests: int = 0) -> None:
     # Whichever request ends is replaced by the next of its kind, so sends never wait for receives.
     sender = comm.fork()
     for i in comm.loop(comm.size - 1):
-        receives = comm.irecv(ahead(comm, i + 1), any_order=True)
-        sends = sender.isend(behind(comm, i + 1), call.nbytes, any_order=True)
+        receives = comm.irecv(alltoalls.ahead(comm, i + 1), any_order=True)
+        sends = sender.isend(alltoalls.behind(comm, i + 1), call.nbytes, any_order=True)
         comm.wait(receives, lag=requests - 1)
         sender.wait(sends, lag=requests - 1)
     comm.wait(receives)
@@ -101,7 +90,7 @@ def linear_sync(comm: Comm, call: Call, *, requests: int = 0) -> None:
 @unless_empty
 def pairwise(comm: Comm, call: Call) -> None:
     """In step i, send to the rank i ahead and receive from the rank i behind."""
-    in_turn(comm, call.blocks(comm), FORWARDS, openmpi_sendrecv)
+    alltoalls.in_turn(comm, call.blocks(comm), alltoalls.FORWARDS, openmpi_sendrecv)
     comm.copy(call.nbytes)
 
 
@@ -111,7 +100,7 @@ def modified_bruck(comm: Comm, call: Call) -> None:
     """Bruck: in round k, about half of the blocks move 2^k ranks ahead."""
     one_buffer(comm, call.nbytes * comm.size)
     comm.copy(call.nbytes * comm.size)
-    for to, nbytes, source in bruck_rounds(comm, call.nbytes):
+    for to, nbytes, source in alltoalls.bruck_rounds(comm, call.nbytes):
         openmpi_sendrecv(comm, to, nbytes, source)
         comm.copy(nbytes)
     comm.copy(call.nbytes * comm.size)
@@ -122,13 +111,13 @@ def modified_bruck(comm: Comm, call: Call) -> None:
 def basic_linear(comm: Comm, call: Call) -> None:
     """Post every receive and every send at once, in rank order."""
     blocks = call.blocks(comm)
-    copy_own(comm, blocks)
-    at_once(comm, blocks, RANK_ORDER)
+    alltoalls.copy_own(comm, blocks)
+    alltoalls.at_once(comm, blocks, alltoalls.RANK_ORDER)
 
 
 @algorithm("alltoallv", PAIRWISE)
 def uneven_pairwise(comm: Comm, call: Call) -> None:
     """In step i, send to the rank i ahead and receive from the rank i behind."""
     blocks = call.blocks(comm)
-    copy_own(comm, blocks)
-    in_turn(comm, blocks, FORWARDS, openmpi_sendrecv)
+    alltoalls.copy_own(comm, blocks)
+    alltoalls.in_turn(comm, blocks, alltoalls.FORWARDS, openmpi_sendrecv)

@@ -2,10 +2,11 @@
 
 from simcore.algorithms.call import ANY, Call, below, choose
 from simcore.algorithms.patterns import barriers
-from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
+from simcore.algorithms.patterns.primitives import openmpi_sendrecv
 from simcore.algorithms.registry import TWO_RANKS, algorithm
 from simcore.schedule import Comm
 
+# Ranks below. From coll_tuned_decision_fixed.c of Open MPI 4.1.4 and 5.0.10.
 DECISION = {
     4: "recursive_doubling",
     8: "linear",

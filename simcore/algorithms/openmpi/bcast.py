@@ -3,46 +3,42 @@
 from simcore.algorithms.call import ANY, Call, choose, decide, fall_back, unless_empty
 from simcore.algorithms.patterns import trees
 from simcore.algorithms.patterns.binomial import from_root
-from simcore.algorithms.patterns.blocks import rounded_up
+from simcore.algorithms.patterns.blocks import nearest_elements, rounded_up
 from simcore.algorithms.patterns.pipelines import relay, split_relay
+from simcore.algorithms.patterns.primitives import openmpi_sendrecv
 from simcore.algorithms.patterns.rooted import scatter_then_double, scatter_then_ring, send_to_all
-from simcore.algorithms.patterns.segments import nearest_elements
-from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 
 MAX_CHAINS = 32
 
+LINEAR, CHAIN, PIPE, SPLIT = "basic_linear", "chain", "pipeline", "split_binary_tree"
+BINARY, BINOMIAL, KNOMIAL, SCATTER = "binary_tree", "binomial", "knomial", "scatter_allgather"
+
+# Ranks below, then bytes below. From coll_tuned_decision_fixed.c of Open MPI 4.1.4 and 5.0.10.
 DECISION: dict[float, dict[float, str]] = {
     4: {
-        32: "pipeline",
-        256: "binary_tree",
-        512: "pipeline",
-        1024: "knomial",
-        2**15: "basic_linear",
-        2**17: "binary_tree",
-        2**18: "chain",
-        2**19: "basic_linear",
-        2**20: "binomial",
-        ANY: "binary_tree",
+        32: PIPE,
+        256: BINARY,
+        512: PIPE,
+        1024: KNOMIAL,
+        2**15: LINEAR,
+        2**17: BINARY,
+        2**18: CHAIN,
+        2**19: LINEAR,
+        2**20: BINOMIAL,
+        ANY: BINARY,
     },
-    8: {64: "binary_tree", 128: "binomial", 2048: "binary_tree", 8192: "binomial", 2**20: "basic_linear", ANY: "chain"},
-    16: {
-        8: "knomial",
-        64: "binary_tree",
-        4096: "knomial",
-        2**14: "binary_tree",
-        2**15: "binomial",
-        ANY: "basic_linear",
-    },
-    32: {4096: "knomial", 2**20: "binomial", ANY: "scatter_allgather"},
-    64: {2048: "binomial", ANY: "knomial"},
-    128: {ANY: "knomial"},
-    256: {2: "binomial", 2**14: "binary_tree", 2**15: "basic_linear", 2**16: "binary_tree", ANY: "knomial"},
-    1024: {2**14: "knomial", 2**15: "split_binary_tree", ANY: "knomial"},
-    2048: {2**19: "knomial", ANY: "scatter_allgather"},
-    4096: {2**18: "knomial", ANY: "scatter_allgather"},
-    ANY: {8192: "knomial", 2**14: "binary_tree", 2**18: "knomial", ANY: "scatter_allgather"},
+    8: {64: BINARY, 128: BINOMIAL, 2048: BINARY, 8192: BINOMIAL, 2**20: LINEAR, ANY: CHAIN},
+    16: {8: KNOMIAL, 64: BINARY, 4096: KNOMIAL, 2**14: BINARY, 2**15: BINOMIAL, ANY: LINEAR},
+    32: {4096: KNOMIAL, 2**20: BINOMIAL, ANY: SCATTER},
+    64: {2048: BINOMIAL, ANY: KNOMIAL},
+    128: {ANY: KNOMIAL},
+    256: {2: BINOMIAL, 2**14: BINARY, 2**15: LINEAR, 2**16: BINARY, ANY: KNOMIAL},
+    1024: {2**14: KNOMIAL, 2**15: SPLIT, ANY: KNOMIAL},
+    2048: {2**19: KNOMIAL, ANY: SCATTER},
+    4096: {2**18: KNOMIAL, ANY: SCATTER},
+    ANY: {8192: KNOMIAL, 2**14: BINARY, 2**18: KNOMIAL, ANY: SCATTER},
 }
 
 
@@ -50,7 +46,7 @@ DECISION: dict[float, dict[float, str]] = {
 def default(comm: Comm, call: Call) -> None:
     """Open MPI's own choice, by rank count and size."""
     name = decide(DECISION, comm.size, call.nbytes)
-    choose(comm, call, f"openmpi.{name}", **({"fanout": 0} if name == "chain" else {}))
+    choose(comm, call, f"openmpi.{name}", **({"fanout": 0} if name == CHAIN else {}))
 
 
 @algorithm("bcast", "openmpi.basic_linear")

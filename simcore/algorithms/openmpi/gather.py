@@ -2,13 +2,14 @@
 
 from simcore.algorithms.call import ANY, Call, choose, decide, unless_empty
 from simcore.algorithms.patterns.binomial import from_root, gather_up, subtree_sizes
+from simcore.algorithms.patterns.blocks import nearest_elements
 from simcore.algorithms.patterns.gathers import gather_in_turn, gather_on_request
-from simcore.algorithms.patterns.scratch import one_buffer
-from simcore.algorithms.patterns.segments import nearest_elements
+from simcore.algorithms.patterns.primitives import one_buffer
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 
 LINEAR, BINOMIAL, SYNC = "openmpi.basic_linear", "openmpi.binomial", "openmpi.linear_sync"
+# Ranks below, then bytes of one block below. From coll_tuned_decision_fixed.c of Open MPI 4.1.4 and 5.0.10.
 DECISION = {
     4: {2: SYNC, 4: LINEAR, 32768: BINOMIAL, 65536: LINEAR, 131072: BINOMIAL, ANY: SYNC},
     8: {1024: BINOMIAL, 8192: LINEAR, 32768: BINOMIAL, 262144: LINEAR, ANY: SYNC},

@@ -4,42 +4,28 @@ from simcore.algorithms.call import ANY, Call, choose, decide, fall_back, unless
 from simcore.algorithms.openmpi.bcast import MAX_CHAINS
 from simcore.algorithms.patterns import trees
 from simcore.algorithms.patterns.binomial import from_root
-from simcore.algorithms.patterns.blocks import bisected
-from simcore.algorithms.patterns.hypercube import largest_power_of_two
-from simcore.algorithms.patterns.pipelines import hand_over, reduce_up
-from simcore.algorithms.patterns.rooted import absorb_by_halves, halve_then_gather, reduce_from_last, surplus_odd_ranks
-from simcore.algorithms.patterns.scratch import two_buffers
-from simcore.algorithms.patterns.segments import nearest_elements
-from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
+from simcore.algorithms.patterns.blocks import bisected, nearest_elements
+from simcore.algorithms.patterns.hypercube import largest_power_of_two, surplus_pairs
+from simcore.algorithms.patterns.pipelines import reduce_up
+from simcore.algorithms.patterns.primitives import hand_over, openmpi_sendrecv, two_buffers
+from simcore.algorithms.patterns.rooted import absorb_by_halves, halve_then_gather, reduce_from_last
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 
+LINEAR, CHAIN, PIPE, BINARY = "linear", "chain", "pipeline", "binary"
+BINOMIAL, ORDERED, HALVING = "binomial", "in_order_binary", "rabenseifner"
+
+# Ranks below, then bytes below. From coll_tuned_decision_fixed.c of Open MPI 4.1.4 and 5.0.10.
 DECISION: dict[float, dict[float, str]] = {
-    4: {
-        8: "rabenseifner",
-        16: "binary",
-        32: "pipeline",
-        2**18: "linear",
-        2**19: "pipeline",
-        2**20: "chain",
-        ANY: "pipeline",
-    },
-    8: {4096: "binary", 2**16: "chain", 2**18: "binomial", 2**19: "linear", 2**20: "binomial", ANY: "linear"},
-    16: {8192: "binary", ANY: "binomial"},
-    32: {4096: "binary", ANY: "binomial"},
-    256: {ANY: "binomial"},
-    512: {8192: "binomial", 2**14: "in_order_binary", ANY: "binomial"},
-    2048: {ANY: "binomial"},
-    4096: {512: "binomial", 1024: "in_order_binary", 8192: "binomial", 2**14: "in_order_binary", ANY: "binomial"},
-    ANY: {
-        16: "binomial",
-        32: "in_order_binary",
-        1024: "binomial",
-        2048: "in_order_binary",
-        8192: "binomial",
-        2**14: "in_order_binary",
-        ANY: "binomial",
-    },
+    4: {8: HALVING, 16: BINARY, 32: PIPE, 2**18: LINEAR, 2**19: PIPE, 2**20: CHAIN, ANY: PIPE},
+    8: {4096: BINARY, 2**16: CHAIN, 2**18: BINOMIAL, 2**19: LINEAR, 2**20: BINOMIAL, ANY: LINEAR},
+    16: {8192: BINARY, ANY: BINOMIAL},
+    32: {4096: BINARY, ANY: BINOMIAL},
+    256: {ANY: BINOMIAL},
+    512: {8192: BINOMIAL, 2**14: ORDERED, ANY: BINOMIAL},
+    2048: {ANY: BINOMIAL},
+    4096: {512: BINOMIAL, 1024: ORDERED, 8192: BINOMIAL, 2**14: ORDERED, ANY: BINOMIAL},
+    ANY: {16: BINOMIAL, 32: ORDERED, 1024: BINOMIAL, 2048: ORDERED, 8192: BINOMIAL, 2**14: ORDERED, ANY: BINOMIAL},
 }
 
 
@@ -47,7 +33,7 @@ DECISION: dict[float, dict[float, str]] = {
 def default(comm: Comm, call: Call) -> None:
     """Open MPI's own choice, by rank count and size."""
     name = decide(DECISION, comm.size, call.nbytes)
-    choose(comm, call, f"openmpi.{name}", **({"fanout": 0} if name == "chain" else {}))
+    choose(comm, call, f"openmpi.{name}", **({"fanout": 0} if name == CHAIN else {}))
 
 
 @algorithm("reduce", "openmpi.linear")
@@ -101,7 +87,7 @@ def rabenseifner(comm: Comm, call: Call) -> None:
         return
     two_buffers(comm, call.nbytes, second_used=call.nbytes // 2)
     comm.copy(call.nbytes)
-    if pairs := surplus_odd_ranks(comm):
+    if pairs := surplus_pairs(comm):
         absorb_by_halves(pairs, bisected(call.count, 2, call.element_bytes), openmpi_sendrecv)
     halve_then_gather(comm, bisected(call.count, core, call.element_bytes), call.root, openmpi_sendrecv)
 

@@ -2,14 +2,14 @@
 
 from simcore.algorithms.call import ANY, Call, choose, decide, nested, unless_empty
 from simcore.algorithms.patterns import reduce_scatters
-from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
+from simcore.algorithms.patterns.primitives import openmpi_sendrecv
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
 from simcore.schedule import Comm
 
 ROOT, HALVING, RING, BUTTERFLY = "non_overlapping", "recursive_halving", "ring", "butterfly"
 LINEAR, DOUBLING = "basic_linear", "recursive_doubling"
 
-# By the bytes of all blocks.
+# Ranks below, then bytes of all blocks below. From coll_tuned_decision_fixed.c of Open MPI 4.1.4 and 5.0.10.
 DECISION = {
     4: {65536: RING, 131072: BUTTERFLY, ANY: RING},
     8: {8: ROOT, 262144: HALVING, ANY: RING},
@@ -24,7 +24,7 @@ DECISION = {
     ANY: {1024: ROOT, 8192: HALVING, ANY: BUTTERFLY},
 }
 
-# By the bytes of one block.
+# Ranks below, then bytes of one block below. From the same file.
 BLOCK_DECISION = {
     4: {
         4: DOUBLING,

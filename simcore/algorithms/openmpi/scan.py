@@ -2,7 +2,7 @@
 
 from simcore.algorithms.call import Call, choose, unless_empty
 from simcore.algorithms.patterns.hypercube import scan_by_doubling
-from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
+from simcore.algorithms.patterns.primitives import openmpi_sendrecv
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 

@@ -2,12 +2,13 @@
 
 from simcore.algorithms.call import ANY, Call, choose, decide, unless_empty
 from simcore.algorithms.patterns.binomial import binomial_levels, from_root
-from simcore.algorithms.patterns.gathers import others_and_own, scatter_at_once, scatter_in_turn
-from simcore.algorithms.patterns.scratch import one_buffer
+from simcore.algorithms.patterns.gathers import others_and_copy, scatter_at_once, scatter_in_turn
+from simcore.algorithms.patterns.primitives import one_buffer
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 
 LINEAR, BINOMIAL, AT_ONCE = "openmpi.basic_linear", "openmpi.binomial", "openmpi.linear_nb"
+# Ranks below, then bytes of one block below. From coll_tuned_decision_fixed.c of Open MPI 4.1.4 and 5.0.10.
 DECISION = {
     4: {2: AT_ONCE, 131072: LINEAR, 262144: AT_ONCE, ANY: LINEAR},
     8: {2048: BINOMIAL, 4096: LINEAR, 8192: BINOMIAL, 32768: LINEAR, 1048576: AT_ONCE, ANY: LINEAR},
@@ -55,7 +56,7 @@ def linear_nb(comm: Comm, call: Call, *, requests: int = 0) -> None:
         return
     at_root, sends = comm.rank == call.root, []
     comm.recv(call.root, where=~at_root)
-    for peer in others_and_own(comm, call.root, call.nbytes):
+    for peer in others_and_copy(comm, call.root, call.nbytes):
         blocking = peer % requests == 0
         comm.send(peer, call.nbytes, where=at_root & blocking)
         sends.append(comm.isend(peer, call.nbytes, where=at_root & ~blocking))

@@ -6,7 +6,7 @@ import numpy as np
 
 from simcore.algorithms.patterns.blocks import Blocks
 from simcore.algorithms.patterns.hypercube import powers_below
-from simcore.algorithms.patterns.sendrecv import Sendrecv
+from simcore.algorithms.patterns.primitives import Sendrecv
 from simcore.arrays import Ints
 from simcore.schedule import NOBODY, Comm, Lookup, Value
 

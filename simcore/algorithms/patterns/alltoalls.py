@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from simcore.algorithms.patterns.blocks import Blocks
 from simcore.algorithms.patterns.hypercube import powers_below
-from simcore.algorithms.patterns.sendrecv import Sendrecv
+from simcore.algorithms.patterns.primitives import Sendrecv
 from simcore.schedule import Comm, Value
 
 Peer: TypeAlias = Callable[[Comm, Value], Value]

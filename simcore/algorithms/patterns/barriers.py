@@ -3,7 +3,7 @@
 from simcore.algorithms.patterns.binomial import binomial_levels
 from simcore.algorithms.patterns.gathers import others
 from simcore.algorithms.patterns.hypercube import largest_power_of_two, powers_below
-from simcore.algorithms.patterns.sendrecv import Sendrecv
+from simcore.algorithms.patterns.primitives import Sendrecv
 from simcore.schedule import Comm
 
 

@@ -12,25 +12,19 @@ def others(comm: Comm, root: int) -> Iterator[Value]:
         yield i + (i >= root)
 
 
-def others_and_own(comm: Comm, root: int, own_bytes: int) -> Iterator[Value]:
+def others_and_copy(comm: Comm, root: int, root_bytes: int) -> Iterator[Value]:
     """Loops over the ranks but the root, which copies its own block when its turn comes."""
     if root > 0:
         yield from comm.loop(root)
-    comm.copy(own_bytes, where=comm.rank == root)
+    comm.copy(root_bytes, where=comm.rank == root)
     if root < comm.size - 1:
         for i in comm.loop(comm.size - 1 - root):
             yield i + root + 1
 
 
-def gather_at_once(comm: Comm, blocks: Blocks, root: int) -> None:
-    """The root posts all its receives, then waits. The others' sends are non-blocking."""
-    comm.wait(comm.isend(root, blocks[comm.rank], where=comm.rank != root))
-    receive_at_once(comm, blocks, root)
-
-
 def receive_at_once(comm: Comm, blocks: Blocks, root: int, *, skip_empty: bool = False) -> None:
-    """The root's side of `gather_at_once`."""
-    peers, least = others_and_own(comm, root, blocks[root]), int(skip_empty)
+    """The root posts all its receives, then waits."""
+    peers, least = others_and_copy(comm, root, blocks[root]), int(skip_empty)
     comm.wait([comm.irecv(peer, where=(comm.rank == root) & (blocks[peer] >= least)) for peer in peers])
 
 
@@ -38,7 +32,7 @@ def scatter_at_once(comm: Comm, blocks: Blocks, root: int, *, skip_empty: bool =
     """The root posts all its sends, then waits."""
     at_root, least = comm.rank == root, int(skip_empty)
     comm.recv(root, where=~at_root & (blocks[comm.rank] >= least))
-    peers = others_and_own(comm, root, blocks[root])
+    peers = others_and_copy(comm, root, blocks[root])
     comm.wait([comm.isend(peer, blocks[peer], where=at_root & (blocks[peer] >= least)) for peer in peers])
 
 
@@ -46,7 +40,7 @@ def gather_in_turn(comm: Comm, blocks: Blocks, root: int, *, skip_empty: bool = 
     """The root takes one block after another, with blocking calls."""
     at_root, least = comm.rank == root, int(skip_empty)
     comm.send(root, blocks[comm.rank], where=~at_root & (blocks[comm.rank] >= least))
-    for peer in others_and_own(comm, root, blocks[root]):
+    for peer in others_and_copy(comm, root, blocks[root]):
         comm.recv(peer, where=at_root & (blocks[peer] >= least))
 
 
@@ -54,7 +48,7 @@ def scatter_in_turn(comm: Comm, blocks: Blocks, root: int, *, skip_empty: bool =
     """The root sends one block after another, with blocking calls."""
     at_root, least = comm.rank == root, int(skip_empty)
     comm.recv(root, where=~at_root & (blocks[comm.rank] >= least))
-    for peer in others_and_own(comm, root, blocks[root]):
+    for peer in others_and_copy(comm, root, blocks[root]):
         comm.send(peer, blocks[peer], where=at_root & (blocks[peer] >= least))
 
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.algorithms.patterns.blocks import Blocks
-from simcore.algorithms.patterns.scratch import two_buffers
-from simcore.algorithms.patterns.sendrecv import Sendrecv
+from simcore.algorithms.patterns.primitives import Sendrecv, two_buffers
 from simcore.arrays import Ints
 from simcore.schedule import Comm, Value
 
@@ -30,31 +29,33 @@ def largest_power_of_two(limit: int) -> int:
     return 1 << (limit.bit_length() - 1)
 
 
-def surplus_pairs(comm: Comm) -> tuple[Ints, Ints]:
-    """The even ranks that must leave for a power of two to remain, and the ranks that remain."""
+def surplus_ranks(comm: Comm, *, odd: bool = False) -> tuple[Ints, Ints]:
+    """The first even (or odd) ranks, which must leave for a power of two to remain, and the ranks that remain."""
     paired = 2 * (comm.size - largest_power_of_two(comm.size))
-    return comm.rank[:paired:2], np.concatenate([comm.rank[1:paired:2], comm.rank[paired:]])
+    return comm.rank[odd:paired:2], np.concatenate([comm.rank[1 - odd : paired : 2], comm.rank[paired:]])
+
+
+def surplus_pairs(comm: Comm) -> Comm | None:
+    """The pairs (even rank, next rank) of which one must leave."""
+    paired = 2 * (comm.size - largest_power_of_two(comm.size))
+    return comm.subset(comm.rank[:paired].reshape(-1, 2)) if paired else None
 
 
 def shrink(comm: Comm, nbytes: int) -> Comm:
     """Each surplus rank hands its vector to the next. Returns the power-of-two communicator of the others."""
-    leaving, staying = surplus_pairs(comm)
-    if not leaving.size:
+    if not (pairs := surplus_pairs(comm)):
         return comm
-    pairs = comm.subset(np.column_stack([leaving, leaving + 1]))
     pairs.send(pairs.rank + 1, nbytes)
     pairs.recv(pairs.rank - 1)
     pairs.reduce(nbytes, where=pairs.rank == 1)
-    return comm.subset(staying)
+    return comm.subset(surplus_ranks(comm)[1])
 
 
 @contextmanager
 def power_of_two_core(comm: Comm, nbytes: int) -> Iterator[Comm]:
     """Yields a power-of-two communicator. Each surplus rank hands its vector to the next, and gets the result back."""
     yield shrink(comm, nbytes)
-    leaving, _ = surplus_pairs(comm)
-    if leaving.size:
-        pairs = comm.subset(np.column_stack([leaving, leaving + 1]))
+    if pairs := surplus_pairs(comm):
         pairs.send(pairs.rank - 1, nbytes)
         pairs.recv(pairs.rank + 1)
 

@@ -2,19 +2,10 @@
 
 import numpy as np
 
-from simcore.algorithms.patterns.scratch import one_buffer, two_buffers
-from simcore.algorithms.patterns.segments import Segments, cut
-from simcore.algorithms.patterns.sendrecv import Sendrecv
+from simcore.algorithms.patterns.blocks import Segments, cut
+from simcore.algorithms.patterns.primitives import Sendrecv, hand_over, one_buffer, two_buffers
 from simcore.algorithms.patterns.trees import Tree, interleaved_binary
 from simcore.schedule import Comm
-
-
-def hand_over(comm: Comm, source: int, to: int, nbytes: int) -> None:
-    """One message between two ranks, unless they are the same."""
-    if source != to:
-        pair = comm.subset([source, to])
-        pair.send(pair.rank + 1, nbytes)
-        pair.recv(pair.rank - 1)
 
 
 def relay(comm: Comm, tree: Tree, segments: Segments) -> None:

@@ -4,10 +4,9 @@ import numpy as np
 
 from simcore.algorithms.patterns.allgathers import digits_reversed, serve_unpaired
 from simcore.algorithms.patterns.blocks import Blocks
-from simcore.algorithms.patterns.hypercube import halve, halvings, powers_below, shrink, surplus_pairs
+from simcore.algorithms.patterns.hypercube import halve, halvings, powers_below, shrink, surplus_ranks
+from simcore.algorithms.patterns.primitives import Sendrecv, two_buffers
 from simcore.algorithms.patterns.rings import reduce_ahead
-from simcore.algorithms.patterns.scratch import two_buffers
-from simcore.algorithms.patterns.sendrecv import Sendrecv
 from simcore.algorithms.registry import Needs
 from simcore.arrays import Ints
 from simcore.schedule import NOBODY, Comm, Lookup
@@ -34,7 +33,7 @@ def round_the_ring(comm: Comm, blocks: Blocks) -> None:
 def recursive_halving(comm: Comm, blocks: Blocks, sendrecv: Sendrecv, *, only_swaps: bool = False) -> None:
     """Halves from the farthest peer inwards. Empty halves are not sent; with `only_swaps`, nor are their replies."""
     two_buffers(comm, blocks.total, second_used=blocks.total // 2)
-    leaving, staying = surplus_pairs(comm)
+    leaving, staying = surplus_ranks(comm)
     comm.copy(blocks.total)
     core = shrink(comm, blocks.total)
     for peer, given, kept in halvings(core, _merged(blocks, leaving), farthest_first=True):
@@ -54,7 +53,7 @@ def recursive_halving(comm: Comm, blocks: Blocks, sendrecv: Sendrecv, *, only_sw
 def butterfly(comm: Comm, blocks: Blocks, sendrecv: Sendrecv) -> None:
     """Halves from the nearest peer outwards, which leaves each block at its owner's mirror image, then swaps."""
     two_buffers(comm, blocks.total, second_used=blocks.total // 2)
-    leaving, staying = surplus_pairs(comm)
+    leaving, staying = surplus_ranks(comm)
     comm.copy(blocks.total)
     core = shrink(comm, blocks.total)
     halve(core, halvings(core, _merged(blocks, leaving)), sendrecv)

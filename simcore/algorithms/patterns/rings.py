@@ -1,8 +1,7 @@
 """Every rank passes blocks to its right-hand neighbour."""
 
 from simcore.algorithms.patterns.blocks import Blocks, balanced
-from simcore.algorithms.patterns.scratch import ALWAYS_MAPPED
-from simcore.algorithms.patterns.sendrecv import Sendrecv
+from simcore.algorithms.patterns.primitives import ALWAYS_MAPPED, Sendrecv
 from simcore.schedule import Comm, Value
 
 

@@ -6,12 +6,9 @@ from simcore.algorithms.patterns.allgathers import double_blocks
 from simcore.algorithms.patterns.binomial import from_root, reduce_in_turn, scatter_down
 from simcore.algorithms.patterns.blocks import Blocks
 from simcore.algorithms.patterns.gathers import others
-from simcore.algorithms.patterns.hypercube import halve, halvings, largest_power_of_two
-from simcore.algorithms.patterns.pipelines import hand_over
+from simcore.algorithms.patterns.hypercube import halve, halvings, surplus_pairs, surplus_ranks
+from simcore.algorithms.patterns.primitives import Sendrecv, hand_over, one_buffer
 from simcore.algorithms.patterns.rings import ring
-from simcore.algorithms.patterns.scratch import one_buffer
-from simcore.algorithms.patterns.sendrecv import Sendrecv
-from simcore.arrays import Ints
 from simcore.schedule import Comm
 
 
@@ -49,21 +46,9 @@ def scatter_then_double(comm: Comm, blocks: Blocks, root: int, sendrecv: Sendrec
     double_blocks(tree, blocks, sendrecv)
 
 
-def surplus_odd_ranks(comm: Comm) -> Comm | None:
-    """The pairs (even rank, next rank) in which one must leave for a power of two to remain."""
-    paired = 2 * (comm.size - largest_power_of_two(comm.size))
-    return comm.subset(comm.rank[:paired].reshape(-1, 2)) if paired else None
-
-
-def without_odd_surplus(comm: Comm) -> Ints:
-    """The power of two of ranks that then remain."""
-    paired = 2 * (comm.size - largest_power_of_two(comm.size))
-    return np.concatenate([comm.rank[:paired:2], comm.rank[paired:]])
-
-
 def absorb_odd_ranks(comm: Comm, nbytes: int) -> None:
     """Each surplus rank hands its vector to the rank before it."""
-    if pairs := surplus_odd_ranks(comm):
+    if pairs := surplus_pairs(comm):
         reduce_in_turn(pairs, nbytes)
 
 
@@ -78,7 +63,7 @@ def absorb_by_halves(pairs: Comm, halves: Blocks, sendrecv: Sendrecv) -> None:
 def halve_then_gather(comm: Comm, blocks: Blocks, root: int, sendrecv: Sendrecv) -> None:
     """Rabenseifner's reduce, once the surplus odd ranks have been absorbed. A root among those replaces rank 0."""
     paired = 2 * (comm.size - len(blocks))
-    members = without_odd_surplus(comm)
+    members = surplus_ranks(comm, odd=True)[1]
     core = comm.subset(members) if paired else comm
     steps = list(halvings(core, blocks))
     halve(core, steps, sendrecv)

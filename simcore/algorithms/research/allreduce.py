@@ -13,7 +13,7 @@ from simcore.algorithms.call import Call, unless_empty
 from simcore.algorithms.patterns.blocks import Blocks, balanced
 from simcore.algorithms.patterns.digits import digit_places
 from simcore.algorithms.patterns.hypercube import double, halve, largest_power_of_two, power_of_two_core
-from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
+from simcore.algorithms.patterns.primitives import mpich_sendrecv
 from simcore.algorithms.patterns.swings import swing_halvings, swing_peer, swing_steps
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
 from simcore.arrays import Ints

@@ -9,7 +9,7 @@ from simcore.algorithms.call import Call, unless_empty
 from simcore.algorithms.patterns.binomial import from_root
 from simcore.algorithms.patterns.hypercube import largest_power_of_two
 from simcore.algorithms.patterns.pipelines import pass_down
-from simcore.algorithms.patterns.sendrecv import mpich_sendrecv
+from simcore.algorithms.patterns.primitives import mpich_sendrecv
 from simcore.algorithms.patterns.swings import swing_halvings, swing_peer, swing_steps
 from simcore.algorithms.patterns.trees import Tree
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm

@@ -6,7 +6,7 @@ Sanders, Speck and Träff, "Two-tree algorithms for full bandwidth broadcast, re
 import numpy as np
 
 from simcore.algorithms.call import Call, unless_empty
-from simcore.algorithms.patterns.segments import Segments, nearest_elements
+from simcore.algorithms.patterns.blocks import Segments, nearest_elements
 from simcore.algorithms.patterns.trees import Tree
 from simcore.algorithms.registry import algorithm
 from simcore.arrays import Ints

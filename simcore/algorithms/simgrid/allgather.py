@@ -2,13 +2,7 @@
 
 from simcore.algorithms.call import Call, choose, fall_back, nested, unless_empty
 from simcore.algorithms.openmpi import allgather as openmpi
-from simcore.algorithms.patterns.allgathers import (
-    bruck_allgather,
-    digits_reversed,
-    double_blocks,
-    neighbour_exchange,
-    ring_in_pieces,
-)
+from simcore.algorithms.patterns import allgathers
 from simcore.algorithms.patterns.alltoalls import ahead, ascending, at_once, behind
 from simcore.algorithms.patterns.hypercube import powers_below
 from simcore.algorithms.patterns.rings import ring
@@ -57,6 +51,7 @@ def uneven_mpich(comm: Comm, call: Call) -> None:
 
 
 def _choose_by_total(comm: Comm, call: Call, total: int, doubling: str, short: str, long: str) -> None:
+    # The limits are from smpi_mpich_selector.cpp of SimGrid 3.32.
     if POWER_OF_TWO.holds(comm, call) and total < 2**19:
         choose(comm, call, doubling)
     else:
@@ -110,20 +105,20 @@ def mpich_ring(comm: Comm, call: Call) -> None:
     """Ring in pieces of 256 KiB, or of the smallest block if that is larger."""
     blocks = call.blocks(comm)
     least = max(_LEAST_PIECE // call.element_bytes, 1) * call.element_bytes
-    ring_in_pieces(comm, blocks, max(int(blocks.values.min()), least), Comm.sendrecv)
+    allgathers.ring_in_pieces(comm, blocks, max(int(blocks.values.min()), least), Comm.sendrecv)
 
 
 @algorithm("allgather", "simgrid.bruck")
 @algorithm("allgatherv", "simgrid.ompi_bruck")
 def bruck(comm: Comm, call: Call) -> None:
     """Bruck: send all that is held 1, 2, 4, ... ranks back."""
-    bruck_allgather(comm, call.blocks(comm), Comm.sendrecv)
+    allgathers.bruck_allgather(comm, call.blocks(comm), Comm.sendrecv)
 
 
 @algorithm("allgather", "simgrid.rdb")
 def rdb(comm: Comm, call: Call) -> None:
     """Recursive doubling."""
-    double_blocks(comm, call.blocks(comm), Comm.sendrecv)
+    allgathers.double_blocks(comm, call.blocks(comm), Comm.sendrecv)
 
 
 algorithm("allgatherv", "simgrid.mpich_rdb")(unless_empty(rdb))
@@ -132,7 +127,7 @@ algorithm("allgatherv", "simgrid.mpich_rdb")(unless_empty(rdb))
 @algorithm("allgather", "simgrid.rhv", POWER_OF_TWO)
 def rhv(comm: Comm, call: Call) -> None:
     """Swap blocks with the bit-reversed rank, then double them while halving the distance."""
-    mirror = digits_reversed(comm.size, 2)
+    mirror = allgathers.digits_reversed(comm.size, 2)
     comm.sendrecv(mirror, call.nbytes, mirror)
     for held in powers_below(comm.size):
         peer = comm.rank ^ (comm.size // (2 * held))
@@ -146,4 +141,4 @@ def neighborexchange(comm: Comm, call: Call) -> None:
     if comm.size % 2:
         fall_back(comm, call, "simgrid.ring")
     else:
-        neighbour_exchange(comm, call.blocks(comm), Comm.sendrecv)
+        allgathers.neighbour_exchange(comm, call.blocks(comm), Comm.sendrecv)

@@ -12,6 +12,7 @@ from simcore.algorithms.simgrid.common import run_length, runs_and_leaders
 from simcore.schedule import Comm
 
 _MAX_REQUESTS = 128  # loosely_lr crashes SimGrid with more requests than this within a node
+_RUNS = Needs("equally many consecutive ranks on each node", lambda comm, call: is_uniform(comm) and is_blocked(comm))
 
 
 def _fits_requests(comm: Comm, call: Call) -> bool:
@@ -51,25 +52,21 @@ def smp_nts(comm: Comm, call: Call) -> None:
 def loosely_lr(comm: Comm, call: Call) -> None:
     """A ring across nodes for each core; every block that arrives is sent to the rest of its node."""
     cores = run_length(comm)
-    nodes, own_core = comm.size // cores, comm.rank % cores
+    nodes, my_core = comm.size // cores, comm.rank % cores
     receives, sends = [], []
     for i in comm.loop(nodes):
         for core in range(cores):
-            in_ring, mate = own_core == core, comm.rank - own_core + core
+            in_ring, mate = my_core == core, comm.rank - my_core + core
             acts = ~in_ring | (i < nodes - 1)
             receives.append(comm.irecv(np.where(in_ring, behind(comm, cores), mate), where=acts))
             sends.append(comm.isend(np.where(in_ring, ahead(comm, cores), mate), call.nbytes, where=acts))
         for core, received in enumerate(receives):
-            comm.wait(received, where=own_core == core)
+            comm.wait(received, where=my_core == core)
     comm.wait(receives)
     comm.wait(sends)
 
 
-@algorithm(
-    "allgather",
-    "simgrid.mvapich2_smp",
-    Needs("equally many consecutive ranks on each node", lambda comm, call: is_uniform(comm) and is_blocked(comm)),
-)
+@algorithm("allgather", "simgrid.mvapich2_smp", _RUNS)
 @unless_empty
 def mvapich2_smp(comm: Comm, call: Call) -> None:
     """Gather within nodes, allgather among their leaders as `mpich` decides, broadcast within nodes."""

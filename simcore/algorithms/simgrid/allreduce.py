@@ -2,17 +2,9 @@
 
 from simcore.algorithms.call import Call, choose, decide, fall_back, nested, unless_empty
 from simcore.algorithms.openmpi import allreduce as openmpi
-from simcore.algorithms.patterns.blocks import equal, rest_in_last
-from simcore.algorithms.patterns.hypercube import (
-    exchange_all,
-    halve,
-    halve_then_double,
-    halvings,
-    largest_power_of_two,
-    power_of_two_core,
-)
+from simcore.algorithms.patterns import hypercube
+from simcore.algorithms.patterns.blocks import equal, nearest_elements, rest_in_last
 from simcore.algorithms.patterns.rings import allreduce_in_laps, two_laps
-from simcore.algorithms.patterns.segments import nearest_elements
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
 from simcore.algorithms.simgrid.common import AN_ELEMENT
 from simcore.schedule import Comm
@@ -73,29 +65,29 @@ def ompi_ring_segmented(comm: Comm, call: Call) -> None:
 @algorithm("allreduce", "simgrid.rdb")
 def rdb(comm: Comm, call: Call) -> None:
     """Recursive doubling."""
-    with power_of_two_core(comm, call.nbytes) as core:
-        exchange_all(core, call.nbytes)
+    with hypercube.power_of_two_core(comm, call.nbytes) as core:
+        hypercube.exchange_all(core, call.nbytes)
 
 
 @algorithm("allreduce", "simgrid.rab_rdb")
 def rab_rdb(comm: Comm, call: Call) -> None:
     """Rabenseifner: reduce-scatter by recursive halving, allgather by recursive doubling."""
-    with power_of_two_core(comm, call.nbytes) as core:
-        halve_then_double(core, rest_in_last(call.count, core.size, call.element_bytes))
+    with hypercube.power_of_two_core(comm, call.nbytes) as core:
+        hypercube.halve_then_double(core, rest_in_last(call.count, core.size, call.element_bytes))
 
 
 @algorithm("allreduce", "simgrid.mvapich2_rs")
 @unless_empty
 def mvapich2_rs(comm: Comm, call: Call) -> None:
     """Rabenseifner, or recursive doubling if there are too few elements to halve."""
-    choose(comm, call, "simgrid.rdb" if call.count < largest_power_of_two(comm.size) else "simgrid.rab_rdb")
+    choose(comm, call, "simgrid.rdb" if call.count < hypercube.largest_power_of_two(comm.size) else "simgrid.rab_rdb")
 
 
 @algorithm("allreduce", "simgrid.rab1", POWER_OF_TWO)
 def rab1(comm: Comm, call: Call) -> None:
     """Recursive halving of padded blocks, then allgather."""
     block = call.of(-(-call.count // comm.size))
-    halve(comm, halvings(comm, block.blocks(comm), farthest_first=True))
+    hypercube.halve(comm, hypercube.halvings(comm, block.blocks(comm), farthest_first=True))
     nested(comm, "allgather", block)
 
 

@@ -14,7 +14,7 @@ from simcore.algorithms.simgrid.common import AN_ELEMENT, run_length, runs_and_l
 from simcore.schedule import Comm
 
 PIPELINE_ELEMENTS = 4096
-SHORT_BYTES = 2048
+SHORT_BYTES = 2048  # from smpi_mpich_selector.cpp of SimGrid 3.32
 
 # Otherwise a node's tree waits for a rank of the next node, and SimGrid deadlocks.
 WHOLE_TREES = Needs(

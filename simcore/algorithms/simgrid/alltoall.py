@@ -2,21 +2,8 @@
 
 from simcore.algorithms.call import Call, choose, nested, unless_empty
 from simcore.algorithms.openmpi import alltoall as openmpi
+from simcore.algorithms.patterns import alltoalls
 from simcore.algorithms.patterns.allgathers import double_blocks
-from simcore.algorithms.patterns.alltoalls import (
-    BACKWARDS,
-    FORWARDS,
-    RANK_ORDER,
-    XOR,
-    Pairing,
-    at_once,
-    between,
-    bruck_rounds,
-    exchange_step,
-    in_batches,
-    in_turn,
-    xor_if_possible,
-)
 from simcore.algorithms.patterns.blocks import equal
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
 from simcore.errors import TooLarge
@@ -46,6 +33,7 @@ def ompi(comm: Comm, call: Call) -> None:
 @algorithm("alltoall", "simgrid.mpich")
 def mpich(comm: Comm, call: Call) -> None:
     """SimGrid's version of MPICH's decision."""
+    # The limits are from smpi_mpich_selector.cpp of SimGrid 3.32.
     if call.nbytes < 256 and comm.size >= 8:
         choose(comm, call, "simgrid.bruck")
     elif call.nbytes < 32768:
@@ -64,7 +52,7 @@ def uneven_mpich(comm: Comm, call: Call) -> None:
 @algorithm("alltoall", "simgrid.bruck")
 def bruck(comm: Comm, call: Call) -> None:
     """Bruck: in round k, about half of the blocks move 2^k ranks ahead."""
-    for to, nbytes, source in bruck_rounds(comm, call.nbytes):
+    for to, nbytes, source in alltoalls.bruck_rounds(comm, call.nbytes):
         comm.sendrecv(to, nbytes, source)
 
 
@@ -77,27 +65,27 @@ def rdb(comm: Comm, call: Call) -> None:
 @algorithm("alltoall", "simgrid.basic_linear")
 def basic_linear(comm: Comm, call: Call) -> None:
     """Post every receive and every send at once."""
-    at_once(comm, call.blocks(comm), BACKWARDS)
+    alltoalls.at_once(comm, call.blocks(comm), alltoalls.BACKWARDS)
 
 
 @algorithm("alltoallv", "simgrid.default")
 @algorithm("alltoallv", "simgrid.ompi_basic_linear")
 def ompi_basic_linear(comm: Comm, call: Call) -> None:
     """Post every receive and every send at once, in rank order."""
-    at_once(comm, call.blocks(comm), RANK_ORDER)
+    alltoalls.at_once(comm, call.blocks(comm), alltoalls.RANK_ORDER)
 
 
 @algorithm("alltoall", "simgrid.mvapich2_scatter_dest")
 @unless_empty
 def scatter_dest(comm: Comm, call: Call) -> None:
     """Batches of four receives and four sends, the first to the rank itself."""
-    in_batches(comm, call.blocks(comm), _BATCH)
+    alltoalls.in_batches(comm, call.blocks(comm), _BATCH)
 
 
 @algorithm("alltoallv", "simgrid.bruck")
 def batches(comm: Comm, call: Call) -> None:
     """Batches of four receives and four sends; despite the name, not Bruck's algorithm."""
-    in_batches(comm, call.blocks(comm), _BATCH, to_self=False)
+    alltoalls.in_batches(comm, call.blocks(comm), _BATCH, to_self=False)
 
 
 @algorithm("allgather", "simgrid.ring")
@@ -105,7 +93,7 @@ def batches(comm: Comm, call: Call) -> None:
 @algorithm("alltoall", "simgrid.ring")
 def ring(comm: Comm, call: Call) -> None:
     """In step i, send to the rank i ahead and receive from the rank i behind."""
-    in_turn(comm, call.blocks(comm), FORWARDS, Comm.sendrecv)
+    alltoalls.in_turn(comm, call.blocks(comm), alltoalls.FORWARDS, Comm.sendrecv)
 
 
 @algorithm("allgather", "simgrid.pair", POWER_OF_TWO)
@@ -114,13 +102,13 @@ def ring(comm: Comm, call: Call) -> None:
 @algorithm("alltoallv", "simgrid.pair", POWER_OF_TWO)
 def pair(comm: Comm, call: Call) -> None:
     """In step i, exchange with the rank XOR i."""
-    in_turn(comm, call.blocks(comm), XOR, Comm.sendrecv)
+    alltoalls.in_turn(comm, call.blocks(comm), alltoalls.XOR, Comm.sendrecv)
 
 
 @algorithm("alltoallv", "simgrid.ring")
 def pair_or_ring(comm: Comm, call: Call) -> None:
     """In step i, send to the rank i ahead, or to the rank XOR i if the rank count is a power of two."""
-    in_turn(comm, call.blocks(comm), xor_if_possible(comm), Comm.sendrecv)
+    alltoalls.in_turn(comm, call.blocks(comm), alltoalls.xor_if_possible(comm), Comm.sendrecv)
 
 
 @algorithm("alltoall", "simgrid.ring_one_barrier")
@@ -143,43 +131,43 @@ def pair_one_barrier(comm: Comm, call: Call) -> None:
 @algorithm("alltoallv", "simgrid.ring_light_barrier")
 def ring_light_barrier(comm: Comm, call: Call) -> None:
     """Ring in which each receiver tells its next sender that it is ready."""
-    _with_signals(comm, call, FORWARDS)
+    _with_signals(comm, call, alltoalls.FORWARDS)
 
 
 @algorithm("alltoall", "simgrid.pair_light_barrier", POWER_OF_TWO)
 @algorithm("alltoallv", "simgrid.pair_light_barrier", POWER_OF_TWO)
 def pair_light_barrier(comm: Comm, call: Call) -> None:
     """Pair in which partners tell each other that they are ready."""
-    _with_signals(comm, call, XOR)
+    _with_signals(comm, call, alltoalls.XOR)
 
 
 @algorithm("alltoall", "simgrid.ring_mpi_barrier")
 @algorithm("alltoallv", "simgrid.ring_mpi_barrier")
 def ring_mpi_barrier(comm: Comm, call: Call) -> None:
     """Ring with a barrier before every step."""
-    _with_barriers(comm, call, FORWARDS)
+    _with_barriers(comm, call, alltoalls.FORWARDS)
 
 
 @algorithm("alltoall", "simgrid.pair_mpi_barrier", POWER_OF_TWO)
 @algorithm("alltoallv", "simgrid.pair_mpi_barrier", POWER_OF_TWO)
 def pair_mpi_barrier(comm: Comm, call: Call) -> None:
     """Pair with a barrier before every step."""
-    _with_barriers(comm, call, XOR)
+    _with_barriers(comm, call, alltoalls.XOR)
 
 
-def _with_signals(comm: Comm, call: Call, pairing: Pairing) -> None:
+def _with_signals(comm: Comm, call: Call, pairing: alltoalls.Pairing) -> None:
     blocks = call.blocks(comm)
     for i in comm.loop(comm.size - 1):
         to, source = (peer(comm, i + 1) for peer in pairing)
         comm.sendrecv(source, 1, to, where=i > 0)
-        comm.sendrecv(to, between(blocks, comm.rank, to), source)
+        comm.sendrecv(to, alltoalls.between(blocks, comm.rank, to), source)
 
 
-def _with_barriers(comm: Comm, call: Call, pairing: Pairing) -> None:
+def _with_barriers(comm: Comm, call: Call, pairing: alltoalls.Pairing) -> None:
     # The selector's barrier may hold loops, and loops do not nest: this one is unrolled.
     if comm.size > _MAX_BARRIERS:
         raise TooLarge(f"a barrier in every step is limited to {_MAX_BARRIERS:,} ranks, not {comm.size:,}")
     blocks = call.blocks(comm)
     for step in range(comm.size):
         nested(comm, "barrier", call.of(0))
-        exchange_step(comm, blocks, pairing, step, Comm.sendrecv)
+        alltoalls.exchange_step(comm, blocks, pairing, step, Comm.sendrecv)

@@ -4,12 +4,12 @@ from simcore.algorithms.call import Call, choose, decide, fall_back, nested, unl
 from simcore.algorithms.openmpi.bcast import DECISION
 from simcore.algorithms.patterns import trees
 from simcore.algorithms.patterns.binomial import from_root, send_down
-from simcore.algorithms.patterns.blocks import rounded_up
+from simcore.algorithms.patterns.blocks import nearest_elements, rounded_up
 from simcore.algorithms.patterns.hypercube import powers_below
 from simcore.algorithms.patterns.nodes import is_uniform, node_sizes
-from simcore.algorithms.patterns.pipelines import hand_over, pass_down, relay, split_relay, stream
+from simcore.algorithms.patterns.pipelines import pass_down, relay, split_relay, stream
+from simcore.algorithms.patterns.primitives import hand_over
 from simcore.algorithms.patterns.rooted import scatter_then_double, scatter_then_ring, send_to_all
-from simcore.algorithms.patterns.segments import nearest_elements
 from simcore.algorithms.registry import Needs, algorithm
 from simcore.algorithms.simgrid.common import AN_ELEMENT, RADIX, full_segments, run_length
 from simcore.schedule import Comm
@@ -29,6 +29,7 @@ STAND_INS = {
 }
 
 # (segment, ranks, ranks per byte): the first line that lies above the rank count gives the segment.
+# From bcast-ompi-pipeline.cpp of SimGrid 3.32.
 PIPELINE_LINES = ((2**17, 2.1102, 1.6134e-6), (2**16, 1.1787, 2.3679e-6), (2**14, 8.7936, 3.2118e-6))
 
 
@@ -45,6 +46,7 @@ def mpich(comm: Comm, call: Call) -> None:
 
 
 def _flat_choice(comm: Comm, call: Call) -> str:
+    # The limits are from smpi_mpich_selector.cpp of SimGrid 3.32.
     if call.nbytes < 12288 or comm.size <= 8:
         return "simgrid.binomial_tree"
     doubling = call.nbytes < 2**19 and comm.size % 2 == 0

@@ -1,8 +1,8 @@
 """What SimGrid's algorithms share across collectives."""
 
 from simcore.algorithms.call import Call
+from simcore.algorithms.patterns.blocks import Segments
 from simcore.algorithms.patterns.nodes import is_uniform, node_sizes
-from simcore.algorithms.patterns.segments import Segments
 from simcore.algorithms.registry import Needs
 from simcore.schedule import Comm
 

@@ -3,21 +3,24 @@
 from simcore.algorithms.call import Call, choose, decide, unless_empty
 from simcore.algorithms.openmpi.gather import DECISION
 from simcore.algorithms.patterns.binomial import from_root, gather_up
-from simcore.algorithms.patterns.blocks import equal
-from simcore.algorithms.patterns.gathers import gather_at_once, gather_in_turn, gather_on_request
+from simcore.algorithms.patterns.blocks import equal, nearest_elements
+from simcore.algorithms.patterns.gathers import gather_in_turn, gather_on_request, receive_at_once
 from simcore.algorithms.patterns.nodes import is_uniform, leader_ranks, leaders, within_nodes
-from simcore.algorithms.patterns.segments import nearest_elements
 from simcore.algorithms.registry import Needs, algorithm
 from simcore.schedule import Comm
 
-LONG_BYTES = 92160
+LONG_BYTES = 92160  # from gather-ompi.cpp of SimGrid 3.32
+EVEN_NODES = Needs("equally many ranks on each node", lambda comm, call: is_uniform(comm))
+LEADING_ROOT = Needs("a root that is the first rank of its node", lambda comm, call: call.root in leader_ranks(comm))
 
 
 @algorithm("gather", "simgrid.default")
 @algorithm("gatherv", "simgrid.default")
 def default(comm: Comm, call: Call) -> None:
     """Every rank sends to the root, which has posted all its receives."""
-    gather_at_once(comm, call.blocks(comm), call.root)
+    blocks = call.blocks(comm)
+    comm.wait(comm.isend(call.root, blocks[comm.rank], where=comm.rank != call.root))
+    receive_at_once(comm, blocks, call.root)
 
 
 @algorithm("gather", "simgrid.ompi")
@@ -46,12 +49,7 @@ def linear_sync(comm: Comm, call: Call) -> None:
     gather_on_request(comm, call.nbytes, call.root, segments.each)
 
 
-@algorithm(
-    "gather",
-    "simgrid.mvapich2_two_level",
-    Needs("equally many ranks on each node", lambda comm, call: is_uniform(comm)),
-    Needs("a root that is the first rank of its node", lambda comm, call: call.root in leader_ranks(comm)),
-)
+@algorithm("gather", "simgrid.mvapich2_two_level", EVEN_NODES, LEADING_ROOT)
 @unless_empty
 def two_level(comm: Comm, call: Call) -> None:
     """Binomial within each node, then the root receives from one node's leader after another."""

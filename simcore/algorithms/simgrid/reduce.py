@@ -6,13 +6,13 @@ from simcore.algorithms.call import Call, choose, decide, nested, unless_empty
 from simcore.algorithms.openmpi import reduce as openmpi
 from simcore.algorithms.patterns import trees
 from simcore.algorithms.patterns.binomial import from_root, reduce_in_turn
-from simcore.algorithms.patterns.blocks import rest_in_last
+from simcore.algorithms.patterns.blocks import rest_in_last, whole
 from simcore.algorithms.patterns.gathers import others
 from simcore.algorithms.patterns.hypercube import largest_power_of_two
 from simcore.algorithms.patterns.nodes import leader_ranks, within_nodes
-from simcore.algorithms.patterns.pipelines import hand_over, stream
+from simcore.algorithms.patterns.pipelines import stream
+from simcore.algorithms.patterns.primitives import hand_over
 from simcore.algorithms.patterns.rooted import absorb_odd_ranks, halve_then_gather, reduce_from_last
-from simcore.algorithms.patterns.segments import whole
 from simcore.algorithms.registry import Needs, algorithm
 from simcore.algorithms.simgrid.common import AN_ELEMENT, RADIX, full_segments
 from simcore.schedule import Comm
@@ -48,7 +48,7 @@ def mpich(comm: Comm, call: Call) -> None:
 
 
 def _flat_choice(comm: Comm, call: Call) -> None:
-    """MPICH's choice on the communicators within and across nodes."""
+    """MPICH's choice within and across nodes, as in smpi_mpich_selector.cpp of SimGrid 3.32."""
     short = call.count < largest_power_of_two(comm.size) or call.nbytes < 2048
     nested(comm, "reduce", call, "simgrid.binomial" if short else "simgrid.scatter_gather")
 
@@ -124,7 +124,7 @@ def ompi_chain(comm: Comm, call: Call) -> None:
 @algorithm("reduce", "simgrid.ompi_pipeline", AN_ELEMENT)
 def ompi_pipeline(comm: Comm, call: Call) -> None:
     """One chain, with a segment size that follows the rank count and size."""
-    kib = call.nbytes / 1024
+    kib = call.nbytes / 1024  # These lines, and ompi_binomial's, are from reduce-ompi.cpp of SimGrid 3.32.
     segment = 1024 if comm.size > 9.7128 + 0.041 * kib else 2**15 if comm.size > 1.6761 + 0.0033 * kib else 2**16
     openmpi.pipeline(comm, call, segment=segment)
 

@@ -3,11 +3,11 @@
 from simcore.algorithms.call import Call, choose, decide, fall_back, nested, unless_empty
 from simcore.algorithms.openmpi import reduce_scatter as openmpi
 from simcore.algorithms.patterns import reduce_scatters
-from simcore.algorithms.patterns.sendrecv import openmpi_sendrecv
+from simcore.algorithms.patterns.primitives import openmpi_sendrecv
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
 from simcore.schedule import Comm
 
-LONG_ELEMENTS = 524288
+LONG_ELEMENTS = 524288  # from smpi_mpich_selector.cpp of SimGrid 3.32
 
 FOR_OPENMPI = {
     openmpi.ROOT: "simgrid.default",

@@ -5,7 +5,7 @@ from simcore.algorithms.openmpi.scatter import DECISION
 from simcore.algorithms.patterns.binomial import binomial_levels, from_root
 from simcore.algorithms.patterns.gathers import scatter_at_once, scatter_in_turn
 from simcore.algorithms.patterns.nodes import is_uniform, leader_ranks, leaders, node_sizes, within_nodes
-from simcore.algorithms.patterns.pipelines import hand_over
+from simcore.algorithms.patterns.primitives import hand_over
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 

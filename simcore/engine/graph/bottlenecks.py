@@ -37,7 +37,7 @@ def without_negligible_sharing(graph: Graph, messages: Ints, calls: Ints, neglig
 
 
 def bottlenecks(paths: Paths, vertices: Vertices, eager: Bools) -> Paths:
-    """The same rates from fewer links, for the vertices of a whole schedule. `eager` has an entry per request."""
+    """Paths that give a whole schedule the same rates with fewer links. `eager` has an entry per request."""
     flows, one_at_a_time = _flows_at_once(vertices, eager)
     paths, owner = paths.renumbered(), paths.owner
     # A link that one flow at a time has to itself is only a cap.

@@ -37,7 +37,7 @@ class Options:
 
 
 class Compiled:
-    """One structure of schedule, folded one way, on its hosts: all that its sizes have in common."""
+    """A schedule on its hosts, folded, without its amounts. It serves all sizes that have the same structure."""
 
     def __init__(
         self, expansion: Expansion, symmetry: Symmetry | None, platform: Platform, hosts: Ints, options: Options
@@ -68,7 +68,7 @@ class Compiled:
 
     @property
     def operations(self) -> int:
-        """About how many are simulated."""
+        """About how many operations are simulated, once folded."""
         return self.expansion.most_operations * self.ranks.size // self.hosts.size
 
     @property
@@ -186,7 +186,7 @@ class Compiler:
 
 
 def _shifts_in_step(expansion: Expansion) -> bool:
-    """Whether the longest loop waits for ever new peers. Then no rank runs far ahead, and little outlives a window."""
+    """Whether each iteration of the longest loop waits for another peer, so that no rank can run far ahead."""
     longest = max(expansion.blocks, key=lambda actives: actives[0].statement.block.iterations)
     receives = (active.statement for active in longest if active.statement.kind == Kind.RECV)
     return any(isinstance(s.peer, Lazy) and any(wait.block is s.block for wait, _ in s.waits) for s in receives)

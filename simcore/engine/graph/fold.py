@@ -166,8 +166,8 @@ class _Traffic:
 
     def mark_replies(self) -> None:
         reverse = self.dst * self._ranks + self.src
-        place = self.pairs.searchsorted(reverse).clip(max=self.pairs.size - 1)
-        self.marks += mix(self.marks[place]) * (self.pairs[place] == reverse)
+        reply = self.pairs.searchsorted(reverse).clip(max=self.pairs.size - 1)
+        self.marks += mix(self.marks[reply]) * (self.pairs[reply] == reverse)
 
     def refine(self, ranks: Partition, links: Partition) -> bool:
         changed = False

@@ -95,7 +95,7 @@ class Shape:
 
     @cached_property
     def in_degree(self) -> Ints:
-        """With one more for a vertex that its edges alone cannot make ready."""
+        """The edges into each vertex, plus one if it also waits for a later window or for its pool."""
         held = (self.vertices.awaits >= self.end_slot) | (self.vertices.pool < 0)
         return np.bincount(self.edges.dst, minlength=len(self)) + held
 

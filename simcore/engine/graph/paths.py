@@ -70,7 +70,7 @@ def _network_paths(platform: Platform, src: Ints, dst: Ints) -> Paths:
 
 
 def _column_sums(values: Array) -> Floats:
-    """Row by row, so that a route's sum does not depend on how many routes were asked for."""
+    """Adds row by row, so that a route's sum does not depend on how many routes were asked for."""
     return sum(values, np.zeros(values.shape[1]))
 
 

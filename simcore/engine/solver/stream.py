@@ -34,15 +34,15 @@ def run_streams(lanes: Sequence[Iterator[Graph]], tolerances: Tolerances) -> Ite
             return
         graphs, progress = zip(*current.values(), strict=True)
         run, left = Run(graphs, tolerances, progress), {}
-        for place, (lane, graph) in enumerate(zip(current, graphs, strict=True)):
-            yield lane, graph, run.ends(place)
-            if not np.isnan(run.ends(place)[graph.shape.unfinished]).all():
-                left[lane] = _leftover(graph, run.progress(place))
+        for index, (lane, graph) in enumerate(zip(current, graphs, strict=True)):
+            yield lane, graph, run.ends(index)
+            if not np.isnan(run.ends(index)[graph.shape.unfinished]).all():
+                left[lane] = _leftover(graph, run.progress(index))
         del run, current, graphs, graph, progress, window
 
 
 def shared(windows: Iterator[Window], readers: int) -> list[Iterator[Window]]:
-    """Like itertools.tee, which would hold on to dozens of windows that every reader has passed."""
+    """An iterator over the windows for each reader. itertools.tee would keep dozens that every reader has passed."""
     queues: list[deque[Window]] = [deque() for _ in range(readers)]
 
     def fill() -> bool:

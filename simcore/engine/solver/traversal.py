@@ -7,18 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from simcore.arrays import (
-    Bools,
-    Floats,
-    Ints,
-    distinct,
-    joined,
-    ranges,
-    ranges_before,
-    run_positions,
-    run_sums,
-    stable_order,
-)
+from simcore.arrays import Bools, Floats, Ints, distinct, joined, ranges_before, run_positions, run_sums, stable_order
 from simcore.engine.graph.form import Graph, Shape
 
 _HELD = 2**40
@@ -33,7 +22,7 @@ class Overheads:
     def __init__(self, src: Ints, wait: Ints, cost: Floats, lengths: Ints) -> None:
         order = stable_order(wait)
         self._src, self._cost, self._lengths = src[order], cost[order], lengths
-        self._first = lengths.cumsum() - lengths
+        self._last = lengths.cumsum()
 
     @staticmethod
     def of(shapes: Sequence[Shape], offsets: Ints, dst: Ints, lag: Floats, size: int) -> "Overheads | None":
@@ -53,7 +42,7 @@ class Overheads:
         waits = vertices[self._lengths[vertices] > 1]
         if waits.size:
             lengths = self._lengths[waits]
-            entries = ranges(self._first[waits], lengths)
+            entries = ranges_before(self._last[waits], lengths)
             arrival, wait = end[self._src[entries]], np.arange(waits.size).repeat(lengths)
             order = np.lexsort((-arrival, wait))
             remaining = run_sums(self._cost[entries[order]], run_positions(wait))
@@ -120,7 +109,7 @@ class Traversal:
         return self.finish(vertices, times)
 
     def finish(self, vertices: Ints, times: Floats) -> Ints:
-        """Ends `vertices` and what they free. Of what follows, returns what needs the clock; the rest joins the front.
+        """Ends `vertices` and the next level. Returns the ready vertices that need the clock; others join the front.
 
         Going to the end of every chain would cost many thin levels a pass. This way all chains advance together.
         """
@@ -139,7 +128,7 @@ class Traversal:
         return np.concatenate([first, second]) if first.size else second
 
     def _level(self, vertices: Ints, times: Floats) -> tuple[Ints, Ints, Floats]:
-        """Of the vertices that these make ready: those that need the clock, and the others with their end times."""
+        """Ends `vertices`. Returns the newly ready ones that need the clock, and the others with their end times."""
         self.end[vertices] = times
         if self.leaves is not None and (exits := self._leaving[vertices].nonzero()[0]).size:
             np.minimum.at(self.leaves, self.lanes(vertices[exits]), times[exits])

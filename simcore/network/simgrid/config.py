@@ -1,12 +1,13 @@
-"""The options of `<config>`."""
+"""The settings of a SimGrid file: the options of its `<config>`, and our keys that override what it says."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from simcore.errors import InputError
 from simcore.network.links import LinkSpec
 from simcore.network.protocol import FactorTable, OverheadTable, Protocol
+from simcore.network.settings import PROTOCOL
 from simcore.network.simgrid.document import Element, quantity
 
 
@@ -15,6 +16,19 @@ class Config:
     protocol: Protocol
     loopback: LinkSpec  # The route from a host outside any cluster to itself.
     warnings: tuple[str, ...]
+
+
+# Our key -> the attribute that it sets, by tag.
+_ATTRIBUTES = {
+    "bandwidth": {"cluster": "bw", "cabinet": "bw", "link": "bandwidth"},
+    "latency": {"cluster": "lat", "cabinet": "lat", "link": "latency"},
+    "intra_node_bandwidth": {"cluster": "loopback_bw"},
+    "intra_node_latency": {"cluster": "loopback_lat"},
+    "backbone_bandwidth": {"cluster": "bb_bw", "backbone": "bandwidth"},
+    "backbone_latency": {"cluster": "bb_lat", "backbone": "latency"},
+    "cores": {"cluster": "core", "host": "core"},
+    "speed": {"cluster": "speed", "cabinet": "speed", "host": "speed"},
+}
 
 
 def _number(text: str) -> float:
@@ -111,3 +125,27 @@ def read_config(props: Iterable[Element]) -> Config:
         elif key not in _NO_EFFECT and prop.text("value").lower() not in _MODELS.get(key, ()):
             warnings.append(f"{prop.where}: this option is not modelled and has no effect")
     return Config(protocol, loopback, tuple(warnings))
+
+
+def override(root: Element, values: Mapping[str, Any]) -> None:
+    """Writes every value but the protocol's into the elements that it concerns, as if the file had been edited."""
+    for key, value in values.items():
+        if key.startswith(PROTOCOL):
+            continue
+        if key not in _ATTRIBUTES:
+            raise InputError(
+                f"{key} cannot be set on a SimGrid file; edit the file, "
+                f"or set one of {', '.join(_ATTRIBUTES)} or a {PROTOCOL}* key"
+            )
+        attributes = _ATTRIBUTES[key]
+        elements = [element for element in root.walk() if element.tag in attributes]
+        if key.startswith("backbone"):
+            elements = [element for element in elements if element.text("topology", "FLAT").upper() == "FLAT"]
+        # Beside clusters, the links are those that join them, which are another kind of link.
+        elements = [element for element in elements if element.tag != "link"] or elements
+        if not elements:
+            raise InputError(f"the file has nothing that {key} could change; leave that setting out")
+        for element in elements:
+            element.attributes[attributes[element.tag]] = repr(value)
+            if key == "speed":
+                element.attributes.pop("pstate", None)

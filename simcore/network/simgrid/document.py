@@ -81,7 +81,7 @@ class Element:
 
     @contextmanager
     def blamed(self, attribute: str = "") -> Iterator[None]:
-        """Adds this element's place to the errors raised inside."""
+        """Adds this element's file and line to the errors raised inside."""
         try:
             yield
         except LocatedError:

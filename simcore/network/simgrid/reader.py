@@ -12,13 +12,11 @@ from simcore.network.platform import Network, Platform
 from simcore.network.settings import parse_settings, protocol_fields
 from simcore.network.simgrid.catalog import Catalog, Extent
 from simcore.network.simgrid.clusters import ClusterReader, radical
-from simcore.network.simgrid.config import read_config
+from simcore.network.simgrid.config import override, read_config
 from simcore.network.simgrid.document import Element, parse_document
-from simcore.network.simgrid.gaps import ZonedPlatform, ZoneOutline, without_links
 from simcore.network.simgrid.members import Members
-from simcore.network.simgrid.overrides import override
 from simcore.network.simgrid.schema import check_schema
-from simcore.network.simgrid.zones import ClusterZone, Zone, ZoneNetwork
+from simcore.network.simgrid.zones import ClusterZone, Zone, ZonedPlatform, ZoneNetwork, ZoneOutline, without_links
 from simcore.network.topologies.flat import Flat
 
 

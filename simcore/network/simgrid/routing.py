@@ -54,8 +54,8 @@ class RouteTable:
 
     def find(self, src: Ints, dst: Ints) -> Ints:
         keys = src * self.members + dst
-        place = self._keys.searchsorted(keys)
-        return np.where(self._keys[place] == keys, self._order[place], -1)
+        index = self._keys.searchsorted(keys)
+        return np.where(self._keys[index] == keys, self._order[index], -1)
 
     def hops(self, routes: Ints) -> Ints:
         length = self.length[routes]
@@ -76,7 +76,7 @@ class Unrouted(Routing):
 
 
 class Full(Routing):
-    """Only what is declared."""
+    """Routes only between the members for which one is declared."""
 
     def __init__(self, table: RouteTable) -> None:
         self._table = table

@@ -4,18 +4,23 @@ Points are numbered in the order of the file, so every zone holds one run of the
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from simcore.arrays import Bools, Ints
+from simcore.errors import InputError
 from simcore.network.links import NO_ROUTE
+from simcore.network.platform import Platform
 from simcore.network.simgrid.routing import RouteTable, Routing
 from simcore.network.topologies.cluster import Cluster
 from simcore.network.topologies.flat import Flat
 
 # Some of a call's pairs, by position, and their links.
 Piece = tuple[Ints, Ints]
+
+_SHOWN = 8
+_JOINING = "give it Full, Floyd or Dijkstra routing, and declare"
 
 
 @dataclass(frozen=True)
@@ -135,3 +140,45 @@ def _assemble(pieces: Sequence[Piece], count: int) -> Ints:
     for pairs, links in pieces:
         hops[: len(links), pairs] = links
     return hops
+
+
+@dataclass(frozen=True)
+class ZoneOutline:
+    name: str
+    routing: str
+    hosts: range  # at any depth
+    unlinked: tuple[str, ...]  # the hosts of a Cluster zone that no <host_link> names
+
+
+@dataclass(frozen=True, eq=False)
+class ZonedPlatform(Platform):
+    """Says what its SimGrid file lacks where two hosts have no route."""
+
+    zones: tuple[ZoneOutline, ...] = field(default=(), repr=False)  # each before the zones that hold it
+
+    def no_route(self, src: str, dst: str) -> InputError:
+        if not (cause := self._cause(src, dst)):
+            return super().no_route(src, dst)
+        return InputError(f"{self.name} has no route from {src!r} to {dst!r}: {cause}")
+
+    def _cause(self, src: str, dst: str) -> str | None:
+        ends = self.host_indices([src, dst]).tolist()
+        for zone in self.zones:
+            inside = [end in zone.hosts for end in ends]
+            if zone.routing == "None" and (all(inside) or (any(inside) and len(zone.hosts) > 1)):
+                return f'the zone {zone.name!r} has routing="None"; {_JOINING} its routes'
+            if not all(inside):
+                continue
+            if zone.routing != "Cluster":
+                return None
+            if src in zone.unlinked and dst in zone.unlinked:
+                return without_links(zone.name, tuple(dict.fromkeys((src, dst, *zone.unlinked))))
+            return f"the Cluster zone {zone.name!r} joins only hosts and routers; {_JOINING} a <zoneRoute>"
+        return None
+
+
+def without_links(zone: str, hosts: tuple[str, ...]) -> str:
+    names = ", ".join(map(repr, hosts[:_SHOWN]))
+    if len(hosts) > _SHOWN:
+        names += f" and {len(hosts) - _SHOWN:,} more"
+    return f"the Cluster zone {zone!r} has no <host_link> for {names}; give each one that names its up and down <link>"

@@ -7,7 +7,7 @@ import numpy as np
 from simcore.arrays import Ints
 from simcore.network.links import LinkBuilder, LinkSpec
 from simcore.network.topologies.cluster import Cluster, ClusterSpec, stack
-from simcore.network.topologies.mesh import Meshes
+from simcore.network.topologies.dragonfly import Meshes
 
 
 @dataclass(frozen=True)

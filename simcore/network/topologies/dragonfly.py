@@ -1,13 +1,38 @@
-"""Dragonflies with minimal routing: at most one local, one global and one more local hop."""
+"""Dragonflies, built of full meshes. A route has at most one local, one global and one more local hop."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from simcore.arrays import Ints
-from simcore.network.links import LinkBuilder, LinkSpec
+from simcore.network.links import LinkBuilder, LinkSpec, Namer
 from simcore.network.topologies.cluster import Cluster, ClusterSpec, remainder, stack
-from simcore.network.topologies.mesh import Meshes
+
+
+class Meshes:
+    """`count` full meshes of `size` members, with `width` cables between any two. UP leads to the higher member."""
+
+    def __init__(self, links: LinkBuilder, spec: LinkSpec, namer: Namer, count: int, size: int, width: int = 1) -> None:
+        self._size, self._width = size, width
+        self._pairs = size * (size - 1) // 2
+        self.cable_count = count * self._pairs * width
+        self._cables = links.add(self.cable_count, spec, namer)
+        low, high = self._low, self._high = np.triu_indices(size, 1)
+        self._ids = np.zeros(size * size, dtype=np.int64)
+        self._ids[low * size + high] = self._cables.up(np.arange(self._pairs) * width)
+        self._ids[high * size + low] = self._ids[low * size + high] + self._cables.step - 1
+
+    def hop(self, mesh: Ints | int, src: Ints | int, dst: Ints | int, cable: Ints | int = 0) -> Ints:
+        """The link from one member to another, or 0 where they are the same."""
+        ids: Ints = self._ids.take(src * self._size + dst)
+        ids += (mesh * (self._pairs * self._width) + cable) * self._cables.step * (ids != 0)
+        return ids
+
+    def locate(self, cable: int) -> tuple[int, int, int, int]:
+        """A cable's mesh, its lower and higher member, and its index among the cables between them."""
+        pair, index = divmod(cable, self._width)
+        mesh, pair = divmod(pair, self._pairs)
+        return mesh, int(self._low[pair]), int(self._high[pair]), index
 
 
 @dataclass(frozen=True)
@@ -41,22 +66,22 @@ class Dragonfly(Cluster):
     def _paths(self, src: Ints, dst: Ints) -> Ints:
         shape, per_group = self._shape, self._shape.switches * self._shape.nodes
         group, to_group = src // per_group, dst // per_group
-        place = dst - to_group * per_group
-        switch, to_switch = src // shape.nodes - group * shape.switches, place // shape.nodes
-        lane = remainder(place, shape.local_cables)
+        index = dst - to_group * per_group
+        switch, to_switch = src // shape.nodes - group * shape.switches, index // shape.nodes
+        local_cable = remainder(index, shape.local_cables)
         rows = [self._nodes.up(src)]
         far = group != to_group
         if np.count_nonzero(far):
-            cable = remainder(place, shape.global_cables)
-            rows.append(self._local.hop(group, switch, self._holder(group, to_group, cable), lane) * far)
+            cable = remainder(index, shape.global_cables)
+            rows.append(self._local.hop(group, switch, self._holder(group, to_group, cable), local_cable) * far)
             rows.append(self._global.hop(0, group, to_group, cable))
             switch = np.where(far, self._holder(to_group, group, cable), switch)
-        return stack([*rows, self._local.hop(to_group, switch, to_switch, lane), self._nodes.down(dst)])
+        return stack([*rows, self._local.hop(to_group, switch, to_switch, local_cable), self._nodes.down(dst)])
 
     def _local_name(self, cable: int) -> str:
-        group, low, high, place = self._local.locate(cable)
-        return f"local_link_in_group_{group}_between_switches_{low}_and_{high}_{place}"
+        group, low, high, index = self._local.locate(cable)
+        return f"local_link_in_group_{group}_between_switches_{low}_and_{high}_{index}"
 
     def _global_name(self, cable: int) -> str:
-        _, low, high, place = self._global.locate(cable)
-        return f"global_link_between_groups_{low}_and_{high}_{place}"
+        _, low, high, index = self._global.locate(cable)
+        return f"global_link_between_groups_{low}_and_{high}_{index}"

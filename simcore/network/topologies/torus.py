@@ -79,12 +79,12 @@ class Torus(Cluster):
         distance = np.minimum(ahead, ring.length - ahead)
         step = np.arange(distance.max())[:, None]
         used = step < distance
-        place = np.where(backwards, 3 * ring.length - 1 - start, start) + step
-        hops: Ints = ring.links.take(place)
+        index = np.where(backwards, 3 * ring.length - 1 - start, start) + step
+        hops: Ints = ring.links.take(index)
         hops += origin * self._cables.step
         hops *= used
         if self._limiter:
-            hops = np.stack([(ring.limiters.take(place) + origin) * used, hops], axis=1).reshape(-1, len(start))
+            hops = np.stack([(ring.limiters.take(index) + origin) * used, hops], axis=1).reshape(-1, len(start))
         return hops
 
     def _cable_name(self, cable: int) -> str:

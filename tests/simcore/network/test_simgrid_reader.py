@@ -1,7 +1,9 @@
 import pytest
 
 from simcore.errors import InputError
-from simcore.network import Protocol, default_hosts, load_platform, parse_platform_xml, read_hostfile, with_settings
+from simcore.network import Protocol, load_platform, parse_platform_xml, with_settings
+from simcore.network.hostfile import parse_hostfile
+from simcore.traces import place_ranks
 from tests.needs import DATA
 from tests.simcore.network.platforms import NESTED, cluster_xml, names, parse, wrapped
 
@@ -110,7 +112,8 @@ def test_a_setting_that_would_change_nothing_is_refused(key):
 
 
 def test_default_hosts_are_sorted_bytewise():
-    assert default_hosts(parse(cluster_xml(12)))[:5] == ["n0", "n1", "n10", "n11", "n2"]
+    platform = parse(cluster_xml(12))
+    assert [platform.hosts[host] for host in place_ranks(platform, 5)] == ["n0", "n1", "n10", "n11", "n2"]
 
 
 @pytest.mark.parametrize(
@@ -118,7 +121,7 @@ def test_default_hosts_are_sorted_bytewise():
 )
 def test_hostfiles_as_people_write_them(tmp_path, text):
     (tmp_path / "hosts").write_bytes(text.encode())
-    assert read_hostfile(tmp_path / "hosts", parse(cluster_xml())) == ["n3", "n3", "n1"]
+    assert parse_hostfile((tmp_path / "hosts").read_bytes(), "hosts", parse(cluster_xml())) == ["n3", "n3", "n1"]
 
 
 @pytest.mark.parametrize(
@@ -133,4 +136,4 @@ def test_hostfiles_as_people_write_them(tmp_path, text):
 def test_bad_hostfiles(tmp_path, text, message):
     (tmp_path / "hosts").write_text(text)
     with pytest.raises(InputError, match=message):
-        read_hostfile(tmp_path / "hosts", parse(cluster_xml()))
+        parse_hostfile((tmp_path / "hosts").read_bytes(), "hosts", parse(cluster_xml()))

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import simcore
-from simcore.network import read_hostfile
+from simcore.network.hostfile import parse_hostfile
 from simcore.traces import read_trace
 from tests.needs import DATA, SHARED, needs_program, needs_shared
 from tests.simcore.traces.programs import RandomProgram
@@ -36,7 +36,8 @@ def test_the_end_times_that_simgrid_recorded(folder):
         if row["ranks"] == "64" and not (EVERY_ROW or (row["trace"], row["platform"]) in QUICK):
             continue
         platform = simcore.load_platform(PUBLIC / "platforms" / row["platform"])
-        hosts = read_hostfile(PUBLIC / "platforms" / row["hostfile"], platform) if row["hostfile"] else None
+        hostfile = PUBLIC / "platforms" / row["hostfile"]
+        hosts = parse_hostfile(hostfile.read_bytes(), hostfile.name, platform) if row["hostfile"] else None
         selector = "simgrid." + (row["options"].partition("coll-selector:")[2] or "default")
         replay = simcore.replay(platform, PUBLIC / "traces" / row["trace"], hosts, selector)
         assert replay.ends.size == int(row["ranks"])
