@@ -18,6 +18,7 @@ from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from simcore.errors import InputError, unknown
 from sweeper.experiment.files import Document
@@ -49,7 +50,9 @@ class Repository(ConfigRepository):
         except MissingConfigException as error:
             group, _, option = str(error.missing_cfg_file).rpartition("/")
             raise unknown(group or "file", option, self.get_group_options(group)) from None
-        except HydraException as error:
+        except InputError:
+            raise
+        except (HydraException, OmegaConfBaseException, ValueError) as error:
             message = _NUMBERED.sub(lambda match: self._name(match[0]), " ".join(str(error).split()))
             raise InputError(f"{top.name}: {message}") from None
         self.choices = resolved.overrides.known_choices

@@ -91,17 +91,16 @@ class ExperimentRepository(Repository):
         """The file's `defaults`, with the choice that its key `cluster` makes."""
         if not self.trusted:  # Now, because Hydra resolves ${...} in this list.
             received.check_interpolations(document)
-        entries = super().entries(document)
-        section = document.keys.get("cluster")
+        entries, section = super().entries(document), document.keys.get("cluster")
         option = section if isinstance(section, str) else cluster_kind(section)
-        for entry in entries:
-            if isinstance(entry, GroupDefault) and entry.group == "/cluster" and not isinstance(section, str):
-                option = entry.value if isinstance(entry.value, str) else option
-        if option:
+        listed = [entry.value for entry in entries if isinstance(entry, GroupDefault) and entry.group == "/cluster"]
+        if listed and not isinstance(section, str):
+            self.clusters[document.name] = str(listed[-1])
+        elif option:
             self.clusters[document.name] = option
+            if "cluster" not in self._declared:
+                entries.append(GroupDefault(group="/cluster", value=option, override=True))
         entries = list(filter(self._is_first_choice, entries))
-        if option and "cluster" not in self._declared:
-            entries.append(GroupDefault(group="/cluster", value=option, override=True))
         return sorted(entries, key=lambda entry: entry.is_override())
 
     def entry(self, item: Any, parent: Document, package: str | None = None) -> InputDefault:
@@ -122,7 +121,7 @@ class ExperimentRepository(Repository):
         typed = {str(key): str(value) if type(value) in (int, float) else value for key, value in item.items()}
         try:
             [entry] = self._create_defaults_list(parent.name, OmegaConf.create([typed]))
-        except (ValueError, OmegaConfBaseException):
+        except (ValueError, AssertionError, OmegaConfBaseException):
             raise InputError(f"{item!r} is not one choice from a group; write `- cluster: slurm`") from None
         assert isinstance(entry, GroupDefault)
         group = str(entry.group).lstrip("/")

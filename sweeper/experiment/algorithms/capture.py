@@ -42,11 +42,10 @@ def function_entry(entry: Mapping[str, Any], code: dict[str, bytes]) -> dict[str
     if not name.isidentifier() or keyword.iskeyword(name):
         raise InputError(f"{name} is no name for an algorithm; write {{'function': f, 'name': 'my_ring'}}")
     with blamed(f"config: cannot store the function {name}"):
-        module = _Module(getattr(inspect.unwrap(inner), "__globals__", None))
         try:
-            source = module.source(name, function).encode()
-        except RecursionError:
-            raise InputError(f"it uses a value that contains itself; {_USE_A_FILE}") from None
+            source = _Module(getattr(inspect.unwrap(inner), "__globals__", None)).source(name, function)
+        except InputError:  # A function of a module can still be imported, with whatever it uses.
+            source = _Module(None).source(name, function)
     file = f"functions/{hashlib.sha256(source).hexdigest()[:12]}/user.{name}.py"
     code[file] = source
     others = {key: value for key, value in entry.items() if key not in ("name", "function")}
@@ -63,13 +62,16 @@ class _Module:
         self._values: dict[str, Any] = {}  # By their names in the file.
         self._pending: list[tuple[str, Any]] = []
 
-    def source(self, name: str, function: Any) -> str:
-        entry = self._expression(function)
-        while self._pending:
-            self._bind(*self._pending.pop(0))
+    def source(self, name: str, function: Any) -> bytes:
+        try:
+            entry = self._expression(function)
+            while self._pending:
+                self._bind(*self._pending.pop(0))
+        except RecursionError:
+            raise InputError(f"it uses a value that contains itself; {_USE_A_FILE}") from None
         self._bind(name, function, entry)
         imports = "\n".join(["from __future__ import annotations", *sorted(self._imports)])
-        return "\n\n".join([imports, *self._statements]) + "\n"
+        return "\n\n".join([imports, *self._statements]).encode() + b"\n"
 
     def _bind(self, name: str, value: Any, expression: str | None = None) -> None:
         if name not in self._values or self._values[name] is not value:

@@ -134,6 +134,14 @@ if __name__ == "__main__":
     assert counts(sweeper.run("again/config.yaml", cache=None, trust_code=True)) == (4, 0)
 
 
+def test_a_function_of_a_module_may_use_its_classes(workdir, monkeypatch):
+    Path("shapes.py").write_text(CELL.replace("comm.rank + 1", "comm.rank + Line.step") + "class Line: step = 1")
+    monkeypatch.syspath_prepend(workdir)
+    function = __import__("shapes").chain
+    assert_same_cells(bcast(function), bcast(notebook(CELL)["chain"]))
+    del sys.modules["shapes"]
+
+
 def test_a_function_as_a_selector():
     Path("app.txt").write_text("0 bcast 8\n1 bcast 8\n")
     selectors = [{"function": notebook(CELL)["chain"], "collective": "bcast"}]
