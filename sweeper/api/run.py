@@ -15,12 +15,12 @@ from sweeper.inputs.errors import encodable_names
 from sweeper.inputs.files import DEFAULT_CACHE, OUTPUTS
 from sweeper.inputs.wording import count
 from sweeper.inputs.yaml_file import format_mapping
-from sweeper.results.sweep import Sweep
-from sweeper.selection.pruning import prune
 
 if TYPE_CHECKING:
     import xarray as xr
     from distributed import Client
+
+    from sweeper.results.sweep import Sweep
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +99,7 @@ def plan_sweeps(
     trust_code: bool = False,
     multirun: bool = False,
     config_dir: str | Path | None = None,
-) -> list[Sweep]:
+) -> list["Sweep"]:
     """Checks and plans what `run` would run: one sweep, or one for each job of a multirun. Writes nothing.
 
     The parameters are those of `run`.
@@ -112,6 +112,10 @@ def plan_sweeps(
     overrides, folders = _listed(overrides), _folders(config_dir)
     jobs = multirun_jobs(config, overrides, folders) if multirun else {"": overrides}
     experiments = [parse_experiment(compose_config(config, job, trust_code, folders)) for job in jobs.values()]
+    # Only now, so that a mistake in the config is reported without waiting for these.
+    from sweeper.results.sweep import Sweep
+    from sweeper.selection.pruning import prune
+
     names_differ = len({experiment.name for experiment in experiments}) == len(jobs)
     sweeps = []
     for number, (job, experiment) in enumerate(zip(jobs, experiments, strict=True)):
