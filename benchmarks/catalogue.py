@@ -4,9 +4,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import sweeper
 from benchmarks.sweeps import sweep
 from simcore.algorithms.registry import COLLECTIVES
-from sweeper.selection.places import selections
 
 EXPERIMENT = {
     "platforms": ["fat-tree"],
@@ -27,7 +27,10 @@ def main() -> None:
         cells = whole.cells("simulated")
         print(f"| All `openmpi.*`, {cells:,} cells | {whole.seconds / 60:.1f} min |", flush=True)
         pruned = sweep(Path(scratch, "pruned"), experiment | {"prune": True})
-        before, after = ([selection.table.rules for selection in selections(run.result)] for run in (whole, pruned))
+        before, after = (
+            [selection.table.rules for selection in sweeper.select(run.result.tree, cache=None).selections]
+            for run in (whole, pruned)
+        )
         print(
             f"| The same with `prune` | {pruned.seconds / 60:.1f} min; it skips {pruned.cells('pruned') / cells:.0%} "
             f"of the cells, and the tables {'are the same' if before == after else 'DIFFER'} |"

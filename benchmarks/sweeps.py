@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sweeper.results import Result, open_result
+from sweeper.results.reader import Result, open_result
 
 _COMMAND = "import sys, time, sweeper.cli as cli; status = cli.main(); print(time.process_time()); sys.exit(status)"
 

@@ -1,23 +1,9 @@
-"""Sweeps of the simulator: `run` takes an experiment and returns its timings."""
+"""Finds the fastest MPI collective algorithms for a cluster without using the cluster.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+`__init__.pyi` lists the API. Each name is imported when it is first used: together they take over a second, which
+workers and `collsweep --help` would otherwise wait for.
+"""
 
-if TYPE_CHECKING:
-    from sweeper.api.run import run
-    from sweeper.experiment.platforms import resolve_platform
-    from sweeper.reporting.plots import plot
+import lazy_loader
 
-__all__ = ["plot", "resolve_platform", "run"]
-_HOMES = {
-    "plot": "sweeper.reporting.plots",
-    "resolve_platform": "sweeper.experiment.platforms",
-    "run": "sweeper.api.run",
-}
-
-
-def __getattr__(name: str) -> Any:
-    # Workers and `collsweep --help` import this package too, and need none of these.
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

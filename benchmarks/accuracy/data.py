@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from simcore.algorithms.registry import algorithms
 from sweeper.inputs.measurements.benchmark_tables import Launch
 from sweeper.inputs.measurements.files import Measured, read_files
-from sweeper.libraries.openmpi.catalog import number_of
+from sweeper.libraries.openmpi.algorithms import names
 
 COLUMNS = ["collective", "algorithm", "nodes", "ranks_per_node", "size", "seconds", "element_bytes"]
 CELL = ["run", "collective", "nodes", "ranks_per_node", "size"]
@@ -46,12 +45,7 @@ def _pico(path: Path) -> pd.DataFrame:
 
 
 def _openmpi_labels(collectives: pd.Series, numbers: pd.Series) -> list[str]:
-    labels = {
-        (entry.collective, number_of(entry.collective, entry.name)): entry.name
-        for entry in algorithms()
-        if entry.family == "openmpi"
-    }
-    return [labels[collective, int(number)] for collective, number in zip(collectives, numbers, strict=True)]
+    return [str(names(collective)[int(number)]) for collective, number in zip(collectives, numbers, strict=True)]
 
 
 def pingpong(folder: Path, machine: str) -> pd.DataFrame:

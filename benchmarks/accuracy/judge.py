@@ -11,7 +11,7 @@ from benchmarks.accuracy.data import CELL, COLUMNS
 from simcore import simulate
 from simcore.arrays import Bools, Floats
 from simcore.network import Platform
-from sweeper.api.calibrate import calibrate
+from sweeper import calibrate
 
 SHARE = 0.3
 

@@ -18,7 +18,7 @@ from sweeper.inputs.errors import blamed, encodable_names
 from sweeper.inputs.files import write_output
 from sweeper.inputs.measurements.benchmark_tables import Launch
 from sweeper.inputs.measurements.files import Measured, read_files
-from sweeper.libraries.policy import OLDEST as LIBRARIES
+from sweeper.libraries.registry import WITH_FILES
 
 if TYPE_CHECKING:
     from sweeper.reporting.fit import FittedPlatform
@@ -139,8 +139,8 @@ def benchmark_plan(
     layout = nodes or 8, _count("ranks_per_node", ranks_per_node) or 16
     calls = [call for path in paths for call in plan.close_calls(path, *layout)]
     families = {Label(call.chosen).family for call in calls}
-    library = library or next((name for name in LIBRARIES if name in families), "openmpi")
-    library = values.choice(library, "library", LIBRARIES)
+    library = library or next((name for name in WITH_FILES if name in families), "openmpi")
+    library = values.choice(library, "library", WITH_FILES)
     script = plan.script(library, *layout, plan.worth_running(calls, library, nodes) if paths else ())
     if out:
         write_output(_path(out), script, paths)
@@ -149,7 +149,7 @@ def benchmark_plan(
 
 def _check_one_library(rows: Sequence[Measured]) -> None:
     """A forced algorithm names only a schedule, but a default says which library ran."""
-    labels = sorted({Label(row.algorithm) for row in rows if Label(row.algorithm).family in LIBRARIES})
+    labels = sorted({Label(row.algorithm) for row in rows if Label(row.algorithm).family in WITH_FILES})
     for default in (label for label in labels if label.is_default):
         if foreign := [label for label in labels if label.family != default.family]:
             raise InputError(

@@ -11,15 +11,18 @@ from typing import NamedTuple
 from simcore.algorithms.registry import REDUCTIONS
 from simcore.errors import InputError
 from simcore.labels import Label
+from sweeper.inputs.files import read_file
+from sweeper.inputs.json_file import decode, parse_json
 from sweeper.inputs.measurements.benchmark_output import BUFFER_SIZED, SPLIT_BY_BENCHMARK
 from sweeper.inputs.measurements.benchmark_tables import MARK
 from sweeper.inputs.wording import count
-from sweeper.libraries.mpich import flags as mpich
-from sweeper.libraries.openmpi import flags as openmpi
+from sweeper.libraries.registry import LIBRARIES
 from sweeper.libraries.table import Table
 from sweeper.libraries.table_file import read_table
-from sweeper.selection.records import read_close_calls
+from sweeper.results.reader import open_result
+from sweeper.selection.curves import curves_of
 from sweeper.selection.selection import CloseCall
+from sweeper.selection.tables import selections
 
 log = logging.getLogger(__name__)
 
@@ -30,33 +33,28 @@ _NOT_IN_OSU = ("scan", "exscan")
 _FLOAT_BYTES = 4
 
 
-class Probe(NamedTuple):
+class Benchmark(NamedTuple):
     shows: str
     collective: str
-    openmpi: str
-    mpich: str
+    stems: str  # It runs the first of these algorithms that the library has.
     most: int  # bytes in a rank's whole buffer
     least: int = 8
     full_nodes: bool = False
 
 
-_PROBES = (
-    Probe("overheads", "gather", "basic_linear", "binomial", MIB),
-    Probe("overheads", "scatter", "linear_nb", "binomial", MIB),
-    Probe("shared links", "bcast", "binomial", "binomial", 4 * MIB),
-    Probe("taper", "alltoall", "pairwise", "pairwise", 16 * MIB),
-    Probe("copies", "alltoall", "modified_bruck", "brucks", 4 * MIB),
-    Probe("exchanges", "allgather", "recursive_doubling", "brucks", 16 * MIB),
-    Probe("reductions", "allreduce", "recursive_doubling", "recursive_doubling", 4 * MIB),
-    Probe("large buffers", "allreduce", "ring", "reduce_scatter_allgather", 64 * MIB, 4 * MIB),
-    Probe("page faults", "reduce", "rabenseifner", "reduce_scatter_gather", 64 * MIB, MIB),
-    Probe("memory bandwidth", "allgather", "ring", "ring", 16 * MIB, full_nodes=True),
-    Probe("memory bandwidth", "allreduce", "recursive_doubling", "recursive_doubling", 4 * MIB, full_nodes=True),
+_BENCHMARKS = (
+    Benchmark("overheads", "gather", "basic_linear binomial", MIB),
+    Benchmark("overheads", "scatter", "linear_nb binomial", MIB),
+    Benchmark("shared links", "bcast", "binomial", 4 * MIB),
+    Benchmark("taper", "alltoall", "pairwise", 16 * MIB),
+    Benchmark("copies", "alltoall", "modified_bruck brucks", 4 * MIB),
+    Benchmark("exchanges", "allgather", "brucks recursive_doubling", 16 * MIB),
+    Benchmark("reductions", "allreduce", "recursive_doubling", 4 * MIB),
+    Benchmark("large buffers", "allreduce", "reduce_scatter_allgather ring", 64 * MIB, 4 * MIB),
+    Benchmark("page faults", "reduce", "rabenseifner reduce_scatter_gather", 64 * MIB, MIB),
+    Benchmark("memory bandwidth", "allgather", "ring", 16 * MIB, full_nodes=True),
+    Benchmark("memory bandwidth", "allreduce", "recursive_doubling", 4 * MIB, full_nodes=True),
 )
-_LAUNCHERS = {
-    "openmpi": 'mpirun -n $((nodes * per_node)) --map-by "ppr:$per_node:node" "$@"',
-    "mpich": 'mpiexec -n $((nodes * per_node)) -ppn "$per_node" "$@"',
-}
 _OPENING = """\
 #!/bin/sh
 # Run this on {nodes} nodes, with the OSU Micro-Benchmarks on PATH:
@@ -95,37 +93,35 @@ run 1 2 {library}.default osu_latency -i 200
 
 def script(library: str, nodes: int, ranks_per_node: int, calls: Sequence[CloseCall] = ()) -> str:
     lines, shows = [], ""
-    for probe in _PROBES:
-        if probe.shows != shows:
-            lines.append(f"# {(shows := probe.shows).capitalize()}")
-        layout = (2, ranks_per_node) if probe.full_nodes else (nodes, 1)
-        blocks = 1 if probe.collective in BUFFER_SIZED else layout[0] * layout[1]
-        sizes = probe.least, max(probe.most // blocks, probe.least)
-        lines.append(_run(probe.collective, f"{library}.{getattr(probe, library)}", *layout, sizes))
+    for benchmark in _BENCHMARKS:
+        if benchmark.shows != shows:
+            lines.append(f"# {(shows := benchmark.shows).capitalize()}")
+        layout = (2, ranks_per_node) if benchmark.full_nodes else (nodes, 1)
+        blocks = 1 if benchmark.collective in BUFFER_SIZED else layout[0] * layout[1]
+        sizes = benchmark.least, max(benchmark.most // blocks, benchmark.least)
+        stem = next(filter(LIBRARIES[library].algorithms[benchmark.collective].get, benchmark.stems.split()))
+        lines.append(_run(benchmark.collective, f"{library}.{stem}", *layout, sizes))
     if calls:
         lines.append("\n# The table's close calls. `collsweep select DIR --measured measured.txt` lets them decide.")
         lines += dict.fromkeys(line for call in calls for line in _runs(call))
     most = max([nodes, *(call.nodes for call in calls)])
-    opening = _OPENING.format(nodes=most, mark=MARK, launcher=_LAUNCHERS[library], library=library)
+    opening = _OPENING.format(nodes=most, mark=MARK, launcher=LIBRARIES[library].launcher, library=library)
     return "\n".join([opening, *lines, ""])
 
 
 def close_calls(path: Path, nodes: int, ranks_per_node: int) -> list[CloseCall]:
     """Those of a result's tables or of a table's file. One without timings has them where its rules meet."""
     if path.is_dir() or path.suffix == ".nc":
-        from sweeper.results import open_result  # xarray is slow to import.
-        from sweeper.selection.places import selections
-
-        calls = [call for selection in selections(open_result(path)) for call in selection.close_calls()]
+        calls = [call for selection in selections(curves_of(open_result(path))) for call in selection.close_calls()]
         return sorted(calls, key=lambda call: abs(call.margin))
     table = read_table(path)
-    with suppress(InputError):
-        return read_close_calls(path)
+    with suppress(InputError, KeyError, TypeError):  # Only the JSON of a derived table lists them.
+        return [CloseCall(**call) for call in parse_json(decode(read_file(path)))["derived"]["close_calls"]]
     return list(_boundaries(table, nodes, ranks_per_node))
 
 
 def worth_running(calls: Sequence[CloseCall], library: str, most_nodes: int | None) -> list[CloseCall]:
-    """The first few that can be run, with each pair of rivals once before any pair has a second turn."""
+    """The first few that can be run, with each pair of algorithms once before any pair comes again."""
     turns: dict[tuple[str, frozenset[str]], int] = {}
     ranked: list[tuple[int, int, CloseCall]] = []
     for call in calls:
@@ -155,10 +151,7 @@ def _runs(call: CloseCall) -> list[str]:
 
 
 def _run(collective: str, label: str, nodes: int, ranks_per_node: int, sizes: tuple[int, int]) -> str:
-    if Label(label).family == "openmpi":
-        forcing = openmpi.forcing(collective, label)
-    else:
-        forcing = [word for setting in mpich.forcing(collective, label).items() for word in ("-genv", *setting)]
+    forcing = LIBRARIES[Label(label).family].forcing(collective, Label(label))
     ranks = nodes * ranks_per_node
     least, most = (size * (ranks if collective in SPLIT_BY_BENCHMARK else 1) for size in sizes)
     if collective in REDUCTIONS:

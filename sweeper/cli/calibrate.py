@@ -9,8 +9,8 @@ running; a FILE is then a result folder or a table whose close calls to add.
 import argparse
 from pathlib import Path
 
+import sweeper
 from simcore.errors import InputError
-from sweeper.api.calibrate import benchmark_plan, calibrate
 from sweeper.cli.terminal import note, show
 from sweeper.reporting.text.layout import wrapped
 
@@ -43,7 +43,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.plan:
         if given := [name for name, value in fit_only.items() if value]:
             raise InputError(f"`{given[0]}=` is for a fit; leave it out with --plan")
-        script = benchmark_plan(arguments.files, library=arguments.library, **shared)
+        script = sweeper.benchmark_plan(arguments.files, library=arguments.library, **shared)
         if not arguments.out:
             print(script, end="")
         return 0
@@ -51,7 +51,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise InputError("name files of measurements; `collsweep calibrate --plan` prints the benchmarks to run")
     if not arguments.out:
         raise InputError("say where the platform goes, with a name that ends in .yaml: --out fitted.yaml")
-    fitted = calibrate(arguments.files, **shared, **fit_only)
+    fitted = sweeper.calibrate(arguments.files, **shared, **fit_only)
     for line in [*fitted.findings, f"Wrote {' and '.join(map(str, fitted.written))}."]:
         show(wrapped(line, hanging="  "))
     if fitted.doubts:

@@ -7,7 +7,8 @@ two are compared, whatever their names.
 import argparse
 from pathlib import Path
 
-from sweeper.cli.options import add_comparison
+import sweeper
+from sweeper.cli.options import add_comparison, keywords
 
 EXAMPLE = """
 collsweep diff outputs/before outputs/after
@@ -23,20 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from sweeper.reporting.text.changes import causes_text, changes_json, changes_text
-    from sweeper.results import open_result
-    from sweeper.results.changes import causes, tree_changes
-
-    before, after = (open_result(path).tree for path in (arguments.before, arguments.after))
-    groups = tree_changes(before, after, arguments.tolerance)
-    if arguments.format == "json":
-        print(changes_json(causes(before.attrs, after.attrs), groups), end="")
-        return 0
-    sides = str(arguments.before), str(arguments.after)
-    print(causes_text("How they were made", causes(before.attrs, after.attrs)), end="")
-    print(*(changes_text(name, changes, arguments.limit, sides) for name, changes in groups.items()), sep="\n", end="")
-    if not any(changes.compared for changes in groups.values()):
-        print("\nThe results have no cell in common.")
-    elif not any(len(changes.cells) or len(changes.winners) for changes in groups.values()):
-        print("\nNo time and no winner changed.")
+    difference = sweeper.diff(**keywords(arguments, "format"))
+    print(difference.to_json() if arguments.format == "json" else str(difference).rstrip("\n"))
     return 0

@@ -4,7 +4,10 @@ For a tuning file, see `collsweep select`.
 """
 
 import argparse
+import sys
 from pathlib import Path
+
+import sweeper
 
 EXAMPLE = """
 collsweep export outputs/default --out timings.csv
@@ -20,22 +23,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from simcore.errors import InputError
-    from sweeper.execution.group import WORKLOADS
-    from sweeper.inputs.files import write_output
-    from sweeper.reporting.tidy import timings_csv
-    from sweeper.results import open_result
-    from sweeper.results.reader import result_files
-
-    result = open_result(arguments.source)
-    if result.collectives and not arguments.workloads:
-        text = timings_csv(result.collectives)
-    elif result.workloads is not None:
-        text = timings_csv({WORKLOADS: result.workloads})
-    else:
-        raise InputError(f"{arguments.source} has no workloads; drop --workloads")
-    if arguments.out:
-        write_output(arguments.out, text, result_files(result.path))
-    else:
-        print(text, end="")
+    sweeper.export(arguments.source, arguments.out or sys.stdout, workloads=arguments.workloads)
     return 0

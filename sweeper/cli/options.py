@@ -1,42 +1,53 @@
-"""Options that several commands share."""
+"""Options that several commands share. An option has the name of the API's keyword."""
 
 import argparse
-import re
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from sweeper.inputs.files import DEFAULT_CACHE
+from sweeper.libraries.assumptions import ASSUMPTIONS, COMMUTATIVE, UNIFORM_TYPES
+
+Parser = argparse._ActionsContainer
 
 
-def add_cache(parser: argparse.ArgumentParser) -> None:
+def keywords(arguments: argparse.Namespace, *others: str) -> dict[str, Any]:
+    """The options that were given, but for those `others` that the command itself uses."""
+    return {
+        name: value for name, value in vars(arguments).items() if value is not None and name not in ("main", *others)
+    }
+
+
+def add_cache(parser: Parser) -> None:
     parser.add_argument(
         "--cache", type=Path, default=DEFAULT_CACHE, metavar="FILE", help="the cache of cells (default: %(default)s)"
     )
 
 
-def add_trust(parser: "argparse._ActionsContainer") -> None:
+def add_trust(parser: Parser) -> None:
     parser.add_argument("--trust-code", action="store_true", help="let the code that a result holds run as you")
 
 
-def add_comparison(parser: argparse.ArgumentParser) -> None:
-    # The default leaves room for the rounding of another processor or NumPy.
-    parser.add_argument(
-        "--tolerance", type=_share, default=1e-9, metavar="SHARE", help="of a time, such as 1%% (default: %(default)s)"
+def add_comparison(parser: Parser) -> None:
+    parser.add_argument("--tolerance", metavar="SHARE", help="of a time, such as 1%% (default: 1e-9)")
+    parser.add_argument("--limit", metavar="N", help="lines of each list (default: 10)")
+
+
+def add_place(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--platform", action="append", metavar="NAME", help="only for this platform")
+    add("--ranks-per-node", action="append", metavar="N", help="only for this many ranks per node")
+    add("--where", action="append", metavar="KEY=VALUE", help="only for this value of another swept setting")
+
+
+def add_assumptions(parser: Parser) -> None:
+    group = parser.add_argument_group("what you promise of the program (default: nothing)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add(f"--{COMMUTATIVE}", action="store_const", const=True, help=ASSUMPTIONS[COMMUTATIVE])
+    add(
+        "--non-commutative",
+        dest=COMMUTATIVE,
+        action="store_const",
+        const=False,
+        help="it may not; overrides a file's promise",
     )
-    parser.add_argument("--limit", type=whole(0), default=10, metavar="N", help="lines of each list (default: 10)")
-
-
-def whole(least: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not re.fullmatch(r"\d{1,18}", text) or int(text) < least:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
-        return int(text)
-
-    return parse
-
-
-def _share(text: str) -> float:
-    match = re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e-?\d{1,2})?)\s*(%?)", text.strip().lower())
-    if not match or (not match[2] and float(match[1]) >= 1):
-        raise argparse.ArgumentTypeError(f"{text!r} is no share of a time; write it like 1% or 0.01")
-    return float(match[1]) / (100 if match[2] else 1)
+    group.add_argument(f"--{UNIFORM_TYPES}", action="store_true", help=ASSUMPTIONS[UNIFORM_TYPES])

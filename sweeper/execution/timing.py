@@ -16,8 +16,7 @@ from sweeper.execution.group import CellArray
 from sweeper.execution.plan import Planner
 from sweeper.execution.replays import Replay
 from sweeper.execution.rows import Cell
-from sweeper.execution.runner import DaskClient as DaskClient
-from sweeper.execution.runner import Runner
+from sweeper.execution.runner import DaskClient, Runner
 from sweeper.execution.series import Series
 from sweeper.execution.tasks import Work
 from sweeper.experiment.algorithms.candidate import Candidate, Catalogued

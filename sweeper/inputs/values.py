@@ -4,9 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
+import numpy as np
+
 from simcore import units
+from simcore.algorithms.registry import COLLECTIVES
 from simcore.cases import MAX_BYTES
 from simcore.errors import InputError, unknown
+from sweeper.inputs.errors import blamed
 
 T = TypeVar("T")
 
@@ -93,6 +97,37 @@ def choice(value: Any, kind: str, choices: Iterable[str]) -> str:
     if name not in choices:
         raise unknown(kind, value, choices)
     return name
+
+
+def collective(value: Any) -> str:
+    """Also as MPI spells it: `MPI_Allreduce`."""
+    return choice(re.sub(r"(?i)^mpi_", "", text(value)), "collective", COLLECTIVES)
+
+
+def share(value: Any) -> float:
+    """3% or 0.03."""
+    match = re.fullmatch(r"((?:\d{1,6}(?:\.\d*)?|\.\d+)(?:e-?\d{1,2})?)\s*(%?)", text(value).lower())
+    if not match or (not match[2] and float(match[1]) >= 1):
+        raise InputError(f"{value!r} is no percentage; write it like 3% or 0.03")
+    return float(match[1]) / 100 if match[2] else float(match[1])
+
+
+def version(value: Any) -> tuple[int, ...]:
+    """At least two numbers: 5 is 5.0."""
+    if not (match := re.fullmatch(r"v?(\d{1,3}(?:\.\d{1,3}){0,2})(?:\.x|[a-z]+\d+)?", text(value).lower())):
+        raise InputError(f"{value!r} is no version; write it like 4.1 or 5.0.7")
+    numbers = tuple(map(int, match[1].split(".")))
+    return numbers if len(numbers) > 1 else (*numbers, 0)
+
+
+def keyword(name: str, value: Any, parse: Callable[[Any], T]) -> T:
+    """Parses an argument of the API, and names it in an error. NumPy's scalars count as Python's."""
+    with blamed(f"`{name}=`"):
+        return parse(value.item() if isinstance(value, np.generic) else value)
+
+
+def optional(name: str, value: Any, parse: Callable[[Any], T]) -> T | None:
+    return None if value is None else keyword(name, value, parse)
 
 
 def mapping(value: Any, keys: Iterable[str] | None = None) -> dict[str, Any]:

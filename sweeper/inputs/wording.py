@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 
 _KEYWORD = re.compile(r"`([a-z_]+)=(?:True|'([^`]*)'|(\d[^`]*)|\{'(\w+)': '?([^`]*?)'?\})?`")
 
@@ -31,3 +32,16 @@ def duration(seconds: float) -> str:
     if seconds >= 5400:
         return f"{seconds / 3600:,.1f} h"
     return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.{1 if seconds < 10 else 0}f} s"
+
+
+def version_text(version: Sequence[int]) -> str:
+    return ".".join(map(str, version))
+
+
+def some(names: Sequence[str], most: int = 4) -> str:
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most} more" if len(names) > most else listed
+
+
+def file_stem(parts: Sequence[str]) -> str:
+    return re.sub(r"[^\w.=-]+", "_", "-".join(parts), flags=re.ASCII)[:200]

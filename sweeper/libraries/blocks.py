@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from simcore.cases import MAX_RANKS
+from simcore.labels import Label
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 
 
@@ -12,14 +13,14 @@ class Step(NamedTuple):
     """From this size up to the next step's."""
 
     size: int
-    algorithm: str
+    algorithm: Label
 
 
 class Block(NamedTuple):
     ranks: Span
     steps: tuple[Step, ...]  # The first is at size 0.
 
-    def stretches(self) -> Iterator[tuple[Span, str]]:
+    def ranges(self) -> Iterator[tuple[Span, Label]]:
         ends = [*(step.size - 1 for step in self.steps[1:]), ENDLESS]
         return ((Span(step.size, end), step.algorithm) for step, end in zip(self.steps, ends, strict=True))
 
@@ -44,7 +45,7 @@ def _spans_between(edges: Sequence[int], last: int = ENDLESS) -> list[Span]:
     return [Span(first, stop - 1) for first, stop in zip(edges, [*edges[1:], last + 1], strict=True)]
 
 
-def _steps(rules: Sequence[Rule], default: str) -> tuple[Step, ...]:
+def _steps(rules: Sequence[Rule], default: Label) -> tuple[Step, ...]:
     edges = _edges([rule.sizes for rule in rules])
     chosen = [default] * len(edges)
     for rule in reversed(rules):  # The first rule that matches decides.

@@ -1,89 +1,95 @@
 """What a table may choose from, and how far from the best it may be."""
 
-import re
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from simcore.errors import InputError
 from simcore.labels import Label
-from sweeper.libraries.assumptions import COMMUTATIVE, UNIFORM_TYPES, Flaw
-from sweeper.libraries.mpich import catalog as mpich
-from sweeper.libraries.openmpi import catalog as openmpi
-from sweeper.libraries.openmpi.catalog import Version
+from sweeper.inputs import values
+from sweeper.inputs.wording import version_text
+from sweeper.libraries.assumptions import Flaw, UnsafeRule, Version
+from sweeper.libraries.blocks import blocks
+from sweeper.libraries.registry import ANY, LIBRARIES, WITH_FILES
+from sweeper.libraries.table import Rule, Span, Table
 
-ANY = "any"
-OLDEST = {"openmpi": (4, 1), "mpich": (4, 0)}
-_CATALOGS = {"openmpi": openmpi, "mpich": mpich}
-TITLES = {"openmpi": "Open MPI", "mpich": "MPICH", "simgrid": "SimGrid", ANY: "any library"}
+MAX_REGRET = 0.03
 
 
 @dataclass(frozen=True)
 class Policy:
-    max_regret: float = 0.03
+    max_regret: float = MAX_REGRET
     version: Version | None = None  # Of the library; None is the oldest.
-    commutative: bool = False
-    uniform_types: bool = False
+    assumes: frozenset[str] = frozenset()
 
-    @property
-    def assumes(self) -> frozenset[str]:
-        given = {COMMUTATIVE: self.commutative, UNIFORM_TYPES: self.uniform_types}
-        return frozenset(name for name, promised in given.items() if promised)
-
-    def assuming(self, more: Collection[str]) -> "Policy":
-        assumes = self.assumes.union(more)
-        return replace(self, commutative=COMMUTATIVE in assumes, uniform_types=UNIFORM_TYPES in assumes)
+    def assuming(self, more: Iterable[str]) -> "Policy":
+        return replace(self, assumes=self.assumes.union(more))
 
     def version_of(self, library: str) -> Version:
-        return self.version or OLDEST.get(library, ())
+        return self.version or (() if library == ANY else LIBRARIES[library].oldest)
 
     def refuses(self, collective: str, label: str) -> str | None:
-        """Why a file for the algorithm's own library may not name it, if it may not."""
-        if (catalog := _CATALOGS.get(library := Label(label).family)) is None:
+        """Why a file for the algorithm's library may not name it, if it may not."""
+        if not (library := LIBRARIES.get(Label(label).family)):
             return None
-        lacking: str | None = catalog.lacks(collective, label, self.version_of(library))
         flaw = self.flaw(collective, label)
+        lacking = library.lacks(collective, Label(label), self.version_of(library.name))
         return lacking or (f"it breaks on {flaw.calls}" if flaw else None)
 
     def always_allows(self, collective: str, label: str) -> bool:
         """Whether a rule may name the algorithm, whatever the other rules name."""
-        return openmpi.job_settings(collective, label) is None and not self.refuses(collective, label)
+        library = LIBRARIES.get(Label(label).family)
+        return not (library and library.job_settings(collective, Label(label))) and not self.refuses(collective, label)
 
     def flaw(self, collective: str, label: str) -> Flaw | None:
-        """The algorithm's, unless an assumption makes it harmless."""
-        catalog = _CATALOGS.get(library := Label(label).family)
-        return self._harmful(catalog.flaw(collective, label, self.version_of(library)) if catalog else None)
+        """The algorithm's first that no assumption makes harmless."""
+        library = LIBRARIES.get(Label(label).family)
+        flaws = library.flaws(collective, Label(label), self.version_of(library.name)) if library else ()
+        return next((flaw for flaw in flaws if flaw.assumption not in self.assumes), None)
 
-    def size_flaw(self, collective: str) -> Flaw | None:
-        """The same for rules of Open MPI's that choose by size."""
-        return self._harmful(openmpi.SIZE_FLAWS.get(collective))
+    def size_flaw(self, library: str, collective: str) -> Flaw | None:
+        """The same for rules that choose by size."""
+        flaw = LIBRARIES[library].size_flaws.get(collective) if library in LIBRARIES else None
+        return flaw if flaw and flaw.assumption not in self.assumes else None
 
     def is_sizeless(self, library: str, collective: str) -> bool:
         """Whether one algorithm must serve all sizes."""
-        sizeless = _CATALOGS[library].SIZELESS if library in _CATALOGS else {"barrier"}
-        return collective in sizeless or (library == "openmpi" and self.size_flaw(collective) is not None)
-
-    def _harmful(self, flaw: Flaw | None) -> Flaw | None:
-        return None if flaw is None or flaw.assumption in self.assumes else flaw
+        sizeless = LIBRARIES[library].sizeless if library in LIBRARIES else {"barrier"}
+        return collective in sizeless or self.size_flaw(library, collective) is not None
 
 
-def parse_version(text: str, library: str) -> Version:
-    if library not in OLDEST:
-        raise InputError(f"--library-version {text} is for one library; add --library openmpi or --library mpich")
-    if not (match := re.fullmatch(r"v?(\d{1,3}(?:\.\d{1,3}){0,2})(?:\.x|[a-z]+\d+)?", text.strip().lower())):
-        raise InputError(f"--library-version {text!r} is no version; write it like 4.1 or 5.0.7")
-    if (version := (*map(int, match[1].split(".")), 0)[: max(2, match[1].count(".") + 1)]) < OLDEST[library]:
-        oldest = version_text(OLDEST[library])
-        raise InputError(f"--library-version {text} is too old; tables are for {TITLES[library]} {oldest} and later")
+def parse_version(typed: Any, library: str | None) -> Version | None:
+    if (version := values.optional("library_version", typed, values.version)) is None:
+        return None
+    if not (known := WITH_FILES.get(library or "")):
+        choices = " or ".join(f"`library={name!r}`" for name in WITH_FILES)
+        raise InputError(f"`library_version={str(typed)!r}` is for one library; add {choices}")
+    if version < known.oldest:
+        oldest = f"{known.title} {version_text(known.oldest)}"
+        raise InputError(f"`library_version={str(typed)!r}` is too old; tables are for {oldest} and later")
     return version
 
 
-def parse_regret(text: str) -> float:
-    """3% or 0.03."""
-    match = re.fullmatch(r"(\d{1,6}\.?\d*|\.\d+)(e-\d+)?\s*(%?)", text.strip())
-    if not match or (not match[3] and float(match[0]) >= 1):
-        raise InputError(f"--max-regret {text!r} is no percentage; write it like 3% or 0.03")
-    return float(match[0].rstrip("%")) / (100 if match[3] else 1)
-
-
-def version_text(version: Version) -> str:
-    return ".".join(map(str, version))
+def without_unsafe(table: Table, version: Version | None) -> tuple[Table, list[UnsafeRule]]:
+    """The table with the default in place of each rule that its assumptions do not make safe, and those rules."""
+    policy, library = Policy(version=version, assumes=table.assumes), LIBRARIES[table.library]
+    unsafe: list[UnsafeRule] = []
+    rules: dict[str, tuple[Rule, ...]] = {}
+    for collective, given in table.rules.items():
+        kept: list[Rule] = []
+        for rule in given:
+            algorithm = library.algorithm(collective, rule.algorithm)
+            if flaw := policy.flaw(collective, rule.algorithm):
+                unsafe.append(UnsafeRule(f"{collective} {rule.algorithm}", flaw))
+                rule = rule._replace(algorithm=table.default)
+            elif algorithm and algorithm.flaw_at_size_0 and rule.sizes.holds(0):
+                unsafe.append(UnsafeRule(f"{collective} {rule.algorithm} at size 0", algorithm.flaw_at_size_0))
+                kept.append(Rule(table.default, rule.ranks, Span(0, 0)))
+            kept.append(rule)
+        if flaw := policy.size_flaw(library.name, collective):
+            shaped = blocks(replace(table, rules={collective: tuple(kept)}), collective)
+            if by_size := [Rule(table.default, block.ranks) for block in shaped if len(block.steps) > 1]:
+                unsafe.append(UnsafeRule(f"a choice by size in {collective}", flaw))
+                kept = by_size + kept
+        rules[collective] = tuple(kept)
+    return replace(table, rules=rules), list(dict.fromkeys(unsafe))

@@ -33,33 +33,34 @@ class Probe(NamedTuple):
             return []
 
 
-class Course(NamedTuple):
-    runs: str | None  # The label at the end of all choices and fallbacks; None if the call is refused.
+class Dispatch(NamedTuple):
+    runs: Label | None  # The label at the end of all choices and fallbacks; None if the call is refused.
     falls_back: bool = False
-    inner: frozenset[str] = frozenset()  # The collectives that it calls.
+    nested: frozenset[str] = frozenset()  # The collectives that it calls.
 
 
 @lru_cache(maxsize=1 << 16)
-def course(probe: Probe) -> Course:
+def dispatch(probe: Probe) -> Dispatch:
     # Choosing from a result runs no code that came with it, so a user's algorithm is taken at its word.
     if Label(probe.label).family not in FAMILIES:
-        return Course(probe.label)
+        return Dispatch(Label(probe.label))
     if not (trail := probe.trail()):
-        return Course(None)
-    own = [entered for entered in trail if entered.depth == 0]
-    inner = frozenset(entered.algorithm.collective for entered in trail if entered.depth)
-    return Course(own[-1].algorithm.label(own[-1].parameters), any(step.reason == "fallback" for step in own), inner)
+        return Dispatch(None)
+    outer = [entered for entered in trail if entered.depth == 0]
+    nested = frozenset(entered.algorithm.collective for entered in trail if entered.depth)
+    runs = outer[-1].algorithm.label(outer[-1].parameters)
+    return Dispatch(runs, any(step.reason == "fallback" for step in outer), nested)
 
 
 def runs_as_named(probe: Probe, tuned: Collection[str]) -> bool:
     """Whether a rule would run the schedule that was timed, in a table that may change the `tuned` collectives."""
-    runs, falls_back, inner = course(probe)
-    return runs is not None and not falls_back and inner.isdisjoint(tuned)
+    runs, falls_back, nested = dispatch(probe)
+    return runs is not None and not falls_back and nested.isdisjoint(tuned)
 
 
 def redirected(probe: Probe, table: Table) -> bool:
     """Whether the table changes the collectives that the algorithm calls."""
-    if not any(table.rules.get(collective) for collective in course(probe).inner):
+    if not any(table.rules.get(collective) for collective in dispatch(probe).nested):
         return False
     swept, ruled = (
         [step.algorithm.label(step.parameters) for step in probe.trail(selector) if step.reason == "nested"]

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
 
 from simcore.algorithms.call import Call
 from simcore.algorithms.registry import Algorithm, find, lookup
@@ -12,10 +12,11 @@ from simcore.errors import InputError
 from simcore.labels import Label
 from simcore.schedule import Comm
 from simcore.units import format_size
-from sweeper.libraries.openmpi.catalog import message_size, number_of
 
-LIBRARIES = ("openmpi", "mpich", "simgrid")
 ENDLESS = 1 << 62
+
+Measure = Literal["total", "elements", "nothing"]
+"""How a file counts a call's size where a sweep does not: a block or one element times the ranks, or always 0."""
 
 
 class Span(NamedTuple):
@@ -41,7 +42,7 @@ class Span(NamedTuple):
 
 
 class Rule(NamedTuple):
-    algorithm: str  # A label, such as openmpi.chain(fanout=2).
+    algorithm: Label
     ranks: Span = Span()
     sizes: Span = Span()
     layout: str = "any"  # Open MPI's JSON can also ask for "one-per-node" or "single-node".
@@ -51,54 +52,63 @@ class Rule(NamedTuple):
 class Table:
     """The first rule that matches a call decides; without one, the library's default does. It is a `Selector`.
 
-    A size is counted as in a sweep, and is the mean block where blocks differ. In a table that was read from a
-    file of Open MPI's, it is what Open MPI counts.
+    A size is counted as in a sweep, and is the mean block where blocks differ. A table that was read from a library's
+    file has `measures`, and counts sizes as that library does.
     """
 
     rules: Mapping[str, tuple[Rule, ...]]
-    library: str = "simgrid"
+    library: str
     swept_ranks: tuple[int, ...] = ()
-    openmpi_sizes: bool = False
+    measures: Mapping[str, Measure] = field(default_factory=dict)
+    # Some algorithms call collectives within and across nodes. Rules that were made for neither then stay out.
+    shared_nodes_only: bool = False
     assumes: frozenset[str] = frozenset()  # What its user has promised about the program's calls.
     made_for: Mapping[str, Any] = field(default_factory=dict, compare=False)  # The platform and layouts, if known.
 
     @property
-    def default(self) -> str:
-        return f"{self.library}.default"
+    def default(self) -> Label:
+        return Label(f"{self.library}.default")
 
     @property
     def rule_count(self) -> int:
         return sum(map(len, self.rules.values()))
 
-    @cached_property
-    def shared_nodes_only(self) -> bool:
-        """MPICH's `smp` calls collectives within and across nodes. Rules that were made for neither stay out."""
-        return any(rule.algorithm == "mpich.smp" for rules in self.rules.values() for rule in rules)
+    def changes(self, collective: str) -> bool:
+        """Whether a rule for the collective names anything but the default."""
+        return any(rule.algorithm != self.default for rule in self.rules.get(collective, ()))
+
+    def measured(self, collective: str, ranks: int, size: int | Fraction, element_bytes: int = 8) -> int:
+        """What the rules compare with their sizes, for a size as a sweep counts it."""
+        if not (measure := self.measures.get(collective)):
+            return int(size)
+        return {"total": int(size * ranks), "elements": element_bytes * ranks, "nothing": 0}[measure]
 
     def lookup(
         self, collective: str, ranks: int, size: int | Fraction, element_bytes: int = 8, nodes: int | None = None
     ) -> Rule | None:
-        """The rule that fires. Without `nodes`, a rule's layout is matched as if each rank had its own."""
+        """The rule that fires. Without `nodes`, a rule's layout is matched as if each rank had a node."""
         if self.shared_nodes_only and nodes == ranks:
             return None
-        size = message_size(collective, ranks, size, element_bytes) if self.openmpi_sizes else int(size)
+        size = self.measured(collective, ranks, size, element_bytes)
         layouts = {"any": True, "one-per-node": nodes in (None, ranks), "single-node": nodes == 1}
         for rule in self.rules.get(collective, ()):
             if rule.ranks.holds(ranks) and rule.sizes.holds(size) and layouts[rule.layout]:
                 return rule
         return None
 
-    def label(self, collective: str, ranks: int, size: int, element_bytes: int = 8) -> str:
-        """The algorithm of the rule that fires, or else the default's."""
-        rule = self.lookup(collective, ranks, size, element_bytes)
+    def label(self, collective: str, ranks: int, size: int, element_bytes: int = 8, nodes: int | None = None) -> Label:
+        """The algorithm of the rule that fires, or else the default."""
+        rule = self.lookup(collective, ranks, size, element_bytes, nodes)
         return rule.algorithm if rule else self.default
 
     def __call__(self, collective: str, comm: Comm, call: Call) -> tuple[Algorithm, Mapping[str, int]]:
-        nodes = int(comm.node.max()) + 1 if self.openmpi_sizes or self.shared_nodes_only else None
+        nodes = int(comm.node.max()) + 1 if self.measures or self.shared_nodes_only else None
         rule = self.lookup(collective, comm.size, mean_size(comm, call), call.element_bytes, nodes)
-        if rule and not (self.shared_nodes_only and call.depth):
-            return resolve(collective, rule.algorithm)
-        return lookup(collective, self.default) or find(collective, "simgrid.default"), {}
+        if not rule or (self.shared_nodes_only and call.depth):
+            return lookup(collective, self.default) or find(collective, "simgrid.default"), {}
+        if not lookup(collective, rule.algorithm.name):
+            raise no_model(collective, rule.algorithm)
+        return resolve(collective, rule.algorithm)
 
 
 def mean_size(comm: Comm, call: Call) -> Fraction:
@@ -108,11 +118,15 @@ def mean_size(comm: Comm, call: Call) -> Fraction:
     return Fraction(int(counts.sum()) * call.element_bytes, counts.size)
 
 
+def no_model(collective: str, label: Label) -> InputError:
+    return InputError(
+        f"collsweep has no model of {collective} {label.name}, so it cannot simulate a rule that names it"
+    )
+
+
 @lru_cache(maxsize=4096)
 def resolve(collective: str, label: str) -> tuple[Algorithm, Mapping[str, int]]:
     name, parameters = Label(label).parts()
-    if not lookup(collective, name) and number_of(collective, label):
-        raise InputError(f"collsweep has no model of {collective} {name}, so it cannot simulate a rule that names it")
     algorithm = find(collective, name)
     algorithm.check_parameters(parameters)
     return algorithm, parameters

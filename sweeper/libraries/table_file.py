@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from simcore.algorithms.registry import COLLECTIVES
+from simcore.algorithms.registry import lookup
 from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.inputs import values
@@ -14,9 +14,8 @@ from sweeper.inputs.files import read_file
 from sweeper.inputs.json_file import decode, parse_json
 from sweeper.inputs.yaml_file import parse_mapping
 from sweeper.libraries.assumptions import ASSUMPTIONS
-from sweeper.libraries.header import stated_assumptions
-from sweeper.libraries.openmpi import json_reader, reader
-from sweeper.libraries.table import ENDLESS, LIBRARIES, Rule, Span, Table, resolve
+from sweeper.libraries.registry import FALLBACK, LIBRARIES, libraries_of
+from sweeper.libraries.table import ENDLESS, Rule, Span, Table, no_model, resolve
 
 FORMAT_VERSION = 1
 MAX_RULES = 5_000
@@ -26,7 +25,7 @@ _RULE_KEYS = ("algorithm", "min_ranks", "max_ranks", "min_size", "max_size")
 
 
 def read_table(path: str | Path) -> Table:
-    """Our JSON or YAML, or a classic or JSON rules file of Open MPI's."""
+    """Our JSON or YAML, or a library's file of rules."""
     return parse_table(read_file(Path(path)), str(path))
 
 
@@ -40,48 +39,41 @@ def parse_table(content: bytes, name: str) -> Table:
 
 
 def _parsed(text: str, name: str) -> Table:
-    if name.lower().endswith(".csv"):
-        raise InputError("CSV is for reading by people; give what `collsweep select --format json` writes")
-    if reader.is_classic(text):
-        return replace(reader.classic_table(text, name), assumes=stated_assumptions(text))
-    suffix = Path(name).suffix.lower()
+    if (suffix := Path(name).suffix.lower()) == ".csv":
+        raise InputError("CSV is for reading by people; give the table as `format='json'` writes it")
+    if table := _of_a_library(text, name):
+        return table
     is_json = suffix == ".json" or (text.lstrip().startswith("{") and suffix not in (".yaml", ".yml"))
     document = parse_json(text) if is_json else parse_mapping(text, name)
-    if "rule_file_version" in document or "module" in document:
-        comment = "\n".join(map(str, lines)) if isinstance(lines := document.get("comment"), list) else ""
-        return replace(json_reader.json_table(document, name), assumes=stated_assumptions(comment))
-    return _table(document)
+    return _of_a_library(document, name) or _table(document)
+
+
+def _of_a_library(content: str | Mapping[str, Any], name: str) -> Table | None:
+    return next(filter(None, (library.table_in(content, name) for library in LIBRARIES.values())), None)
 
 
 def _table(document: Mapping[str, Any]) -> Table:
-    if any(str(key).startswith("collective=") for key in document):
-        raise InputError("it is a selection tree of MPICH's; give the table that it was exported from")
     document = _lowered(document)
     check_version("the table", values.whole(document.get("version", FORMAT_VERSION)), FORMAT_VERSION)
     if "tables" in document:
-        raise InputError("it holds several tables; write one with `collsweep select --platform NAME` or `--robust`")
+        raise InputError("it holds several tables; select one with `platform=` or `robust=True`")
     if "collectives" not in values.mapping(document, _KEYS):
         raise InputError("there is no key `collectives`; under it, list each collective's rules")
     library = None if document.get("library") is None else values.choice(document["library"], "library", LIBRARIES)
     rules: dict[str, list[Rule]] = {}
     for key, listed in _lowered(document["collectives"]).items():
-        collective = values.choice(key.removeprefix("mpi_"), "collective", COLLECTIVES)
+        collective = values.collective(key)
         for number, rule in enumerate(values.listed(listed), 1):
             with blamed(f"{collective}, rule {number}"):
                 rules.setdefault(collective, []).append(_rule(collective, rule, library))
     with blamed("swept_ranks"):
-        swept = tuple(sorted(map(values.whole, values.listed(document.get("swept_ranks")))))
+        swept = list(map(values.whole, values.listed(document.get("swept_ranks"))))
     with blamed("assumes"):
         names = (values.text(name).strip("-").replace("_", "-") for name in values.listed(document.get("assumes")))
         assumes = frozenset(values.choice(name, "assumption", tuple(ASSUMPTIONS)) for name in names)
     made_for = derived.get("for") if isinstance(derived := document.get("derived"), Mapping) else None
-    return Table(
-        {key: tuple(own) for key, own in rules.items()},
-        library or _only_library(rules),
-        swept,
-        assumes=assumes,
-        made_for=made_for if isinstance(made_for, Mapping) else {},
-    )
+    table = LIBRARIES[library or _only_library(rules)].table({key: tuple(rules[key]) for key in rules}, swept)
+    return replace(table, assumes=assumes, made_for=made_for if isinstance(made_for, Mapping) else {})
 
 
 def _lowered(value: Any) -> dict[str, Any]:
@@ -93,22 +85,23 @@ def _lowered(value: Any) -> dict[str, Any]:
 
 
 def _only_library(rules: Mapping[str, list[Rule]]) -> str:
-    named = sorted({Label(rule.algorithm).family for own in rules.values() for rule in own} & set(LIBRARIES))
+    named = sorted(libraries_of(rule.algorithm for listed in rules.values() for rule in listed))
     if len(named) > 1:
         raise InputError(f"the rules mix {' and '.join(named)}; say whose default applies, as in `library: {named[0]}`")
-    return named[0] if named else "simgrid"
+    return named[0] if named else FALLBACK.name
 
 
 def _rule(collective: str, given: Any, library: str | None) -> Rule:
     keys = values.mapping(_lowered({"algorithm": given} if isinstance(given, str) else given), _RULE_KEYS)
     if "algorithm" not in keys:
         raise InputError("it names no algorithm; write it like {max_size: 4KiB, algorithm: openmpi.ring}")
-    label = values.text(keys["algorithm"])
-    if label.count("(") != label.count(")"):
-        raise InputError(f"{label!r} is half a label; within braces, put a label with commas in quotes")
-    name, parameters = Label(label).parts()
-    algorithm, _ = resolve(collective, f"{library}.{name}" if library and "." not in name else name)
-    algorithm.check_parameters(parameters)
+    typed = values.text(keys["algorithm"])
+    if typed.count("(") != typed.count(")"):
+        raise InputError(f"{typed!r} is half a label; within braces, put a label with commas in quotes")
+    label = Label(f"{library}.{typed}" if library and not Label(typed).stem else typed)
+    if any(known.algorithm(collective, label) for known in LIBRARIES.values()) and not lookup(collective, label.name):
+        raise no_model(collective, label)
+    algorithm, parameters = resolve(collective, label)
     return Rule(algorithm.label(parameters), _span(keys, "ranks"), _span(keys, "size"))
 
 
@@ -130,8 +123,11 @@ def rule_keys(rule: Rule) -> dict[str, Any]:
 
 
 def as_document(table: Table) -> dict[str, Any]:
-    if table.openmpi_sizes:
-        raise InputError("a rules file of Open MPI's counts sizes its own way; choose --format table or openmpi-json")
+    if table.measures:
+        title = LIBRARIES[table.library].title
+        raise InputError(
+            f"a rules file of {title}'s counts sizes its own way; choose `format='table'` or one of {title}'s"
+        )
     return {
         "version": FORMAT_VERSION,
         "library": table.library,

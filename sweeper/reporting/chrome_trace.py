@@ -6,6 +6,7 @@ A process is an algorithm. Its threads are its critical path, then each rank fol
 import heapq
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,9 @@ def chrome_trace(explanations: Mapping[str, Explanation], hosts: Sequence[str]) 
     for pid, (label, explanation) in enumerate(explanations.items(), 1):
         events.append({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": label}})
         current = None
-        for place, thread, name, start, end, arguments in sorted(_slices(explanation.timeline, hosts), key=_order):
+        for place, thread, name, start, end, arguments in sorted(
+            _slices(explanation.timeline, hosts), key=itemgetter(0, 3, 4)
+        ):
             if place != current:
                 current, tid = place, tid + 1
                 for key, value in (("name", thread), ("sort_index", tid)):
@@ -35,10 +38,6 @@ def chrome_trace(explanations: Mapping[str, Explanation], hosts: Sequence[str]) 
     return json.dumps({"displayTimeUnit": "ns", "traceEvents": events}, separators=(",", ":")) + "\n"
 
 
-def _order(own: _Slice) -> tuple[Any, ...]:
-    return own[0], own[3], own[4]
-
-
 def _slices(timeline: Timeline, hosts: Sequence[str]) -> Iterator[_Slice]:
     messages = timeline.messages
     for rank, start, end, message in timeline.critical_path:
@@ -47,16 +46,16 @@ def _slices(timeline: Timeline, hosts: Sequence[str]) -> Iterator[_Slice]:
     for name, spans in (("local work", timeline.working), ("waiting", timeline.waiting)):
         columns = (column.tolist() for column in (spans.rank, spans.strand, spans.start, spans.end))
         for rank, strand, start, end in zip(*columns, strict=True):
-            thread = f"rank {rank} on {hosts[rank]}" + f", strand {strand}" * bool(strand)
+            thread = f"rank {rank} on {hosts[rank]}" + (f", strand {strand}" if strand else "")
             yield (rank, 0, strand), thread, name, start, end, {}
     # The slices of a thread must not overlap, so a rank has as many for its messages as are ever under way at once.
-    lanes: list[list[tuple[float, int]]] = [[] for _ in hosts]
+    threads: list[list[tuple[float, int]]] = [[] for _ in hosts]
     for at in np.argsort(messages.start, kind="stable").tolist():
         rank, start, end = int(messages.src[at]), float(messages.start[at]), float(messages.end[at])
-        busy = lanes[rank]
-        lane = heapq.heappop(busy)[1] if busy and busy[0][0] <= start else len(busy)
-        heapq.heappush(busy, (end, lane))
-        yield (rank, 1, lane), f"rank {rank} sends", f"to {messages.dst[at]}", start, end, _arguments(messages, at)
+        busy = threads[rank]
+        number = heapq.heappop(busy)[1] if busy and busy[0][0] <= start else len(busy)
+        heapq.heappush(busy, (end, number))
+        yield (rank, 1, number), f"rank {rank} sends", f"to {messages.dst[at]}", start, end, _arguments(messages, at)
 
 
 def _arguments(messages: Transfers, at: int) -> dict[str, Any]:

@@ -20,11 +20,13 @@ from simcore.arrays import Floats, Ints
 from simcore.units import format_size
 from sweeper.inputs.wording import count
 from sweeper.reporting import wording
-from sweeper.reporting.panels import NOBODY, Panel, Replays, Standings
+from sweeper.reporting.panels import DecisionMap, Panel, Replays
 from sweeper.reporting.styles import GAINS, Style, ink_on
+from sweeper.results.winners import NOBODY
 
 Styles = Mapping[str, Style]
 
+FORMATS = ("png", "svg", "pdf")
 WIDTH = 7.2  # Inches: both columns of a paper.
 _MARKERS = {
     "circle": "o",
@@ -40,40 +42,40 @@ _LEGEND_LETTERS = 110  # About as many fit side by side.
 _MOST_WRITTEN = 24  # A map with more rows or columns has no room for text in its cells.
 
 
-def decision_map(standings: Standings, styles: Styles) -> Figure:
-    panel = standings.panel
+def decision_map(decisions: DecisionMap, styles: Styles) -> Figure:
+    panel = decisions.panel
     looks = [styles[label] for label in panel.labels]
-    keys = [Patch(color=looks[at].colour, label=f"{looks[at].code}  {panel.labels[at]}") for at in standings.winners]
-    codes = np.array([look.code for look in looks])[standings.winner].tolist()
-    return _map(panel, "the fastest algorithm", standings.winner, [look.colour for look in looks], codes, keys)
+    keys = [Patch(color=looks[at].colour, label=f"{looks[at].code}  {panel.labels[at]}") for at in decisions.winners]
+    codes = np.array([look.code for look in looks])[decisions.winner].tolist()
+    return _map(panel, "the fastest algorithm", decisions.winner, [look.colour for look in looks], codes, keys)
 
 
-def gain_map(standings: Standings) -> Figure:
-    panel, gain, colours = standings.panel, standings.gain, list(GAINS.values())
+def gain_map(decisions: DecisionMap) -> Figure:
+    panel, gain, colours = decisions.panel, decisions.gain, list(GAINS.values())
     classes = np.where(np.isnan(gain), NOBODY, np.searchsorted(list(GAINS), gain, "right") - 1)
     keys = [Patch(color=colour, label=text) for colour, text in zip(colours, wording.gain_classes(), strict=True)]
     texts = [[f"{value:.{2 if value < 9.995 else 0}f}" for value in row] for row in gain.tolist()]
-    return _map(panel, f"gain over {panel.labels[standings.default or 0]}", classes, colours, texts, keys)
+    return _map(panel, f"gain over {panel.labels[decisions.default or 0]}", classes, colours, texts, keys)
 
 
-def time_curves(standings: Standings, styles: Styles, row: int) -> Figure:
-    panel = standings.panel
-    axes = _lines(standings, styles, f"time on {count(panel.nodes[row], 'node')}", panel.sizes, panel.seconds[:, row])
+def time_curves(decisions: DecisionMap, styles: Styles, row: int) -> Figure:
+    panel = decisions.panel
+    axes = _lines(decisions, styles, f"time on {count(panel.nodes[row], 'node')}", panel.sizes, panel.seconds[:, row])
     return _labelled(axes, ("size", panel.sizes, format_size), ("time", wording.time_text))
 
 
-def bandwidth_curves(standings: Standings, styles: Styles, row: int) -> Figure:
-    panel = standings.panel
+def bandwidth_curves(decisions: DecisionMap, styles: Styles, row: int) -> Figure:
+    panel = decisions.panel
     with np.errstate(divide="ignore", invalid="ignore"):
         rates = np.multiply(panel.sizes, panel.blocks[row]) / panel.seconds[:, row]
-    axes = _lines(standings, styles, f"bandwidth on {count(panel.nodes[row], 'node')}", panel.sizes, rates)
+    axes = _lines(decisions, styles, f"bandwidth on {count(panel.nodes[row], 'node')}", panel.sizes, rates)
     return _labelled(axes, ("size", panel.sizes, format_size), (panel.bandwidth_title, wording.bandwidth_text))
 
 
-def scaling_curves(standings: Standings, styles: Styles, column: int) -> Figure:
-    panel = standings.panel
-    title = f"time at {format_size(panel.sizes[column])}" if panel.collective != "barrier" else "time"
-    axes = _lines(standings, styles, title, panel.nodes, panel.seconds[:, :, column])
+def scaling_curves(decisions: DecisionMap, styles: Styles, column: int) -> Figure:
+    panel = decisions.panel
+    title = f"time at {format_size(panel.sizes[column])}" if panel.group != "barrier" else "time"
+    axes = _lines(decisions, styles, title, panel.nodes, panel.seconds[:, :, column])
     return _labelled(axes, ("nodes", panel.nodes, str), ("time", wording.time_text))
 
 
@@ -113,7 +115,7 @@ def new_axes(title: str, subtitle: str, height: float, keys: Sequence[Artist]) -
         )
     axes = figure.add_subplot()
     beside = len(title) + 0.75 * len(subtitle) < 78
-    axes.set_title(literal(title) + "\n" * (not beside), loc="left", fontsize=10, fontweight="bold")
+    axes.set_title(literal(title) + ("" if beside else "\n"), loc="left", fontsize=10, fontweight="bold")
     axes.set_title(literal(subtitle), loc="right", fontsize=8, color="#5b6475")
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
@@ -148,7 +150,7 @@ def _map(
     keys: Sequence[Artist],
 ) -> Figure:
     rows, columns = fills.shape
-    axes = new_axes(f"{panel.collective}: {title}", wording.place_text(panel.place), min(0.25 * rows, 6), keys)
+    axes = new_axes(f"{panel.group}: {title}", wording.place_text(panel.place), min(0.25 * rows, 6), keys)
     roomy = max(rows, columns) <= _MOST_WRITTEN
     axes.pcolormesh(
         np.arange(columns + 1) - 0.5,
@@ -164,16 +166,16 @@ def _map(
         ink = ink_on(colours[fills[row, column]])
         axes.text(column, row, texts[row][column], color=ink, fontsize=6.5, ha="center", va="center_baseline")
     _ticks(axes.xaxis, "size", range(columns), list(map(format_size, panel.sizes)), 13)
-    axes.xaxis.set_visible(panel.collective != "barrier")
+    axes.xaxis.set_visible(panel.group != "barrier")
     _ticks(axes.yaxis, "nodes", range(rows), list(map(str, panel.nodes)), _MOST_WRITTEN)
     axes.spines[:].set_visible(False)
     return figure_of(axes)
 
 
-def _lines(standings: Standings, styles: Styles, title: str, x: Sequence[int], values: Floats) -> Axes:
-    panel = standings.panel
+def _lines(decisions: DecisionMap, styles: Styles, title: str, x: Sequence[int], values: Floats) -> Axes:
+    panel = decisions.panel
     lines = {}
-    for at in standings.featured:
+    for at in decisions.featured:
         colour, marker, dash, _ = styles[panel.labels[at]]
         lines[at] = Line2D(
             _log_places(x),
@@ -185,8 +187,8 @@ def _lines(standings: Standings, styles: Styles, title: str, x: Sequence[int], v
             linewidth=1.3,
             label=panel.labels[at],
         )
-    axes = new_axes(f"{panel.collective}: {title}", wording.place_text(panel.place), 2.9, list(lines.values()))
-    for at in standings.layers:
+    axes = new_axes(f"{panel.group}: {title}", wording.place_text(panel.place), 2.9, list(lines.values()))
+    for at in decisions.layers:
         if at in lines:
             axes.add_line(lines[at])
     if not any(np.isfinite(line.get_ydata()).any() for line in lines.values()):

@@ -1,19 +1,213 @@
-"""The report: one HTML file that holds its data, its script and Plotly."""
+"""The report: one HTML file that holds its data, its script and Plotly. The script only picks, formats and draws."""
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import jinja2
+import numpy as np
+import xarray as xr
 from plotly.offline import get_plotlyjs
 
+from simcore.arrays import Floats
+from simcore.status import Status
+from simcore.units import format_size
+from sweeper.experiment.received import TIMINGS
+from sweeper.inputs.wording import as_options, count
 from sweeper.libraries.policy import Policy
-from sweeper.reporting.content import content_of
-from sweeper.results import Result
-from sweeper.selection.refine import Timer
+from sweeper.libraries.registry import title_of
+from sweeper.reporting import usage, wording
+from sweeper.reporting.panels import DecisionMap, Panel, Replays, libraries_among, panels_of, replays_of
+from sweeper.reporting.rows import rows_of
+from sweeper.reporting.styles import GAINS, ink_on, styles_of
+from sweeper.reporting.text.tables import library_title
+from sweeper.results.reader import Result, reason_texts
+from sweeper.results.slices import Slice, dimensions
+from sweeper.selection.curves import Timer, curves_of
+from sweeper.selection.selection import Selection
+from sweeper.selection.tables import selections
+
+CLOSE_MARGIN = 0.1
+_CLOSE_CALLS_SHOWN = 12
+_REASONS_SHOWN = 3
+
+Record = dict[str, Any]
 
 
-def report_html(result: Result, policy: Policy, retimer: Timer | None = None, library: str | None = None) -> str:
-    """`retimer` times the choices whose nested collectives a table changes. Without a `library`, it has each."""
+def report_html(result: Result, policy: Policy, timer: Timer | None = None, library: str | None = None) -> str:
+    """Without a `library`, it has each."""
     assets = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "assets"), autoescape=True)
     assets.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    page = assets.get_template("page.html")
-    return page.render(
-        name=result.tree.attrs["name"], content=content_of(result, policy, retimer, library), plotly=get_plotlyjs()
+    content = content_of(result, policy, timer, library)
+    return assets.get_template("page.html").render(
+        name=result.tree.attrs["name"], content=content, plotly=get_plotlyjs()
     )
+
+
+def content_of(result: Result, policy: Policy, timer: Timer | None = None, library: str | None = None) -> Record:
+    groups = result.collectives
+    panels = [panel for name, group in groups.items() for panel in panels_of(name, group)]
+    libraries = libraries_among(groups.values(), library)
+    curves = curves_of(result)
+    tables = [selection for name in libraries for selection in selections(curves, name, policy, timer)]
+    workloads = result.workloads
+    replays = [] if workloads is None else list(replays_of(workloads))
+    everything = groups | ({} if workloads is None else {"workloads": workloads})
+    return {
+        "libraries": [{"name": name, "title": title_of(name)} for name in libraries],
+        "dimensions": _dimensions([cells.place for cells in (*panels, *replays)]),
+        "styles": {
+            label: style._asdict() | {"ink": ink_on(style.colour), "quoted": shlex.quote(label)}
+            for label, style in styles_of(everything.values()).items()
+        },
+        "gains": [
+            {"start": start, "colour": colour, "ink": ink_on(colour), "text": text}
+            for (start, colour), text in zip(GAINS.items(), wording.gain_classes(), strict=True)
+        ],
+        "statuses": [status.text for status in Status],
+        "reasons": {name: reason_texts(group) for name, group in everything.items()},
+        "closeMargin": CLOSE_MARGIN,
+        "planCommand": shlex.join(["collsweep", "calibrate", "--plan", _source(result)]),
+        "collectives": list(groups),
+        "panels": [_panel(panel, libraries, result) for panel in panels],
+        "tables": [_table(selection, result) for selection in tables],
+        "replays": list(map(_replays, replays)),
+        "warnings": _warnings(everything),
+        "provenance": _provenance(result, everything.values()),
+        "config": result.tree.attrs["config"],
+    }
+
+
+def _source(result: Result) -> str:
+    """What commands call the result."""
+    return str(result.folder if result.path.name == TIMINGS else result.path)
+
+
+def _dimensions(places: Sequence[Mapping[str, Any]]) -> list[Record]:
+    return [
+        {
+            "name": name,
+            "title": wording.dimension_text(name),
+            "values": [(str(at), wording.value_text(name, at)) for at in values],
+        }
+        for name, values in dimensions(places).items()
+    ]
+
+
+def _place(place: Mapping[str, Any]) -> dict[str, str]:
+    return {name: str(value) for name, value in place.items()}
+
+
+def _numbers(values: Floats) -> Any:
+    """Nested lists, with five digits and None for what is not finite."""
+    rounded = [float(f"{value:.5g}") if np.isfinite(value) else None for value in values.ravel().tolist()]
+    return np.array(rounded, dtype=object).reshape(values.shape).tolist()
+
+
+def _cells(cells: Slice) -> Record:
+    arrays = {"seconds": _numbers(cells.seconds), "status": cells.status.tolist(), "reason": cells.reason.tolist()}
+    return {"place": _place(cells.place), "labels": cells.labels, **arrays}
+
+
+def _replays(replays: Replays) -> Record:
+    return _cells(replays) | {"workloads": replays.workloads, "slowdown": _numbers(replays.slowdown)}
+
+
+def _panel(panel: Panel, libraries: Sequence[str], result: Result) -> Record:
+    maps = [DecisionMap(panel, library) for library in libraries]
+    return _cells(panel) | {
+        "collective": panel.group,
+        "nodes": panel.nodes,
+        "ranksPerNode": panel.ranks_per_node,
+        "sizes": panel.sizes,
+        "sizeTexts": list(map(format_size, panel.sizes)),
+        "blocks": panel.blocks.tolist(),
+        "bandwidthTitle": panel.bandwidth_title,
+        "explainOptions": shlex.join(["--result", _source(result), *usage.place_options(panel.place)]),
+        "decisions": {decisions.library: _decisions(decisions) for decisions in maps if decisions.shown},
+    }
+
+
+def _decisions(decisions: DecisionMap) -> Record:
+    rows, columns = map(range, decisions.winner.shape)
+    return {
+        "shown": decisions.shown,
+        "featured": decisions.featured,
+        "winners": decisions.winners,
+        "layers": decisions.layers,
+        "highlight": decisions.highlight,
+        "default": decisions.default,
+        "dispatched": [[decisions.dispatched(row, column) for column in columns] for row in rows],
+        "winner": decisions.winner.tolist(),
+        "gain": _numbers(decisions.gain),
+    }
+
+
+def _table(selection: Selection, result: Result) -> Record:
+    calls = selection.close_calls(CLOSE_MARGIN)
+    collectives = {}
+    for name in selection.grids:
+        close = [call._asdict() for call in calls if call.collective == name]
+        collectives[name] = {
+            "score": selection.score(name)._asdict(),
+            "ruleCount": len(selection.table.rules[name]),
+            "rules": [
+                {
+                    "ranks": row.rule.ranks.as_ranks(),
+                    "sizes": row.rule.sizes.as_sizes(),
+                    "label": row.rule.algorithm,
+                    "runs": row.runs,
+                    "score": row.score and row.score._asdict(),
+                }
+                for row in rows_of(selection, name)
+            ],
+            "closeCalls": close[:_CLOSE_CALLS_SHOWN],
+            "closeCallCount": len(close),
+        }
+    notes = usage.comparisons(selection, wording.TIMES) + usage.baselines([selection.library]) + usage.notes(selection)
+    return {
+        "library": selection.library,
+        "title": library_title(selection),
+        "default": selection.table.default,
+        "place": _place(selection.place),
+        "score": selection.score()._asdict(),
+        "ruleCount": selection.table.rule_count,
+        "maxRegret": selection.policy.max_regret,
+        "commands": usage.commands(selection, _source(result)),
+        "notes": list(map(as_options, notes)),
+        "collectives": collectives,
+    }
+
+
+def _warnings(groups: Mapping[str, xr.Dataset]) -> list[str]:
+    """The cells that should have had a time."""
+    found = []
+    advice = {Status.PENDING: "run the sweep again to complete it", Status.FAILED: ""}
+    for status, fix in advice.items():
+        reasons: Counter[str] = Counter()
+        for group in groups.values():
+            texts = reason_texts(group)
+            reasons.update(texts[at] for at in group["reason"].to_numpy()[group["status"].to_numpy() == status])
+        if reasons:
+            why = fix or "; ".join(reason for reason, _ in reasons.most_common(_REASONS_SHOWN))
+            found.append(f"{count(reasons.total(), 'cell')} {status.text}, so no algorithm wins there: {why}.")
+    return found
+
+
+def _provenance(result: Result, groups: Iterable[xr.Dataset]) -> list[tuple[str, str]]:
+    attrs = result.tree.attrs
+    cells = sum(np.bincount(group["status"].to_numpy().ravel(), minlength=len(Status)) for group in groups)
+    tally = zip(Status, np.broadcast_to(cells, len(Status)).tolist(), strict=True)
+    rows = {
+        "Result": str(result.path),
+        "Cells": ", ".join(f"{number:,} {status.text}" for status, number in tally if number),
+        "Accuracy": attrs["accuracy"],
+        "Input files": ", ".join(json.loads(attrs["files"])),
+        "Seeds": ", ".join(map(str, json.loads(attrs["seeds"]))),
+        "Versions": ", ".join(f"{name} {version}" for name, version in json.loads(attrs["versions"]).items()),
+        "Core fingerprint": attrs["core_fingerprint"],
+        "To repeat it": shlex.join(["collsweep", "reproduce", _source(result)]),
+    }
+    return [(name, text) for name, text in rows.items() if text]

@@ -10,9 +10,11 @@ import numpy as np
 import xarray as xr
 
 from simcore.arrays import Floats, Ints
-from simcore.labels import Label
-from sweeper.libraries.table import LIBRARIES
-from sweeper.reporting.panels import CELL_DIMS, REPLAY_DIMS, is_fastest, valid_seconds, with_dims
+from simcore.labels import TABLE, Label
+from sweeper.libraries.registry import LIBRARIES
+from sweeper.reporting.panels import CELL_DIMS, REPLAY_DIMS
+from sweeper.results.slices import valid_seconds, with_dims
+from sweeper.results.winners import is_fastest
 
 # Six of Okabe and Ito's colours, then some of Paul Tol's that stay apart from them in each kind of colour blindness.
 PALETTE = (
@@ -45,44 +47,44 @@ class Style(NamedTuple):
 
 
 def styles_of(groups: Iterable[xr.Dataset]) -> dict[str, Style]:
-    """A style for each algorithm and selector. The most frequent winners choose first, and avoid their rivals'."""
-    rivalry: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    """For each algorithm and selector. The most frequent winners choose first, and avoid the colours beside them."""
+    together: defaultdict[Label, Counter[Label]] = defaultdict(Counter)
     for timings in groups:
-        labels, weights = _rivalry(timings)
+        labels, weights = _co_occurrence(timings)
         for label, row in zip(labels, weights.tolist(), strict=True):
-            rivalry[label].update(dict(zip(labels, row, strict=True)))
-    order = sorted(rivalry, key=lambda label: (-rivalry[label][label], label))
-    codes: dict[str, str] = {}
+            together[label].update(dict(zip(labels, row, strict=True)))
+    order = sorted(together, key=lambda label: (-together[label][label], label))
+    codes: dict[Label, str] = {}
     # The first library, which the report opens with, gets the codes without a number.
-    for label in sorted(order, key=lambda label: (*LIBRARIES, Label(label).family).index(Label(label).family)):
-        codes[label] = _code(label, {codes[other] for other in rivalry[label] if other in codes})
-    greys = dict(zip((label for label in codes if Label(label).is_default), GREYS, strict=False))
+    for label in sorted(order, key=lambda label: (*LIBRARIES, label.family).index(label.family)):
+        codes[label] = _code(label, {codes[other] for other in together[label] if other in codes})
+    greys = dict(zip((label for label in codes if label.is_default), GREYS, strict=False))
     styles: dict[str, Style] = {}
     for label in order:
-        others = {other: styles[other].colour for other in rivalry[label] if other in styles}
+        others = {other: styles[other].colour for other in together[label] if other in styles}
         clashes: Counter[str] = Counter()
         for other, colour in others.items():
-            clashes[colour] += rivalry[label][other]
-        colour = greys.get(label) or min(PALETTE, key=lambda own: clashes[own])
+            clashes[colour] += together[label][other]
+        colour = greys.get(label) or min(PALETTE, key=clashes.__getitem__)
         repeat = list(others.values()).count(colour)
         marker = MARKERS[((*PALETTE, *GREYS).index(colour) + repeat) % len(MARKERS)]
         styles[label] = Style(colour, marker, "dash" if label in greys else DASHES[repeat % len(DASHES)], codes[label])
     return styles
 
 
-def _rivalry(timings: xr.Dataset) -> tuple[list[str], Ints]:
+def _co_occurrence(timings: xr.Dataset) -> tuple[list[Label], Ints]:
     """The labels, and for each pair how much they are seen together: above all, as winners in one map."""
     dim, *inner = REPLAY_DIMS if "selector" in timings.coords else CELL_DIMS
     seconds = valid_seconds(with_dims(timings, (dim, *inner))).transpose(dim, ..., *inner)
-    labels = seconds[dim].to_numpy().tolist()
+    labels = [*map(Label, seconds[dim].to_numpy().tolist())]
     maps = seconds.to_numpy().reshape(len(labels), -1, math.prod(seconds.sizes[name] for name in inner))
-    families = np.array([Label(label).family for label in labels])
-    entrants = (families != "table") & ~np.array([Label(label).is_default for label in labels])
+    families = np.array([label.family for label in labels])
+    named = (families != TABLE) & ~np.array([label.is_default for label in labels])
     weights = np.ones((len(labels), len(labels)), np.int64)
-    for race, weight in [(entrants, 1), *((entrants & (families == name), 10) for name in set(families))]:
-        if race.any():
-            seen = _prominence(maps[race])
-            weights[np.ix_(race, race)] += weight * seen @ seen.T
+    for compared, weight in [(named, 1), *((named & (families == name), 10) for name in set(families))]:
+        if compared.any():
+            seen = _prominence(maps[compared])
+            weights[np.ix_(compared, compared)] += weight * seen @ seen.T
     return labels, weights
 
 
@@ -95,9 +97,9 @@ def _prominence(seconds: Floats) -> Ints:
     return prominence
 
 
-def _code(label: str, taken: set[str]) -> str:
+def _code(label: Label, taken: set[str]) -> str:
     """RD for openmpi.recursive_doubling, Ri for openmpi.ring."""
-    words = re.findall(r"[A-Za-z0-9]+", label.partition("(")[0].partition(".")[2]) or ["x"]
+    words = re.findall(r"[A-Za-z0-9]+", label.stem) or ["x"]
     stem = words[0][:2].capitalize() if len(words) == 1 else "".join(word[0] for word in words[:3]).upper()
     numbered = (f"{stem}{number}" for number in range(2, len(taken) + 3))
     return next(code for code in (stem, *numbered) if code not in taken)

@@ -32,7 +32,7 @@ def timeline_figure(title: str, explanations: Mapping[str, Explanation], ranks: 
     for axes, (label, explanation) in zip(column, explanations.items(), strict=True):
         axes.set_title(literal(f"{label}: {time_text(explanation.seconds)}"), loc="left", fontsize=10)
         _draw(axes, explanation, ranks)
-    column[-1].set_xlim(0, 1.01 * max(own.seconds for own in explanations.values()) or 1e-6)
+    column[-1].set_xlim(0, 1.01 * max(explanation.seconds for explanation in explanations.values()) or 1e-6)
     column[-1].xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: time_text(seconds)))
     keys = [
         Patch(color=_WORKING, label="local work"),

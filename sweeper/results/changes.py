@@ -9,9 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from simcore.labels import Label
 from simcore.status import Status
 from sweeper.experiment.settings import Setting
 from sweeper.inputs.yaml_file import parse_mapping
+from sweeper.libraries.probes import Probe
+from sweeper.results.slices import valid_seconds
+from sweeper.results.winners import candidates, is_fastest, ratio, undecided, winners
 
 # The statuses that the core gave. The others say that a cell was not simulated, or not to its end.
 SIMULATED = [Status.DONE, Status.NOT_APPLICABLE, Status.INVALID]
@@ -37,7 +41,7 @@ def tree_changes(before: xr.DataTree, after: xr.DataTree, tolerance: float) -> d
         if len(pair) == 2:
             changes[name] = _changes(*_comparable(*pair), tolerance)
         else:
-            counts = [int(_simulated(pair[0]).sum()) * (name in tree.children) for tree in (before, after)]
+            counts = [int(_simulated(pair[0]).sum()) if name in tree.children else 0 for tree in (before, after)]
             changes[name] = Changes(0, counts[0], counts[1], pd.DataFrame(), pd.DataFrame(), [])
     return changes
 
@@ -87,8 +91,10 @@ def _widened(group: xr.Dataset, other: xr.Dataset) -> xr.Dataset:
     """With the dimensions of settings that only the other sweeps. Without a match, its one value meets them all."""
     for dim in (dim for dim in other["status"].dims if dim not in group.dims):
         labels = other[dim].values.tolist()
-        own = group[dim].item() if dim in group.coords and not group[dim].ndim else Setting().text
-        group = group.drop_vars([dim], errors="ignore").expand_dims({dim: [own] if own in labels else labels}, axis=-1)
+        value = group[dim].item() if dim in group.coords and not group[dim].ndim else Setting().text
+        group = group.drop_vars([dim], errors="ignore").expand_dims(
+            {dim: [value] if value in labels else labels}, axis=-1
+        )
     return group
 
 
@@ -111,23 +117,28 @@ def _changes(before: xr.Dataset, after: xr.Dataset, tolerance: float) -> Changes
 
 
 def _winners(before: xr.Dataset, after: xr.Dataset, tolerance: float) -> pd.DataFrame:
-    """The points at which none of the fastest algorithms, each of its own result, is among the fastest any more."""
-    rival = "algorithm" if "algorithm" in before.dims else "selector"
-    groups = [group.transpose(..., rival) for group in xr.align(before, after, join="inner", exclude=[rival])]
-    labels = np.array(list(dict.fromkeys(label for group in groups for label in group[rival].values.tolist())))
-    old, new = (
-        group["time"].where(group["status"] == Status.DONE).reindex({rival: labels}).fillna(np.inf).values
-        for group in groups
-    )
-    best_old, best_new = old.min(axis=-1), new.min(axis=-1)
-    tied = old <= best_old[..., None] * (1 + tolerance)
-    kept = np.where(tied, new, np.inf).min(axis=-1)
-    changed = np.isfinite(best_old) & np.isfinite(best_new) & (kept > best_new * (1 + tolerance))
-    for group in groups:
-        changed &= ~group["status"].isin([Status.PENDING, Status.FAILED]).any(rival).values
-    with np.errstate(divide="ignore", invalid="ignore"):
-        columns = {"before": labels[old.argmin(axis=-1)], "after": labels[new.argmin(axis=-1)], "loss": kept / best_new}
-    return _frame(groups[0]["time"].isel({rival: 0}), changed, columns)
+    """The points at which none of the algorithms that were fastest is among the fastest any more."""
+    dim = "algorithm" if "algorithm" in before.dims else "selector"
+    groups = [group.transpose(dim, ...) for group in xr.align(before, after, join="inner", exclude=[dim])]
+    labels = [*map(Label, dict.fromkeys(label for group in groups for label in group[dim].values.tolist()))]
+    labels = [labels[at] for at in candidates(labels)]
+    old, new = (valid_seconds(group).reindex({dim: labels}).fillna(np.inf).values for group in groups)
+    statuses = [group["status"].reindex({dim: labels}, fill_value=Status.EXCLUDED).values for group in groups]
+    was_fastest, now_fastest = is_fastest(old, 1 + tolerance), is_fastest(new, 1 + tolerance)
+    changed = was_fastest.any(axis=0) & now_fastest.any(axis=0) & ~(was_fastest & now_fastest).any(axis=0)
+    changed &= ~undecided(np.concatenate(statuses))
+    frame = _frame(groups[0]["time"].isel({dim: 0}), changed, {})
+    points = frame.index.to_frame(index=False).to_dict("records")
+
+    def call(label: Label, at: int) -> Probe:
+        nodes, per_node, size = (points[at][name] for name in ("nodes", "ranks_per_node", "size"))
+        return Probe(before.attrs["collective"], label, nodes * per_node, size, per_node)
+
+    for side, seconds, status in zip(("before", "after"), (old, new), statuses, strict=True):
+        won = winners(labels, seconds[:, changed], status[:, changed], call if dim == "algorithm" else None)
+        frame[side] = np.array(labels)[won]
+    kept = np.where(was_fastest, new, np.inf).min(axis=0)
+    return frame.assign(loss=ratio(kept[changed], new.min(axis=0)[changed]))
 
 
 def _frame(like: xr.DataArray, cells: Any, columns: Mapping[str, Any]) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,11 +20,13 @@ from sweeper.execution.plan import MAX_CELLS
 from sweeper.execution.series import Series
 from sweeper.execution.timing import series_at
 from sweeper.experiment.experiment import Experiment, parse_experiment
-from sweeper.experiment.received import TIMINGS
+from sweeper.experiment.received import CONFIG, TIMINGS
 from sweeper.inputs.errors import check_version
 from sweeper.results.provenance import FORMAT_VERSION, stored_config
 
 log = logging.getLogger(__name__)
+
+ResultSource = xr.DataTree | str | Path
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,14 @@ class Result:
     @property
     def folder(self) -> Path:
         return self.path.parent
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path, self.path.with_name(CONFIG)]
+
+    @property
+    def groups(self) -> dict[str, xr.Dataset]:
+        return {name: group.to_dataset() for name, group in self.tree.children.items()}
 
     @property
     def collectives(self) -> dict[str, xr.Dataset]:
@@ -67,12 +78,16 @@ class Result:
         return self.experiment
 
 
-def open_result(path: str | Path, trust_code: bool = False) -> Result:
-    """Loads a result folder, or the `timings.nc` in it. The file is closed again, so a sweep can replace it.
+def open_result(source: ResultSource, trust_code: bool = False) -> Result:
+    """Loads a result folder or the `timings.nc` in it, or takes a tree. The file is closed, so a sweep can replace it.
 
     Without `trust_code`, whatever would run the Python that the result holds raises InputError.
     """
-    path = Path(path)
+    if isinstance(source, xr.DataTree):
+        return _of_tree(source, trust_code)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a {type(source).__name__} is no result; give its folder, or the tree of `sweeper.run`")
+    path = Path(source).expanduser()
     path = path if path.is_file() else path / TIMINGS
     if not path.is_file():
         raise InputError(f"there is no {path}; name the folder that `collsweep run` wrote")
@@ -82,11 +97,29 @@ def open_result(path: str | Path, trust_code: bool = False) -> Result:
             with h5py.File(stream) as file:
                 _check(path, file)
             stream.seek(0)
-            return Result(path, xr.load_datatree(stream, engine="h5netcdf", decode_timedelta=False), trust_code)
+            tree = xr.load_datatree(stream, engine="h5netcdf", decode_timedelta=False)
+            return Result(path, with_source(tree, path, trust_code), trust_code)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise InputError(f"cannot read {path} as a result ({error}); run the sweep again with --force") from None
+        raise InputError(f"cannot read {path} as a result ({error}); run the sweep again with `force=True`") from None
+
+
+def with_source(tree: xr.DataTree, path: Path, trust_code: bool) -> xr.DataTree:
+    """Notes the file, and the user's consent to its code, in the tree's encoding. No file can set that."""
+    tree.encoding |= {"source": str(path.absolute()), "trust_code": trust_code}
+    return tree
+
+
+def _of_tree(tree: xr.DataTree, trust_code: bool) -> Result:
+    """From a whole tree or one of its groups."""
+    root = tree.root
+    if "format_version" not in root.attrs:
+        raise InputError("the tree is not a result of collsweep; give what `sweeper.open_result` returns")
+    check_version("the tree", int(root.attrs["format_version"]), FORMAT_VERSION)
+    path = Path(os.path.relpath(root.encoding.get("source", TIMINGS)))
+    tree = tree if tree is root else root.drop_nodes(set(root.children) - {str(tree.name)})
+    return Result(path, tree, trust_code or root.encoding.get("trust_code", False))
 
 
 def _check(path: Path, file: h5py.File) -> None:
@@ -111,7 +144,3 @@ def _check(path: Path, file: h5py.File) -> None:
 def reason_texts(group: xr.Dataset | xr.DataTree) -> list[str]:
     """The texts that a group's `reason` indexes. The first is empty."""
     return list(json.loads(group["reason"].attrs["texts"]))
-
-
-def result_files(timings: Path) -> list[Path]:
-    return [timings, timings.with_name("config.yaml")]

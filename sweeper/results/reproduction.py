@@ -13,10 +13,10 @@ from sweeper.execution.group import Group
 from sweeper.execution.plan import plan
 from sweeper.execution.runner import Runner, Watch
 from sweeper.experiment.cluster import Cluster
-from sweeper.results import Result
 from sweeper.results.changes import SIMULATED
 from sweeper.results.folder import check_folder, write_result
 from sweeper.results.provenance import provenance
+from sweeper.results.reader import Result
 from sweeper.results.tree import build_tree, coordinates
 
 

@@ -8,12 +8,10 @@ import numpy as np
 
 from simcore.algorithms.registry import lookup
 from simcore.arrays import Bools
-from simcore.labels import Label
 from simcore.status import Status
 from sweeper.inputs.wording import count
-from sweeper.libraries.policy import OLDEST
-from sweeper.selection.curves import Curves
-from sweeper.selection.refine import Timer
+from sweeper.libraries.registry import WITH_FILES
+from sweeper.selection.curves import Curves, Timer, seconds_of
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +25,12 @@ def completed(curves: Sequence[Curves], timer: Timer, pruned: bool) -> list[Curv
     if missing:
         log.info("Simulating %s that the sweep left out.", count(sum(len(cells) for *_, cells in missing), "cell"))
     requests = [
-        (curve.series(curve.labels[row]), [curve.sizes[column] for column in columns])
-        for curve, row, columns in missing
-        if curve.series
+        curve.request(curve.labels[row], [curve.sizes[column] for column in columns]) for curve, row, columns in missing
     ]
     for (curve, row, columns), cells in zip(missing, timer(requests), strict=True):
         assert curve.status is not None
         curve.status[row, columns] = [cell.status for cell in cells]
-        curve.seconds[row, columns] = [cell.seconds if cell.status == Status.DONE else np.inf for cell in cells]
+        curve.seconds[row, columns] = seconds_of(cells)
     return widened
 
 
@@ -42,9 +38,8 @@ def _with_defaults(curves: Curves) -> Curves:
     """A copy, in which a default that was not swept is excluded."""
     if curves.status is None:
         return curves
-    defaults = (
-        f"{library}.default" for library in OLDEST if library in (Label(label).family for label in curves.labels)
-    )
+    families = {label.family for label in curves.labels}
+    defaults = (library.default for name, library in WITH_FILES.items() if name in families)
     added = [label for label in defaults if label not in curves.labels and lookup(curves.collective, label)]
     rows = (0, len(added)), (0, 0)
     seconds = np.pad(curves.seconds, rows, constant_values=np.inf)
@@ -56,9 +51,9 @@ def _missing(curves: Curves, pruned: bool) -> list[tuple[int, Bools]]:
     if curves.status is None or curves.series is None:
         return []
     wanted = (curves.status == Status.PRUNED) & pruned
-    families = np.array([Label(label).family for label in curves.labels])
-    for library in OLDEST:
-        if (default := f"{library}.default") in curves.labels:
-            row, rivals = list(curves.labels).index(default), curves.status[families == library]
+    families = np.array([label.family for label in curves.labels])
+    for library in WITH_FILES.values():
+        if library.default in curves.labels:
+            row, rivals = list(curves.labels).index(library.default), curves.status[families == library.name]
             wanted[row] = (curves.status[row] == Status.EXCLUDED) & (rivals == Status.DONE).any(axis=0)
     return [(row, cells) for row, cells in enumerate(wanted) if cells.any()]

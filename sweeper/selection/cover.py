@@ -45,7 +45,7 @@ def _runs(cost: Floats, kept: Bools) -> tuple[float, Ints]:
     """The cheapest choice for each column, where every change of algorithm costs a rule."""
     choices = np.full(len(cost), DEFAULT)
     total = 0.0
-    for start, stop in stretches(kept):
+    for start, stop in equal_runs(kept):
         if kept[start]:
             continue
         totals = [cost[start] + _RULE]
@@ -54,12 +54,12 @@ def _runs(cost: Floats, kept: Bools) -> tuple[float, Ints]:
         choice = int(totals[-1].argmin())
         total += totals[-1][choice]
         for column in range(stop - 1, start - 1, -1):
-            own = totals[column - start]
-            choices[column] = choice = choice if own[choice] < own.min() + _RULE else int(own.argmin())
+            sums = totals[column - start]
+            choices[column] = choice = choice if sums[choice] < sums.min() + _RULE else int(sums.argmin())
     return total, choices
 
 
-def stretches(values: Ints | Bools) -> Iterator[tuple[int, int]]:
+def equal_runs(values: Ints | Bools) -> Iterator[tuple[int, int]]:
     """The start and the stop of each run of equal values."""
     starts = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()]
     return zip(starts, [*starts[1:], len(values)], strict=True)

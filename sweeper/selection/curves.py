@@ -1,23 +1,23 @@
 """The timings that a table is derived from."""
 
-import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from simcore.arrays import Bools, Floats, Ints
+from simcore.labels import Label
 from simcore.status import Status
+from sweeper.execution.rows import Cell
 from sweeper.execution.series import Series
+from sweeper.execution.tasks import Work
 from sweeper.libraries.probes import Probe
+from sweeper.results.reader import Result
+from sweeper.results.slices import Place, Slice
+from sweeper.results.winners import undecided
 
-if TYPE_CHECKING:
-    from sweeper.results import Result
-
-Place = Mapping[str, Any]
-"""A value for each dimension that a rule cannot see: platform, ranks per node, placement and so on."""
+Timer = Callable[[Sequence[tuple[Work, Sequence[int]]]], list[list[Cell]]]
+"""Times further cells: `time_cells`, with the caller's cache and client."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Curves:
     collective: str
     ranks: int
     sizes: Sequence[int]  # Ascending.
-    labels: Sequence[str]
+    labels: Sequence[Label]
     seconds: Floats  # [label, size]; infinite where an algorithm has no valid time.
     ranks_per_node: int = 1
     element_bytes: int = 8
@@ -48,21 +48,24 @@ class Curves:
         uses = self.ranks - abs(sums - self.ranks + 1) if self.collective == "alltoallv" else np.ones_like(sums)
         return size * int(uses @ (1 + sums % self.imbalance)) // int(uses.sum())
 
+    def request(self, label: str, sizes: Sequence[int]) -> tuple[Series, Sequence[int]]:
+        assert self.series
+        return self.series(label), sizes
+
     def probe(self, label: str, size: int) -> Probe:
         return Probe(self.collective, label, self.ranks, size, self.ranks_per_node, self.element_bytes)
 
-    def unfinished(self, labels: Collection[str]) -> Bools:
+    def undecided(self, labels: Collection[str]) -> Bools:
         """[size]: whether one of the labels is pending or has failed, and so might be the fastest."""
         if self.status is None:
             return np.zeros(len(self.sizes), dtype=bool)
-        rows = self.status[[label in labels for label in self.labels]]
-        return np.asarray(((rows == Status.PENDING) | (rows == Status.FAILED)).any(axis=0))
+        return undecided(self.status[[label in labels for label in self.labels]])
 
     def corrected(self, seconds: float, size: int) -> float:
         """A further simulated time, made comparable with those of the curves."""
         return seconds if self.optimism is None else seconds * float(self.optimism[list(self.sizes).index(size)])
 
-    def was_measured(self, label: str, size: int) -> bool:
+    def was_measured(self, label: Label, size: int) -> bool:
         if self.status is None or label not in self.labels:
             return False
         return bool(self.status[list(self.labels).index(label), list(self.sizes).index(size)] == Status.MEASURED)
@@ -75,43 +78,33 @@ class Curves:
         return [size if self.imbalance == 1 else self.table_size(size) for size in self.sizes]
 
 
-def curves_of(result: "Result") -> list[Curves]:
+def curves_of(result: Result) -> list[Curves]:
     """All of a result's valid times. A size at which nothing was asked for is left out."""
-    return [curves for collective in result.collectives for curves in _curves(result, collective)]
+    return [
+        _curves(result, cells)
+        for collective, timings in result.collectives.items()
+        for cells in Slice.each(collective, timings, ("algorithm", "size"), all_labels=True)
+    ]
 
 
-def _curves(result: "Result", collective: str) -> Iterator[Curves]:
-    group = result.collectives[collective]
-    dims = [str(dim) for dim in group["time"].dims if dim not in ("algorithm", "size")]
-    times, status = (group[name].transpose(*dims, "algorithm", "size").to_numpy() for name in ("time", "status"))
-    times = np.where(np.isin(status, [Status.DONE, Status.MEASURED]), times, np.inf)
-    labels, sizes = group["algorithm"].to_numpy().tolist(), group["size"].to_numpy()
-    coordinates = {dim: group[dim].to_numpy().tolist() for dim in dims}
-    arguments = {name: group[name] for name in ("element_bytes", "imbalance") if name in group.coords}
-    scalars = {str(name): values.item() for name, values in group.coords.items() if not values.dims}
-    fixed = {name: value for name, value in scalars.items() if name not in ("element_bytes", "imbalance", "root")}
-    for index in itertools.product(*(range(len(own)) for own in coordinates.values())):
-        swept = (status[index] != Status.EXCLUDED).any(axis=0)
-        if not swept.any():
-            continue
-        at = dict(zip(dims, index, strict=True))
-        point = {dim: coordinates[dim][at[dim]] for dim in dims}
-        given = {name: int(own.to_numpy()[tuple(at[str(dim)] for dim in own.dims)]) for name, own in arguments.items()}
-        yield Curves(
-            collective,
-            point["nodes"] * point["ranks_per_node"],
-            sizes[swept].tolist(),
-            labels,
-            times[index][:, swept],
-            point["ranks_per_node"],
-            given.get("element_bytes", 8),
-            given.get("imbalance", 1),
-            partial(_series, result, collective, point),
-            status[index][:, swept],
-            {dim: value for dim, value in point.items() if dim != "nodes"},
-            fixed,
-        )
+def _curves(result: Result, cells: Slice) -> Curves:
+    scalars = cells.scalars
+    return Curves(
+        cells.group,
+        scalars["nodes"] * scalars["ranks_per_node"],
+        cells.axes[0],
+        cells.labels,
+        np.where(np.isnan(cells.seconds), np.inf, cells.seconds),
+        scalars["ranks_per_node"],
+        scalars.get("element_bytes", 8),
+        scalars.get("imbalance", 1),
+        lambda label: result.series(cells.group, algorithm=label, **scalars),
+        cells.status,
+        {name: value for name, value in cells.place.items() if name != "nodes"},
+        {name: value for name, value in cells.fixed.items() if name not in ("element_bytes", "imbalance", "root")},
+    )
 
 
-def _series(result: "Result", collective: str, point: Mapping[str, Any], label: str) -> Series:
-    return result.series(collective, algorithm=label, **point)
+def seconds_of(cells: Iterable[Cell]) -> Floats:
+    """Infinite where a cell has no valid time."""
+    return np.array([cell.seconds if cell.status == Status.DONE else np.inf for cell in cells])

@@ -2,188 +2,196 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from simcore.arrays import Bools
-from simcore.labels import Label
-from simcore.status import Status
+from simcore.labels import TABLE, Label
 from sweeper.execution.timing import time_cells
-from sweeper.experiment.algorithms.candidate import Candidate
-from sweeper.experiment.algorithms.table import TableOrigin
-from sweeper.libraries.openmpi import catalog as openmpi
-from sweeper.libraries.policy import ANY, Policy
-from sweeper.libraries.probes import course, redirected
-from sweeper.libraries.table import LIBRARIES, Table
-from sweeper.selection.beyond import strike_losers_beyond
-from sweeper.selection.contest import INSTANT, Contest, Terms
-from sweeper.selection.curves import Curves
-from sweeper.selection.refine import Timer
+from sweeper.experiment.algorithms.table import table_candidate
+from sweeper.libraries.library import Library
+from sweeper.libraries.policy import Policy
+from sweeper.libraries.probes import dispatch, redirected
+from sweeper.libraries.registry import ANY, FALLBACK, LIBRARIES, libraries_of
+from sweeper.libraries.table import Table
+from sweeper.results.winners import TIE, ratio
+from sweeper.selection.curves import Curves, Timer, seconds_of
+from sweeper.selection.regret import RegretGrid
 from sweeper.selection.rules import table_of
 from sweeper.selection.selection import Choice, Selection, choices_of
 
 UNFINISHED = "some algorithms are pending or have failed there. Run the sweep again, or exclude what fails"
-OTHER_DEFAULT = "Open MPI 6.1 has another default for allreduce and bcast at one rank a node, which is not simulated"
+_SMALL, _LARGE = 8, 4 << 20  # The ends of the packaged experiment's sizes.
 # Tables that keep changing what their own algorithms call are given this many tries, and then drop those algorithms.
 _TRIES = 3
 
 
 def derive(
-    curves: Sequence[Curves],
-    library: str,
-    policy: Policy | None = None,
-    timer: Timer | None = None,
-    retimer: Timer | None = None,
+    curves: Sequence[Curves], among: str, policy: Policy | None = None, timer: Timer | None = None, refine: bool = False
 ) -> Selection:
-    """One table for all the curves, among the algorithms of `library` or of "any".
+    """One table for all the curves, among the algorithms of one library or of "any".
 
-    A `timer` refines it. A choice that calls other collectives is timed again under the table, by `retimer` or else
-    without a cache; where the curves have no series to time, it is left out.
+    A choice that calls other collectives is timed again under the table; where the curves have no series to time, it
+    is left out. Without a `timer`, further cells are not cached.
     """
-    policy = policy or Policy()
-    base = library if library in LIBRARIES else _base_library(curves)
-    collectives = sorted({own.collective for own in curves})
-    tuned = () if all(own.series for own in curves) else collectives
-    shared_nodes = all(own.ranks_per_node > 1 for own in curves)
+    policy, timer = policy or Policy(), timer or partial(time_cells, cache=None)
+    library = LIBRARIES.get(among) or _default_library(curves)
+    collectives = sorted({curve.collective for curve in curves})
+    tuned = () if all(curve.series for curve in curves) else collectives
+    shared_nodes = all(curve.ranks_per_node > 1 for curve in curves)
     left_out: dict[str, list[str]] = {}
     undecided: Counter[str] = Counter()
-    contests = []
+    grids = {}
     for collective in collectives:
-        own = [each for each in curves if each.collective == collective]
-        labels, refused = _entrants(own, library, policy, shared_nodes)
+        swept = [curve for curve in curves if curve.collective == collective]
+        labels, refused = _candidates(swept, among, policy, shared_nodes)
         if labels:
-            missing = {curve: _undecided(curve, labels, library, policy, undecided) for curve in own}
-            sizeless = policy.is_sizeless(library, collective)
-            terms = Terms(f"{base}.default", tuned, policy.max_regret, sizeless, missing)
-            contests.append(_contest(own, labels, terms, library))
-            refused |= {
-                label: "a job has one value of its parameter" for label in labels if label not in contests[-1].labels
-            }
+            grid_of = partial(
+                RegretGrid,
+                swept,
+                default=library.default,
+                tuned=tuned,
+                max_regret=policy.max_regret,
+                sizeless=policy.is_sizeless(among, collective),
+                undecided={curve: _undecided(curve, labels, among, policy, undecided) for curve in swept},
+            )
+            grid = grid_of(labels) if among == ANY else _best_job_settings(grid_of, collective, labels, library)
+            _rule_out_losers_at_the_ends(grid, library, timer)
+            refused |= {label: "a job has one value of its parameter" for label in labels if label not in grid.labels}
+            grids[collective] = grid
         for label, reason in refused.items():
             left_out.setdefault(reason, []).append(f"{collective} {label}")
-    table, choices = _settle(contests, base, timer, retimer or partial(time_cells, cache=None))
-    return Selection(
-        replace(table, assumes=policy.assumes),
-        library,
-        policy,
-        choices,
-        {contest.collective: contest for contest in contests},
-        left_out,
-        +undecided,
-        partial(derive, curves, library, retimer=retimer),
-    )
+    table, choices = _consistent(grids, library, timer, refine)
+    again = partial(derive, curves, among, timer=timer)
+    return Selection(replace(table, assumes=policy.assumes), among, policy, choices, grids, left_out, +undecided, again)
 
 
-def _undecided(curves: Curves, labels: Sequence[str], library: str, policy: Policy, reasons: Counter[str]) -> Bools:
-    """[size]: where the comparison is incomplete. Those points are added to the count of their reason."""
-    version = policy.version_of(library)
-    if library == "openmpi" and openmpi.has_other_default(curves.collective, curves.ranks_per_node, version):
-        reasons[OTHER_DEFAULT] += len(curves.sizes)
-        return np.ones(len(curves.sizes), dtype=bool)
-    unfinished = curves.unfinished(labels)
-    reasons[UNFINISHED] += int(unfinished.sum())
-    return unfinished
-
-
-def _base_library(curves: Sequence[Curves]) -> str:
+def _default_library(curves: Sequence[Curves]) -> Library:
     """Whose default a table of any library's algorithms keeps."""
-    labels = {label for own in curves for label in own.labels}
-    swept = [name for name in LIBRARIES if f"{name}.default" in labels]
-    return next(
-        iter(swept or [name for name in LIBRARIES if name in (Label(label).family for label in labels)]), "simgrid"
-    )
+    labels = {label for curve in curves for label in curve.labels}
+    names = libraries_of(label for label in labels if label.is_default) or libraries_of(labels)
+    return LIBRARIES[names[0]] if names else FALLBACK
 
 
-def _entrants(
-    curves: Sequence[Curves], library: str, policy: Policy, shared_nodes: bool
-) -> tuple[list[str], dict[str, str]]:
+def _candidates(
+    curves: Sequence[Curves], among: str, policy: Policy, shared_nodes: bool
+) -> tuple[list[Label], dict[Label, str]]:
     """The labels that compete, and the reason for each that may not."""
-    swept = dict.fromkeys(label for own in curves for label in own.labels)
-    labels = [
-        label
-        for label in swept
-        if Label(label).family == library or (library == ANY and Label(label).family != "table")
-    ]
-    refused = {
-        label: why for label in labels if library != ANY and (why := policy.refuses(curves[0].collective, label))
-    }
-    if "mpich.smp" in labels and not shared_nodes and any(own.ranks_per_node > 1 for own in curves):
-        refused["mpich.smp"] = "the table is also for one rank per node"
+    collective, refused = curves[0].collective, {}
+    swept = dict.fromkeys(label for curve in curves for label in curve.labels)
+    labels = [label for label in swept if label.family == among or (among == ANY and label.family != TABLE)]
+    mixed = not shared_nodes and any(curve.ranks_per_node > 1 for curve in curves)
+    for label in labels:
+        algorithm = LIBRARIES[label.family].algorithm(collective, label) if label.family in LIBRARIES else None
+        if mixed and algorithm and algorithm.needs_shared_nodes:
+            refused[label] = "the table is also for one rank per node"
+        elif among != ANY and (reason := policy.refuses(collective, label)):
+            refused[label] = reason
     return [label for label in labels if label not in refused], refused
 
 
-def _contest(curves: Sequence[Curves], labels: Sequence[str], terms: Terms, library: str) -> Contest:
-    """Where a parameter is the whole job's and not a rule's, the contest among the labels with its best value."""
-    collective = curves[0].collective
-    settings = {label: openmpi.job_settings(collective, label) if library == "openmpi" else None for label in labels}
-    values = list(dict.fromkeys(own for own in settings.values() if own is not None))
-    if not any(values):
-        return Contest(curves, labels, terms)
-    contests = []
-    for value in sorted({(), *values}):
-        contests.append(Contest(curves, [label for label in labels if settings[label] in (None, value)], terms))
-        if value:
-            _without_changed_default(contests[-1], {Label(label).name for label in labels if settings[label]})
-    contests = [contest for contest in contests if contest.labels]
-    times = np.array([_times(contest, library) for contest in contests]) + INSTANT
+def _undecided(curves: Curves, labels: Sequence[Label], among: str, policy: Policy, reasons: Counter[str]) -> Bools:
+    """[size]: where the comparison is incomplete. Those points are added to the count of their reason."""
+    library, version = LIBRARIES.get(among), policy.version_of(among)
+    reason = library.unsimulated_default(curves.collective, curves.ranks_per_node, version) if library else None
+    undecided = np.ones(len(curves.sizes), dtype=bool) if reason else curves.undecided(labels)
+    reasons[reason or UNFINISHED] += int(undecided.sum())
+    return undecided
+
+
+def _best_job_settings(
+    grid_of: Callable[[Sequence[Label]], RegretGrid], collective: str, labels: Sequence[Label], library: Library
+) -> RegretGrid:
+    """Where a parameter is the whole job's and not a rule's, the grid of the labels that have its best value."""
+    changes = {
+        label: tuple(settings.items() - library.job_settings(collective, Label(label.name)).items())
+        for label in labels
+        if (settings := library.job_settings(collective, label))
+    }
+    if not any(changes.values()):
+        return grid_of(labels)
+    grids = []
+    for change in sorted({(), *changes.values()}):
+        if agreeing := [label for label in labels if changes.get(label, change) == change]:
+            grids.append(grid_of(agreeing))
+            if change:
+                _rule_out_changed_default(grids[-1], {label.name for label in changes})
+    times = np.array([_times(grid, library) for grid in grids])
     times = times[:, np.isfinite(times).any(axis=0)]
-    worst = (times / times.min(axis=0)).max(axis=1, initial=1 + terms.max_regret)
-    return contests[int(worst.argmin())]
+    worst = ratio(times, times.min(axis=0)).max(axis=1, initial=1 + grids[0].max_regret)
+    return grids[int(worst.argmin())]
 
 
-def _without_changed_default(contest: Contest, names: set[str]) -> None:
+def _rule_out_changed_default(grid: RegretGrid, names: set[str]) -> None:
     """A job-wide value also changes the default where that picks the same algorithm, so there a rule must say so."""
-    for own in contest.curves if contest.default in contest.labels else ():
-        for size in own.sizes:
-            if (course(own.probe(contest.default, size)).runs or "").partition("(")[0] in names:
-                contest.slow_down(own, size, contest.default, np.inf)
+    for curve in grid.curves if grid.default in grid.labels else ():
+        for size in curve.sizes:
+            if (runs := dispatch(curve.probe(grid.default, size)).runs) and runs.name in names:
+                grid.slow_down(curve, size, grid.default, np.inf)
 
 
-def _times(contest: Contest, library: str) -> list[float]:
-    chosen = {(own.curves, own.size): own.seconds for own in choices_of(table_of([contest], library), contest)}
-    return [chosen.get((own, size), np.inf) for own in contest.curves for size in own.sizes]
+def _times(grid: RegretGrid, library: Library) -> list[float]:
+    chosen = {(choice.curves, choice.size): choice.seconds for choice in choices_of(table_of([grid], library), grid)}
+    return [chosen.get((curve, size), np.inf) for curve in grid.curves for size in curve.sizes]
 
 
-def _settle(
-    contests: Sequence[Contest], library: str, timer: Timer | None, retimer: Timer
+def _rule_out_losers_at_the_ends(grid: RegretGrid, library: Library, timer: Timer) -> None:
+    """An algorithm that serves all sizes must not lose to the default at sizes beyond a narrow sweep."""
+    checked: set[tuple[Curves, Label]] = set()
+    while grid.sizeless and grid.collective != "barrier" and grid.default in grid.labels:
+        chosen = dict.fromkeys((choice.curves, choice.label) for choice in choices_of(table_of([grid], library), grid))
+        new = [pair for pair in chosen if pair not in checked and pair[1] != grid.default and _missed_ends(pair[0])]
+        if not new:
+            return
+        checked.update(new)
+        requests = [curve.request(name, _missed_ends(curve)) for curve, label in new for name in (label, grid.default)]
+        times = list(map(seconds_of, timer(requests)))
+        for (curve, label), ruled, default in zip(new, times[::2], times[1::2], strict=True):
+            if not (np.isfinite(default) & (ruled <= default * (1 + grid.max_regret) * TIE)).all():
+                for size in curve.sizes:
+                    grid.slow_down(curve, size, label, np.inf)
+
+
+def _missed_ends(curves: Curves) -> list[int]:
+    missed = {_SMALL: curves.sizes[0] > _SMALL, _LARGE: curves.sizes[-1] < _LARGE}
+    return [size for size, wanted in missed.items() if wanted and curves.series]
+
+
+def _consistent(
+    grids: dict[str, RegretGrid], library: Library, timer: Timer, refine: bool
 ) -> tuple[Table, list[Choice]]:
-    """A table whose choices are still good enough once their inner calls follow it."""
-    by_collective = {contest.collective: contest for contest in contests}
-    for contest in contests:
-        strike_losers_beyond(contest, library, retimer)
+    """A table whose choices are still good enough once their nested calls follow it."""
     for tries in itertools.count(1):
-        table = table_of(contests, library, timer)
-        choices = [choice for contest in contests for choice in choices_of(table, contest)]
-        changed = [own for own in choices if _changed(own, table)]
-        retimed = dict(zip(changed, _retime(changed, table, retimer), strict=True))
-        settled = True
-        for own, seconds in retimed.items():
-            slow_down = partial(by_collective[own.curves.collective].slow_down, own.curves, own.size, own.label)
+        table = table_of(list(grids.values()), library, timer if refine else None)
+        choices = [choice for grid in grids.values() for choice in choices_of(table, grid)]
+        retimed = _retimed([choice for choice in choices if _redirected(choice, table)], table, timer)
+        consistent = True
+        for choice, seconds in retimed.items():
+            slow_down = partial(grids[choice.curves.collective].slow_down, choice.curves, choice.size, choice.label)
             if slow_down(seconds):
-                settled = False
+                consistent = False
                 if tries >= _TRIES:
                     slow_down(np.inf)
-        if settled:
+        if consistent:
             break
-    return table, [own.taking(retimed[own]) if own in retimed else own for own in choices]
+    return table, [choice.taking(retimed[choice]) if choice in retimed else choice for choice in choices]
 
 
-def _changed(choice: Choice, table: Table) -> bool:
-    own = choice.curves
-    if own.series is None or not np.isfinite(choice.seconds) or own.was_measured(choice.label, choice.size):
+def _redirected(choice: Choice, table: Table) -> bool:
+    curves = choice.curves
+    if curves.series is None or not np.isfinite(choice.seconds) or curves.was_measured(choice.label, choice.size):
         return False
-    return redirected(own.probe(choice.label, choice.size), table)
+    return redirected(curves.probe(choice.label, choice.size), table)
 
 
-def _retime(choices: Sequence[Choice], table: Table, timer: Timer) -> list[float]:
-    candidate = Candidate("table.derived", TableOrigin("table.derived", table), {})
-    requests = [
-        (own.curves.series(own.label)._replace(algorithm=candidate), [own.size]) for own in choices if own.curves.series
-    ]
-    return [
-        choice.curves.corrected(cell.seconds, choice.size) if cell.status == Status.DONE else np.inf
-        for choice, (cell,) in zip(choices, timer(requests) if requests else [], strict=True)
-    ]
+def _retimed(choices: Sequence[Choice], table: Table, timer: Timer) -> dict[Choice, float]:
+    requests = (choice.curves.request(choice.label, [choice.size]) for choice in choices)
+    candidate = table_candidate(table)
+    timed = timer([(series._replace(algorithm=candidate), sizes) for series, sizes in requests]) if choices else []
+    return {
+        choice: choice.curves.corrected(seconds_of(cells).item(), choice.size)
+        for choice, cells in zip(choices, timed, strict=True)
+    }

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,41 +10,39 @@ from simcore.arrays import Bools, Floats, Ints
 from simcore.errors import InputError
 from simcore.labels import Label
 from simcore.status import Status
+from sweeper.inputs.measurements.files import Measured
 from sweeper.inputs.wording import count
-from sweeper.libraries.probes import course
+from sweeper.libraries.probes import dispatch
 from sweeper.selection.curves import Curves
-
-if TYPE_CHECKING:
-    from sweeper.inputs.measurements.files import Measured
 
 log = logging.getLogger(__name__)
 
 
-def overridden(curves: Sequence[Curves], cells: "Sequence[Measured]") -> list[Curves]:
+def overridden(curves: Sequence[Curves], cells: Sequence[Measured]) -> list[Curves]:
     """A measurement counts at a swept cell of the same algorithm, unless its schedule is invalid there."""
-    platforms = list(dict.fromkeys(str(own.place.get("platform")) for own in curves))
+    platforms = list(dict.fromkeys(str(curve.place.get("platform")) for curve in curves))
     if len(platforms) > 1:
-        raise InputError(f"measurements are of one machine; say which with --platform {' or '.join(platforms)}")
+        keywords = (f"`platform={name!r}`" for name in platforms)
+        raise InputError(f"measurements are of one machine; say which with {' or '.join(keywords)}")
     by_allocation: dict[tuple[str, int, int], list[Measured]] = {}
     for cell in cells:
-        by_allocation.setdefault((cell.collective, cell.nodes * cell.ranks_per_node, cell.ranks_per_node), []).append(
-            cell
-        )
+        by_allocation.setdefault((cell.collective, cell.ranks, cell.ranks_per_node), []).append(cell)
     used: set[Measured] = set()
     found = [
-        _override(own, by_allocation.get((own.collective, own.ranks, own.ranks_per_node), ()), used) for own in curves
+        _override(curve, by_allocation.get((curve.collective, curve.ranks, curve.ranks_per_node), ()), used)
+        for curve in curves
     ]
     if not used:
         raise InputError("no measured cell is one of the sweep's; sweep the same algorithms, nodes and sizes")
-    outside = f"; {len(cells) - len(used):,} more match no valid cell of the sweep" * (len(used) < len(cells))
+    outside = f"; {len(cells) - len(used):,} more match no valid cell of the sweep" if len(used) < len(cells) else ""
     log.info("Using %s%s.", count(len(used), "measured cell"), outside)
     return found
 
 
-def _override(curves: Curves, cells: "Sequence[Measured]", used: "set[Measured]") -> Curves:
+def _override(curves: Curves, cells: Sequence[Measured], used: set[Measured]) -> Curves:
     seconds = curves.seconds.astype(float)
     status = np.full(seconds.shape, Status.DONE) if curves.status is None else curves.status.copy()
-    labels, sizes = ({value: at for at, value in enumerate(own)} for own in (curves.labels, curves.sizes))
+    labels, sizes = ({value: at for at, value in enumerate(axis)} for axis in (curves.labels, curves.sizes))
     for cell in cells:
         size = 0 if cell.collective == "barrier" else cell.size
         same_elements = cell.element_bytes in (None, curves.element_bytes) or cell.collective == "barrier"
@@ -73,9 +70,9 @@ def _optimism(simulated: Floats, seconds: Floats, measured: Bools) -> Floats:
 def _carry_to_defaults(curves: Curves, seconds: Floats, status: Ints) -> None:
     """A default that picks a measured algorithm takes its time, or a table would keep what was measured as slow."""
     rows = {label: row for row, label in enumerate(curves.labels)}
-    for label in (label for label in rows if Label(label).is_default):
+    for label in (label for label in rows if label.is_default):
         measured = status == Status.MEASURED
         for column in np.flatnonzero(measured.any(axis=0) & (status[rows[label]] == Status.DONE)).tolist():
-            picked = rows.get(course(curves.probe(label, curves.sizes[column])).runs or "")
+            picked = rows.get(dispatch(curves.probe(label, curves.sizes[column])).runs or Label())
             if picked is not None and measured[picked, column]:
                 seconds[rows[label], column], status[rows[label], column] = seconds[picked, column], Status.MEASURED

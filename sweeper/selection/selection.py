@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcore.labels import Label
-from sweeper.libraries.policy import OLDEST, Policy
+from simcore.labels import TABLE, Label
+from sweeper.libraries.policy import Policy
+from sweeper.libraries.registry import WITH_FILES
 from sweeper.libraries.table import Table
-from sweeper.selection.contest import INSTANT, TIE, Contest
-from sweeper.selection.curves import Curves, Place
+from sweeper.results.slices import Place
+from sweeper.results.winners import TIE, ratio
+from sweeper.selection.curves import Curves
+from sweeper.selection.regret import RegretGrid
 
 
 class Choice(NamedTuple):
@@ -19,25 +22,23 @@ class Choice(NamedTuple):
 
     curves: Curves
     size: int
-    label: str
+    label: Label
     seconds: float
-    best_label: str
     best_seconds: float
     default_seconds: float
 
     @property
     def regret(self) -> float:
-        return (self.seconds + INSTANT) / (self.best_seconds + INSTANT) - 1
+        return float(ratio(self.seconds, self.best_seconds)) - 1
 
     @property
     def gain(self) -> float:
         """The default's time over the table's."""
-        return (self.default_seconds + INSTANT) / (self.seconds + INSTANT)
+        return float(ratio(self.default_seconds, self.seconds))
 
     def taking(self, seconds: float) -> "Choice":
         """The same choice with another time, which may be the new best."""
-        best = (self.label, seconds) if seconds < self.best_seconds else (self.best_label, self.best_seconds)
-        return self._replace(seconds=seconds, best_label=best[0], best_seconds=best[1])
+        return self._replace(seconds=seconds, best_seconds=min(seconds, self.best_seconds))
 
 
 class Score(NamedTuple):
@@ -76,7 +77,7 @@ class Replayed(NamedTuple):
 
     @property
     def gain(self) -> float:
-        return (self.default_seconds + INSTANT) / (self.seconds + INSTANT)
+        return float(ratio(self.default_seconds, self.seconds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,7 @@ class Selection:
     library: str  # The table's, or "any".
     policy: Policy
     choices: Sequence[Choice]
-    contests: Mapping[str, Contest] = field(repr=False)
+    grids: Mapping[str, RegretGrid] = field(repr=False)
     left_out: Mapping[str, Sequence[str]]  # For each reason, the "collective label"s that it bars.
     undecided: Mapping[str, int]  # For each reason, the swept points that it keeps from having a rule.
     under: Callable[[Policy], "Selection"] = field(repr=False)  # Derives the table again, without refining it.
@@ -95,7 +96,7 @@ class Selection:
     @property
     def made_for(self) -> Place:
         """The place, with the node counts and all else that the sweep held fixed."""
-        curves = [curve for contest in self.contests.values() for curve in contest.curves]
+        curves = [curve for grid in self.grids.values() for curve in grid.curves]
         layout = {
             "nodes": sorted({-(-curve.ranks // curve.ranks_per_node) for curve in curves}),
             "ranks_per_node": sorted({curve.ranks_per_node for curve in curves}),
@@ -108,12 +109,10 @@ class Selection:
     def gains_assuming(self) -> dict[tuple[str, ...], float]:
         """The gain under each further assumption that would let a swept algorithm or a choice by size in."""
         flaws = []
-        for collective, contest in self.contests.items() if self.library in OLDEST else ():
-            labels = {
-                label for curve in contest.curves for label in curve.labels if Label(label).family == self.library
-            }
+        for collective, grid in self.grids.items() if self.library in WITH_FILES else ():
+            labels = {label for curve in grid.curves for label in curve.labels if label.family == self.library}
             flaws += [self.policy.flaw(collective, label) for label in labels]
-            flaws.append(self.policy.size_flaw(collective) if self.library == "openmpi" else None)
+            flaws.append(self.policy.size_flaw(self.library, collective))
         names = sorted({flaw.assumption for flaw in flaws if flaw and flaw.assumption})
         options = dict.fromkeys([*((name,) for name in names), tuple(names)] if names else [])
         gains = {option: self.under(self.policy.assuming(option)).score().gain for option in options}
@@ -123,11 +122,13 @@ class Selection:
         """For each table that was swept, its time over this one's: the geometric mean and the worst."""
         ratios: dict[str, list[float]] = {}
         for choice in (choice for choice in self.choices if np.isfinite(choice.seconds)):
-            own = choice.curves
-            for label, seconds in zip(own.labels, own.seconds[:, list(own.sizes).index(choice.size)], strict=True):
-                if Label(label).family == "table" and np.isfinite(seconds):
-                    ratios.setdefault(label, []).append((seconds + INSTANT) / (choice.seconds + INSTANT))
-        return {label: (statistics.geometric_mean(own), float(max(own))) for label, own in ratios.items()}
+            curve = choice.curves
+            for label, seconds in zip(
+                curve.labels, curve.seconds[:, list(curve.sizes).index(choice.size)], strict=True
+            ):
+                if label.family == TABLE and np.isfinite(seconds):
+                    ratios.setdefault(label, []).append(ratio(seconds, choice.seconds))
+        return {label: (statistics.geometric_mean(found), float(max(found))) for label, found in ratios.items()}
 
     def close_calls(self, margin: float = 0.1) -> list[CloseCall]:
         """The cells at which another schedule is within `margin` of the chosen one, the closest first."""
@@ -135,27 +136,26 @@ class Selection:
         return sorted(calls, key=lambda call: abs(call.margin))
 
     def _close_call(self, choice: Choice, margin: float) -> CloseCall | None:
-        own, contest = choice.curves, self.contests[choice.curves.collective]
+        curve, grid = choice.curves, self.grids[choice.curves.collective]
         if not np.isfinite(choice.seconds):
             return None
-        margins = (contest.seconds[own][list(own.sizes).index(choice.size)] + INSTANT) / (choice.seconds + INSTANT) - 1
+        margins = ratio(grid.seconds[curve][list(curve.sizes).index(choice.size)], choice.seconds) - 1
         for at in np.argsort(margins).tolist():
-            if TIE - 1 < abs(margins[at]) <= margin and contest.counts(own, rival := contest.labels[at], choice.size):
-                where = own.collective, own.ranks // own.ranks_per_node, own.ranks_per_node, choice.size
+            if TIE - 1 < abs(margins[at]) <= margin and grid.runs_as_timed(
+                curve, rival := grid.labels[at], choice.size
+            ):
+                where = curve.collective, curve.ranks // curve.ranks_per_node, curve.ranks_per_node, choice.size
                 return CloseCall(*where, choice.label, rival, float(margins[at]))
         return None
 
 
-def choices_of(table: Table, contest: Contest) -> Iterator[Choice]:
-    for own in contest.curves:
-        defaults = dict(zip(own.labels, own.seconds.tolist(), strict=True)).get(
-            table.default, [np.inf] * len(own.sizes)
-        )
-        for size, row, default in zip(own.sizes, contest.seconds[own].tolist(), defaults, strict=True):
-            seconds = dict(zip(contest.labels, row, strict=True))
-            if np.isfinite(least := min(row)):
-                label = table.label(own.collective, own.ranks, own.table_size(size), own.element_bytes)
-                best = min(
-                    seconds, key=lambda name: (seconds[name] > least * TIE, name != label, name == table.default)
+def choices_of(table: Table, grid: RegretGrid) -> Iterator[Choice]:
+    for curve in grid.curves:
+        swept = dict(zip(curve.labels, curve.seconds.tolist(), strict=True))
+        defaults = swept.get(table.default, [np.inf] * len(curve.sizes))
+        for size, row, default in zip(curve.sizes, grid.seconds[curve].tolist(), defaults, strict=True):
+            if np.isfinite(best := min(row)):
+                label = table.label(curve.collective, curve.ranks, curve.table_size(size), curve.element_bytes)
+                yield Choice(
+                    curve, size, label, row[grid.labels.index(label)] if label in grid.labels else np.inf, best, default
                 )
-                yield Choice(own, size, label, seconds.get(label, np.inf), best, least, default)

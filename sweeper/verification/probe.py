@@ -9,58 +9,59 @@ from typing import NamedTuple
 
 from simcore.errors import InputError
 from sweeper.inputs.errors import SweepError
-from sweeper.libraries.policy import TITLES
-from sweeper.verification.calls import Call
+from sweeper.libraries.assumptions import Version
+from sweeper.libraries.checks import Call, Launch, Observed, Seen
+from sweeper.libraries.library import Library
 from sweeper.verification.process import STALL_SECONDS, run_process
 
 _SOURCES = Path(__file__).parent
-_BANNERS = {"openmpi": r"Open ?(MPI|RTE)", "mpich": r"HYDRA"}
-_TELLING = re.compile(r"MPI_ERR|[Aa]ssert|[Ee]rror|[Ss]egmentation|[Ss]ignal|unknown")
+_ERROR_WORDS = re.compile(r"MPI_ERR|[Aa]ssert|[Ee]rror|[Ss]egmentation|[Ss]ignal|unknown")
 
 
 class Installation(NamedTuple):
-    library: str
+    library: Library
     launcher: Path
     compiler: Path
-    version: tuple[int, ...]
+    version: Version
 
 
-def find_installation(library: str) -> Installation:
+def find_installation(library: Library) -> Installation:
     """The plain names come first, as a loaded module gives them. Debian adds the library's name to each."""
-    for suffix in ("", f".{library}"):
+    for suffix in ("", f".{library.name}"):
         if not (launcher := shutil.which(f"mpiexec{suffix}")):
             continue
         banner = run_process([launcher, "--version"], {})[1]
         compiler = Path(launcher).with_name(f"mpicc{suffix}")
-        if re.search(_BANNERS[library], banner) and compiler.exists():
+        if re.search(library.banner, banner) and compiler.exists():
             version = re.search(r"\d+(\.\d+)+", banner)
             numbers = tuple(map(int, version[0].split("."))) if version else ()
             return Installation(library, Path(launcher), compiler, numbers)
-    raise InputError(f"found no mpiexec and mpicc of {TITLES[library]} on the PATH; install it, or load its module")
-
-
-class Seen(NamedTuple):
-    notes: tuple[tuple[str, ...], ...]  # For each rank, what the hooks noted.
-    right: bool
+    raise InputError(f"found no mpiexec and mpicc of {library.title} on the PATH; install it, or load its module")
 
 
 class Aborted(Exception):
     """The job crashed or hung. The message names the call and quotes the library."""
 
-    def __init__(self, message: str, seen: dict[Call, Seen]) -> None:
+    def __init__(self, message: str, seen: Observed) -> None:
         super().__init__(message)
         self.seen = seen  # The calls before it.
 
 
 class Probe:
     def __init__(
-        self, installation: Installation, folder: Path, ranks: int, hooks: str, defines: Mapping[str, str]
+        self, installation: Installation, folder: Path, ranks: int, hooks: Path, defines: Mapping[str, str]
     ) -> None:
         self.installation, self.folder, self.ranks = installation, folder, ranks
         self.seconds = 0.0  # Of the longest launch that ran to its end.
         self._program = folder / "probe"
-        sources = [_SOURCES / name for name in ("probe.c", "buffers.c", hooks)]
-        flags = ["-std=gnu99", "-O2", "-rdynamic", *(f"-D{name}={value}" for name, value in defines.items())]
+        sources = [_SOURCES / "probe.c", _SOURCES / "buffers.c", hooks]
+        flags = [
+            "-std=gnu99",
+            "-O2",
+            "-rdynamic",
+            f"-I{_SOURCES}",
+            *(f"-D{name}={value}" for name, value in defines.items()),
+        ]
         # Not every mpicc tells its programs where the library is.
         flags += ["-Xlinker", "-rpath", "-Xlinker", str(installation.compiler.parents[1] / "lib")]
         command: list[str | Path] = [installation.compiler, *flags, *sources, "-o", self._program, "-ldl"]
@@ -68,9 +69,7 @@ class Probe:
         if status != 0:
             raise SweepError(f"{installation.compiler} cannot build a program ({_cause(output)}); install a C compiler")
 
-    def run(
-        self, calls: Sequence[Call], options: Sequence[str], variables: Mapping[str, str], stall: float = STALL_SECONDS
-    ) -> dict[Call, Seen]:
+    def run(self, calls: Sequence[Call], launch: Launch, stall: float = STALL_SECONDS) -> Observed:
         script, out = self.folder / "script", self.folder / "out"
         script.write_text("".join(" ".join(map(_word, call)) + "\n" for call in calls))
         files = [out.with_suffix(f".{rank}") for rank in range(self.ranks)]
@@ -79,8 +78,8 @@ class Probe:
             file.write_text("")
         start = time.monotonic()
         status, output = run_process(
-            [self.installation.launcher, *options, "-n", str(self.ranks), self._program, script, out],
-            variables,
+            [self.installation.launcher, *launch.options, "-n", str(self.ranks), self._program, script, out],
+            launch.variables,
             progress=lambda: sum(file.stat().st_size for file in files),
             failed=lambda: error.stat().st_size > 0,
             stall=stall,
@@ -89,8 +88,8 @@ class Probe:
         finished, how = min(map(len, lines)) - 1, f"hung for {stall:.0f} s" if status is None else "aborted"
         seen = {}
         for at, call in enumerate(calls[: max(finished, 0)], 1):
-            words = [own[at].split() for own in lines[: call.ranks]]
-            seen[call] = Seen(tuple(tuple(own[:-1]) for own in words), all(own[-1] == "right" for own in words))
+            words = [rank[at].split() for rank in lines[: call.ranks]]
+            seen[call] = Seen(tuple(tuple(rank[:-1]) for rank in words), all(rank[-1] == "right" for rank in words))
         if reported := error.read_text(errors="replace"):
             index, _, output = reported.partition(" ")
             finished, how = int(index), "aborted"
@@ -102,10 +101,10 @@ class Probe:
         self.seconds = max(self.seconds, time.monotonic() - start)
         return seen
 
-    def control(self, calls: Sequence[Call], options: Sequence[str], variables: Mapping[str, str]) -> dict[Call, Seen]:
+    def control(self, calls: Sequence[Call], launch: Launch) -> Observed:
         """A run without the file, whose failure is therefore the installation's."""
         try:
-            return self.run(calls, options, variables)
+            return self.run(calls, launch)
         except Aborted as error:
             raise SweepError(f"even without the file, {error}; check {self.installation.launcher}") from None
 
@@ -116,5 +115,5 @@ def _word(field: object) -> str:
 
 def _cause(output: str) -> str:
     lines = [text for line in output.splitlines() if (text := re.sub(r"^\[.*?\]|^[-=* ]+", "", line).strip("* "))]
-    ranked = sorted(lines, key=lambda line: ("MPI_ERR_" not in line, not _TELLING.search(line)))
+    ranked = sorted(lines, key=lambda line: ("MPI_ERR_" not in line, not _ERROR_WORDS.search(line)))
     return ranked[0][:200] if ranked else "no message"

@@ -1,11 +1,11 @@
 """The legal but unusual forms of a call, on which algorithms that a file can name go wrong."""
 
 import itertools
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from simcore.algorithms.registry import ROOTED
 from sweeper.libraries.assumptions import COMMUTATIVE, UNIFORM_TYPES
-from sweeper.verification.calls import SIZES, Call
+from sweeper.libraries.checks import SIZES, Call, Pick
 
 # buffers.c builds them.
 _DERIVED = ("strided", "displaced", "interleaved", "struct")
@@ -50,12 +50,10 @@ def ruled_out(call: Call, assumes: Collection[str]) -> bool:
     return UNIFORM_TYPES in assumes and (call.datatype not in ("bytes", "strided") or call.ignored == "differing")
 
 
-def unusual_calls(
-    calls: Sequence[Call], pick: Callable[[Call], Hashable | None], assumes: Collection[str], buffer: int
-) -> list[Call]:
+def unusual_calls(calls: Sequence[Call], pick: Pick, assumes: Collection[str], buffer: int) -> list[Call]:
     """For each rule that the calls reach on each rank count, the forms of one of its sizes, and of size 0.
 
-    Only those are kept that the rule decides: `pick` is None where the library does, as it would without the file.
+    Only those are kept that the rule decides.
     """
     reached: dict[tuple[str, int, Hashable], set[int]] = {}
     for call in calls:

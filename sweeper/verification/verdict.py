@@ -1,70 +1,109 @@
-"""What the runs showed."""
+"""Running calls under a tuning file, and what they showed."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import tempfile
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
-from sweeper.verification.calls import Call, Limits
-from sweeper.verification.probe import Aborted, Installation, Probe, Seen
+from simcore.errors import InputError
+from sweeper.inputs.errors import blamed
+from sweeper.inputs.files import read_file
+from sweeper.inputs.json_file import decode
+from sweeper.libraries.assumptions import assumed, explained, stated_assumptions
+from sweeper.libraries.checks import TYPICAL_SIZE, Call, FileCheck, Finding, Job, Observed, Trial
+from sweeper.libraries.policy import without_unsafe
+from sweeper.libraries.registry import LIBRARIES, WITH_FILES
+from sweeper.libraries.table_file import read_table
+from sweeper.verification.probe import Aborted, Installation, Probe, find_installation
 from sweeper.verification.process import STALL_SECONDS
+from sweeper.verification.unusual import unusual_calls
 
 # An unusual call that hangs is given up on after this many seconds, and as many times the longest launch so far.
 _PATIENCE = 10
 
 
-class Finding(NamedTuple):
-    call: Call
-    rule_ranks: int  # More than the call's where a copy of the file let few ranks reach the rule.
-    rule: str  # What the file picks, or "default".
-    obeyed: bool
-    telling: bool  # Whether a run without the file does something else.
-    ran: str = ""  # Where the library says.
+class Limits(NamedTuple):
+    ranks: int
+    buffer: int
 
 
 @dataclass
 class Verdict:
+    file: Path
     installation: Installation
     limits: Limits
     assumes: frozenset[str]
+    has_rules: bool
+    remarks: list[str]
+    faults: list[str]  # Aborts, wrong results and what would cause them.
     findings: list[Finding] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)  # Aborts, wrong results and what would cause them.
-    remarks: list[str] = field(default_factory=list)
     unusual: int = 0  # The unusual calls whose results were checked.
     too_large: int = 0
-    has_rules: bool = True
-    _aborted: bool = False
 
     @property
     def passed(self) -> bool:
-        told = any(finding.telling for finding in self.findings) or not self.has_rules
-        return told and not self.faults and all(finding.obeyed for finding in self.findings)
+        shown = any(finding.unlike_default for finding in self.findings) or not self.has_rules
+        return shown and not self.faults and all(finding.obeyed for finding in self.findings)
 
-    def affordable(self, calls: list[Call]) -> list[Call]:
-        kept = [call for call in calls if call.buffer <= self.limits.buffer]
-        self.too_large += len(calls) - len(kept)
-        return kept
 
-    def run(
-        self,
-        probe: Probe,
-        calls: Sequence[Call],
-        unusual: Sequence[Call],
-        options: Sequence[str],
-        variables: Mapping[str, str],
-    ) -> dict[Call, Seen] | None:
-        """Checks the results under a file. Gives what the plain `calls` did, unless they ended the job."""
-        seen = None
+def verify_file(path: Path, limits: Limits, commutative: bool | None = None, uniform_types: bool = False) -> Verdict:
+    """No call is made that the promises, the user's or those in the file's header, rule out."""
+    content = read_file(path)
+    with blamed(str(path)):
+        text = decode(content)
+    for library in LIBRARIES.values():
+        if start := library.check_of(path, text):
+            break
+    else:
+        library = WITH_FILES.get(read_table(path).library) or next(iter(WITH_FILES.values()))
+        raise InputError(f"no library loads {path}; convert it by `select`, with `format={library.name!r}`")
+    installation = find_installation(library)
+    with tempfile.TemporaryDirectory(prefix="collsweep-") as folder:
+        check = start(Job(installation.version, limits.ranks, Path(folder)))
+        assumes = assumed(commutative, uniform_types, check.table.assumes | stated_assumptions(text))
+        # The calls below are a sample, so what is known to break others fails too.
+        _, unsafe = without_unsafe(replace(check.table, assumes=assumes), installation.version)
+        faults = [*check.misfits, *explained(unsafe)]
+        verdict = Verdict(path, installation, limits, assumes, check.has_rules, check.remarks, faults)
+        if check.can_run:
+            _run(check, Probe(installation, Path(folder), limits.ranks, check.hooks, check.defines), verdict)
+    return verdict
+
+
+def _run(check: FileCheck, probe: Probe, verdict: Verdict) -> None:
+    trials = _affordable(check, verdict)
+    defaults = probe.control(sorted({call for trial in trials for call in trial.calls}), check.launch(None))
+    if not (visible := any(any(seen.notes) for seen in defaults.values())):
+        title = verdict.installation.library.title
+        verdict.faults.append(f"this build of {title} hides what it runs, so only the results could be checked")
+    runs: list[tuple[Trial, Observed]] = []
+    aborted = False
+    for trial in trials:
+        unusual = unusual_calls(trial.calls, trial.pick, verdict.assumes, verdict.limits.buffer)
         try:
-            self._check(seen := probe.run(calls, options, variables))
-            if unusual and not self._aborted:  # One is proof enough, and a hang takes long to tell.
+            runs.append((trial, seen := probe.run(trial.calls, check.launch(trial.path))))
+            verdict.faults += _wrong(seen)
+            if unusual and not aborted:  # One is proof enough, and a hang takes long to tell.
                 stall = min(_PATIENCE * (1 + probe.seconds), STALL_SECONDS)
-                self._check(probe.run(unusual, options, variables, stall))
-                self.unusual += len(unusual)
+                verdict.faults += _wrong(probe.run(unusual, check.launch(trial.path), stall))
+                verdict.unusual += len(unusual)
         except Aborted as error:
-            self._aborted = True
-            self._check(error.seen)
-            self.faults.append(str(error))
-        return seen
+            aborted = True
+            verdict.faults += [*_wrong(error.seen), str(error)]
+    if visible:
+        verdict.findings += check.findings(runs, defaults, probe.control)
 
-    def _check(self, seen: dict[Call, Seen]) -> None:
-        self.faults += [f"{call.described()} gave a wrong result" for call, found in seen.items() if not found.right]
+
+def _affordable(check: FileCheck, verdict: Verdict) -> list[Trial]:
+    """The trials without the calls that are too large. The file itself gets one call even so, to show that it loads."""
+    trials: list[Trial] = []
+    for trial in check.trials():
+        calls = [call for call in trial.calls if call.buffer <= verdict.limits.buffer]
+        verdict.too_large += len(trial.calls) - len(calls)
+        if calls or not trials:
+            trials.append(trial._replace(calls=calls or [Call("allreduce", verdict.limits.ranks, TYPICAL_SIZE)]))
+    return trials
+
+
+def _wrong(observed: Observed) -> list[str]:
+    return [f"{call.described()} gave a wrong result" for call, seen in observed.items() if not seen.right]

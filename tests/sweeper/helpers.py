@@ -10,7 +10,7 @@ import yaml
 import sweeper
 from sweeper.experiment.compose import compose_config
 from sweeper.experiment.experiment import parse_experiment
-from sweeper.results import reason_texts
+from sweeper.results.reader import reason_texts
 
 COLLSWEEP = [sys.executable, "-m", "sweeper.cli"]
 SMALL = {

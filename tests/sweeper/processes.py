@@ -16,7 +16,7 @@ import psutil
 import sweeper
 from sweeper.cli import main
 from sweeper.execution.rows import CELL
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.sweeper.helpers import COLLSWEEP, assert_same_cells, counts, write_experiment
 
 PATIENCE = 120

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sweeper.cli import main
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.sweeper.helpers import counts, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")

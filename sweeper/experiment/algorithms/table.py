@@ -7,7 +7,9 @@ from pathlib import Path
 
 from simcore.algorithms.call import Call, enter
 from simcore.algorithms.registry import Algorithm, lookup
+from simcore.labels import Label
 from simcore.schedule import Comm
+from sweeper.experiment.algorithms.candidate import Candidate
 from sweeper.libraries.table import Table
 from sweeper.libraries.table_file import parse_table
 
@@ -22,7 +24,9 @@ class TableOrigin:
 
     def __post_init__(self) -> None:
         table = self.table
-        content = repr((sorted(table.rules.items()), table.library, table.openmpi_sizes))
+        content = repr(
+            (sorted(table.rules.items()), table.library, sorted(table.measures.items()), table.shared_nodes_only)
+        )
         object.__setattr__(self, "digest", hashlib.sha256(content.encode()).hexdigest())
 
     @classmethod
@@ -40,3 +44,7 @@ class TableOrigin:
 
     def _build(self, comm: Comm, call: Call) -> None:
         enter(comm, call, *self.table(call.collective, comm, call), "chosen")
+
+
+def table_candidate(table: Table) -> Candidate:
+    return Candidate(Label("table.derived"), TableOrigin("table.derived", table), {})

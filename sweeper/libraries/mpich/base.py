@@ -14,10 +14,10 @@ from simcore.errors import InputError
 from sweeper.inputs.errors import blamed
 from sweeper.inputs.files import read_file
 from sweeper.inputs.json_file import decode, parse_json
-from sweeper.libraries.mpich.catalog import COMMENT, LEAVES, Tree, leaf_key
-from sweeper.libraries.openmpi.catalog import Version
+from sweeper.libraries.assumptions import Version
+from sweeper.libraries.mpich.algorithms import COMMENT, LEAVES, Tree, leaf_key
 
-_FIX = "give --base your libmpich.so or libmpi.so, or maint/tuning/coll/mpir/generic.json from that version's source"
+_FIX = "give `base=` your libmpich.so or libmpi.so, or maint/tuning/coll/mpir/generic.json from that version's source"
 _LIBRARY_NAMES = ("libmpich.so*", "libmpi.so*", "libmpich*.dylib", "libmpi.*dylib")
 
 
@@ -67,7 +67,7 @@ def _from_library(path: Path, binary: mmap.mmap) -> Base:
 def _version(keys: set[str]) -> Version:
     if leaf_key("allreduce", "ccl") in keys:
         return 5, 0
-    named = (leaf for own, leaves in LEAVES.items() for name, leaf in leaves.items() if leaf_key(own, name) in keys)
+    named = (leaf for key, leaves in LEAVES.items() for name, leaf in leaves.items() if leaf_key(key, name) in keys)
     return max([(4, 0), *(leaf.since[:2] for leaf in named)])
 
 
@@ -112,7 +112,7 @@ def _libraries(program: Path) -> Iterator[Path]:
     yield from map(Path, re.findall(r"libmpi\S* => (/.*) \(0x", _output("ldd", program)))
     prefix = program.resolve().parents[1]
     folders = [prefix / "lib", prefix / "lib64"]
-    folders += [Path(own.replace("${prefix}", str(prefix))) for own in re.findall(r"--libdir=(\S+)", _output(program))]
+    folders += [Path(lib.replace("${prefix}", str(prefix))) for lib in re.findall(r"--libdir=(\S+)", _output(program))]
     yield from (path for folder in folders for name in _LIBRARY_NAMES for path in sorted(folder.glob(name)))
 
 

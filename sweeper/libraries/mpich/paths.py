@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sweeper.libraries.mpich.catalog import Tree
+from sweeper.libraries.mpich.algorithms import Tree
 from sweeper.libraries.mpich.tree import BOUND, INTRA, LARGEST, movable
 
 

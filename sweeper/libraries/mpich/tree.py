@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from simcore.errors import InputError
+from simcore.labels import Label
+from sweeper.libraries.assumptions import Version
 from sweeper.libraries.blocks import Block, blocks
-from sweeper.libraries.mpich import catalog
-from sweeper.libraries.mpich.catalog import SIZE_KEYS, Guard, Tree
-from sweeper.libraries.openmpi.catalog import Version
+from sweeper.libraries.mpich import algorithms
+from sweeper.libraries.mpich.algorithms import SIZE_KEYS, Guard, Tree
 from sweeper.libraries.table import ENDLESS, Table, resolve
 
 LARGEST = 2**31 - 1
@@ -25,13 +26,13 @@ def patched(table: Table, base: Tree, version: Version, header: Sequence[str] = 
     tree, table = dict(base), _renamed(table, version)
     for collective, rules in table.rules.items():
         for rule in rules:
-            if reason := catalog.lacks(collective, rule.algorithm, version):
-                raise InputError(f"{collective} {rule.algorithm}: {reason}; choose another algorithm or --base")
-        if any(rule.algorithm != table.default for rule in rules):
+            if reason := algorithms.lacks(collective, rule.algorithm, version):
+                raise InputError(f"{collective} {rule.algorithm}: {reason}; choose another algorithm or `base=`")
+        if table.changes(collective):
             branches = base[f"collective={collective}"]
             # The scans exist on intra-communicators only, so their trees do not ask.
-            own = _branch(table, collective, movable(branches.get(INTRA, branches)), version)
-            tree[f"collective={collective}"] = branches | {INTRA: own} if INTRA in branches else own
+            ruled = _branch(table, collective, movable(branches.get(INTRA, branches)), version)
+            tree[f"collective={collective}"] = branches | {INTRA: ruled} if INTRA in branches else ruled
     if header:
         tree = {_HEADED: _commented(tree.pop(_HEADED), header), **tree}
     return format_tree(tree)
@@ -40,9 +41,9 @@ def patched(table: Table, base: Tree, version: Version, header: Sequence[str] = 
 def _commented(branch: Tree, lines: Sequence[str]) -> Tree:
     """With the lines in its first leaf."""
     if (key := next(iter(branch), None)) is None:
-        raise InputError(f"the base's {_HEADED} ends without an algorithm; give --base a complete tree")
+        raise InputError(f"the base's {_HEADED} ends without an algorithm; give `base=` a complete tree")
     if key.startswith("algorithm="):
-        return branch | {key: {catalog.COMMENT + line: {} for line in lines} | branch[key]}
+        return branch | {key: {algorithms.COMMENT + line: {} for line in lines} | branch[key]}
     return branch | {key: _commented(branch[key], lines)}
 
 
@@ -58,7 +59,7 @@ def _renamed(table: Table, version: Version) -> Table:
 def format_tree(tree: Tree) -> str:
     text = json.dumps(tree, indent=1) + "\n"
     # MPICH maps the file and reads up to a zero byte, which a file of whole pages is not followed by.
-    return text + "\n" * (len(text) % _PAGE == 0)
+    return text if len(text) % _PAGE else text + "\n"
 
 
 def shaped(table: Table, collective: str) -> list[Block]:
@@ -72,7 +73,7 @@ def _branch(table: Table, collective: str, default: Tree, version: Version) -> T
         branch[key] = _block(collective, block, default, version)
         if key == "comm_size=any":
             break
-    return _guarded(branch, default, catalog.PARENT) if table.shared_nodes_only else branch
+    return _guarded(branch, default, algorithms.PARENT) if table.shared_nodes_only else branch
 
 
 def _block(collective: str, block: Block, default: Tree, version: Version) -> Tree:
@@ -82,7 +83,7 @@ def _block(collective: str, block: Block, default: Tree, version: Version) -> Tr
         raise InputError(f"in MPICH, rules for {collective} cannot depend on the size; drop those bounds")
     else:
         chain, key = {}, SIZE_KEYS[collective]
-        for sizes, label in block.stretches():
+        for sizes, label in block.ranges():
             # Bounds are kept in 32 bits, and a larger one never matches.
             if sizes.first <= LARGEST:
                 bound = "=any" if sizes.last == ENDLESS else f"<={min(sizes.last, LARGEST)}"
@@ -90,15 +91,14 @@ def _block(collective: str, block: Block, default: Tree, version: Version) -> Tr
         chain.setdefault(f"{key}=any", default)
     # This comes before the size, which a call in place need not give.
     in_place = collective.startswith("alltoall") and chain is not default
-    return _guarded(chain, default, catalog.NOT_IN_PLACE) if in_place else chain
+    return _guarded(chain, default, algorithms.NOT_IN_PLACE) if in_place else chain
 
 
-def _leaf(collective: str, label: str, default: Tree, version: Version) -> Tree:
-    name, leaf = catalog.leaf_of(collective, label)
-    if leaf is None:
+def _leaf(collective: str, label: Label, default: Tree, version: Version) -> Tree:
+    if (leaf := algorithms.leaf_of(collective, label)) is None:
         return default
-    values = catalog.spelled(catalog.leaf_values(collective, label), version)
-    tree: Tree = {catalog.leaf_key(collective, name): {f"{key}={value}": {} for key, value in values.items()}}
+    values = algorithms.spelled(algorithms.leaf_values(collective, label), version)
+    tree: Tree = {algorithms.leaf_key(collective, label.stem): {f"{key}={value}": {} for key, value in values.items()}}
     for guard in reversed(leaf.guards):
         tree = _guarded(tree, default, guard)
     return tree

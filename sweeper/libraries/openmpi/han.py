@@ -7,8 +7,9 @@ would give the calls without a rule to `tuned`'s own decision, which breaks some
 from collections.abc import Iterator
 from itertools import groupby
 
+from sweeper.libraries.assumptions import Version
 from sweeper.libraries.blocks import blocks
-from sweeper.libraries.openmpi.catalog import LARGEST_INT, Version
+from sweeper.libraries.openmpi.algorithms import LARGEST_INT
 from sweeper.libraries.table import Table
 
 SUFFIX = ".han"
@@ -21,18 +22,18 @@ _TAKEN_FROM_6 = (*_TAKEN, "alltoall", "alltoallv")
 def taken(table: Table, version: Version) -> list[str]:
     """The collectives with rules that han would take. It drops a file that names another."""
     names = _TAKEN_FROM_6 if version >= (6,) else _TAKEN
-    return [name for name in names if any(rule.algorithm != table.default for rule in table.rules.get(name, ()))]
+    return list(filter(table.changes, names))
 
 
-def han_rules(table: Table, version: Version) -> list[str]:
-    """The lines of the file; none if it is not needed."""
+def files(table: Table, version: Version) -> dict[str, str]:
+    """The file's text by its suffix; nothing if it is not needed."""
     if not (collectives := taken(table, version)):
-        return []
+        return {}
     lines = [str(len(collectives))]
     for collective in collectives:
         found = dict(_blocks(table, collective))
         lines += [f"{collective} 1 global_communicator {len(found)}", *(f"  {n} {steps}" for n, steps in found.items())]
-    return lines
+    return {SUFFIX: "\n".join([*lines, ""])}
 
 
 def _blocks(table: Table, collective: str) -> Iterator[tuple[int, str]]:

@@ -1,15 +1,14 @@
 """Reads the JSON rules files of Open MPI 6 as it does, but names the mistakes that it would pass over."""
 
-import difflib
 import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from simcore.errors import unknown
+from simcore.errors import suggestion, unknown
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed, check_version
-from sweeper.libraries.openmpi.catalog import ALGORITHMS, COLLECTIVES
-from sweeper.libraries.openmpi.reader import Line, job_wide, label_of
+from sweeper.libraries.openmpi.algorithms import ALGORITHMS, COLLECTIVES, json_names, names
+from sweeper.libraries.openmpi.reader import Line, as_table, job_wide, label_of
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 
 log = logging.getLogger(__name__)
@@ -33,13 +32,8 @@ def json_table(document: Mapping[str, Any], name: str) -> Table:
             with blamed(f"{collective}, block {number}"):
                 rules.setdefault(collective, []).extend(_block(collective, block, settings, ignored))
     for key, known in list(ignored.items())[:_KEYS_NAMED]:
-        meant = difflib.get_close_matches(key.lower()[:40], known, 1, 0.5) or known
-        log.warning("%s: Open MPI ignores the key `%.40s`, and so does collsweep. It reads %s.", name, key, _all(meant))
-    return Table({collective: tuple(found) for collective, found in rules.items()}, "openmpi", openmpi_sizes=True)
-
-
-def _all(keys: list[str] | tuple[str, ...]) -> str:
-    return ", ".join(f"`{key}`" for key in keys)
+        log.warning("%s: Open MPI ignores the key %.40r, and so does collsweep; %s", name, key, suggestion(key, known))
+    return as_table(rules)
 
 
 def _block(
@@ -50,19 +44,22 @@ def _block(
     ignored |= {key: _BLOCK_KEYS for key in block if key not in _BLOCK_KEYS}
     ranks = _span(block, "comm_size")
     layout = values.choice(block.get("comm_rank_distribution", "any"), "comm_rank_distribution", _LAYOUTS)
-    names = ["ignore", *ALGORITHMS[collective]]
+    spelt = json_names(collective)
+    numbers = {
+        name: at
+        for at, json_name in enumerate(spelt)
+        for name in (json_name.removesuffix("-k-fanout"), json_name, str(at))
+    }
     sizes = None
     for rule in map(values.mapping, values.listed(block.get("rules"))):
         ignored |= {key: _RULE_KEYS for key in rule if key not in _RULE_KEYS}
-        name = values.text(rule.get("alg", 0)).lower().replace("bruck-k-fanout", "bruck")
-        if name not in names and name not in map(str, range(len(names))):
-            raise unknown("algorithm", name, names)
-        numbers = (values.whole(rule.get(key, 0), 0) for key in _PARAMETER_KEYS)
-        line = Line(0, names.index(name) if name in names else int(name), *numbers)
+        if (name := values.text(rule.get("alg", 0)).lower()) not in numbers:
+            raise unknown("algorithm", name, spelt)
+        line = Line(0, numbers[name], *(values.whole(rule.get(key, 0), 0) for key in _PARAMETER_KEYS))
         yield Rule(label_of(collective, line, settings), ranks, sizes := _span(rule, "msg_size"), layout)
     # Only the first block that matches is looked at.
     if sizes != Span():
-        yield Rule("openmpi.default", ranks, Span(), layout)
+        yield Rule(names(collective)[0], ranks, Span(), layout)
 
 
 def _span(keys: Mapping[str, Any], stem: str) -> Span:

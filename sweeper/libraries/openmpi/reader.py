@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from simcore.algorithms.registry import lookup
 from simcore.errors import InputError
+from simcore.labels import Label
 from sweeper.inputs.wording import count
-from sweeper.libraries.openmpi.catalog import ALGORITHMS, COLLECTIVES, JOB_WIDE, name_of
+from sweeper.libraries.openmpi.algorithms import ALGORITHMS, COLLECTIVES, MEASURES, names, tuned
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 
 log = logging.getLogger(__name__)
@@ -21,8 +22,6 @@ _HAN = re.compile(
     r"\b(global_communicator|int(er|ra)_node)\b|\bhan\s++@|^[ \t]*+\d++[ \t]++(han|tuned|basic|libnbc|sm|adapt)\s*$",
     re.MULTILINE,
 )
-# The file's comment gives job-wide parameters as flags, so that a file that we wrote reads back the same.
-_FLAG = r"--mca {} (\d{{1,9}})\b"
 
 
 class Line(NamedTuple):
@@ -174,8 +173,8 @@ def reaches(keys: list[int]) -> list[Span]:
 
 
 def job_wide(text: str) -> dict[str, int]:
-    found = ((name, re.search(_FLAG.format(name), text)) for name, _ in JOB_WIDE.values())
-    return {name: int(value[1]) for name, value in found if value}
+    """The settings on the launch line in a file's header, so that a file that we wrote reads back the same."""
+    return {name: int(value) for name, value in reversed(re.findall(r"--mca (\w+) (\d{1,9})\b", text))}
 
 
 def classic_table(text: str, name: str | None = None) -> Table:
@@ -189,14 +188,17 @@ def classic_table(text: str, name: str | None = None) -> Table:
                     rules.setdefault(collective, []).append(Rule(label_of(collective, line, settings), ranks, sizes))
     if name and numbers.rest():
         log.warning("%s: %s", name, numbers.error("the counts end here, so Open MPI ignores the rest of the file"))
-    return Table({collective: tuple(own) for collective, own in rules.items()}, "openmpi", openmpi_sizes=True)
+    return as_table(rules)
 
 
-def label_of(collective: str, line: Line, settings: Mapping[str, int]) -> str:
-    name = name_of(collective, line.algorithm)
+def as_table(rules: Mapping[str, list[Rule]]) -> Table:
+    return Table({collective: tuple(found) for collective, found in rules.items()}, "openmpi", measures=MEASURES)
+
+
+def label_of(collective: str, line: Line, settings: Mapping[str, int]) -> Label:
+    name = names(collective)[line.algorithm]
     given = {"segment": line.segsize, "fanout": line.faninout, "requests": line.requests}
     if (algorithm := lookup(collective, name)) is None:  # It can be shown and written, but not simulated.
-        parameters = ",".join(f"{key}={value}" for key, value in given.items() if value)
-        return f"{name}({parameters})" if parameters else name
-    given |= {key: settings.get(*flag) for (*own, key), flag in JOB_WIDE.items() if own == [collective, name]}
+        return Label.of(name, {key: value for key, value in given.items() if value})
+    given |= {key: settings.get(setting, default) for key, setting, default in tuned(collective, name).job_wide}
     return algorithm.label({key: value for key, value in given.items() if key in algorithm.parameters})

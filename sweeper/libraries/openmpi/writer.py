@@ -7,26 +7,27 @@ from simcore.algorithms.registry import lookup
 from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.inputs.json_file import format_json
+from sweeper.libraries.assumptions import Version
 from sweeper.libraries.blocks import Block, blocks
-from sweeper.libraries.openmpi import catalog
-from sweeper.libraries.openmpi.catalog import LARGEST_INT, Version
+from sweeper.libraries.openmpi import algorithms
+from sweeper.libraries.openmpi.algorithms import LARGEST_INT
 from sweeper.libraries.openmpi.reader import HEADER, Line
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 
 
 def classic(table: Table, version: Version, header: Sequence[str] = ()) -> str:
     if version >= (6,):
-        raise InputError("Open MPI 6 applies a classic file's blocks to other rank counts; use --format openmpi-json")
+        raise InputError("Open MPI 6 applies a classic file's blocks to other rank counts; use `format='openmpi-json'`")
     shaped = _shaped(table, version)
-    steps = [(collective, step) for collective, own in shaped.items() for block in own for step in block.steps]
+    steps = [(collective, step) for collective, found in shaped.items() for block in found for step in block.steps]
     columns = 5 if any(_line(collective, *step).requests for collective, step in steps) else 4
     # Open MPI drops the file if even a comment comes before this.
-    lines = [HEADER] * (columns == 5)
+    lines = [HEADER] if columns == 5 else []
     lines += [*(f"# {line}" for line in header), f"# A rule is: {', '.join(Line._fields[:columns])}."]
     lines.append(f"{len(shaped)}  # collectives")
-    for collective, own in shaped.items():
-        lines += ["", f"{catalog.COLLECTIVES.index(collective)}  # {collective}", f"{len(own)}  # blocks"]
-        for block in own:
+    for collective, found in shaped.items():
+        lines += ["", f"{algorithms.COLLECTIVES.index(collective)}  # {collective}", f"{len(found)}  # blocks"]
+        for block in found:
             lines += [f"{block.ranks.first}  # ranks", f"{len(block.steps)}  # rules"]
             for step in block.steps:
                 lines.append(f"  {' '.join(map(str, _line(collective, *step)[:columns]))}  # {step.algorithm}")
@@ -35,14 +36,14 @@ def classic(table: Table, version: Version, header: Sequence[str] = ()) -> str:
 
 def json_rules(table: Table, version: Version, header: Sequence[str] = ()) -> str:
     if version < (6,):
-        raise InputError("before version 6, Open MPI drops a JSON file without a word; use --format openmpi")
+        raise InputError("before version 6, Open MPI drops a JSON file without a word; use `format='openmpi'`")
     collectives = {
         collective: [
             _bounds("comm_size", block.ranks) | {"rules": rules}
-            for block in own
+            for block in found
             if (rules := _json_rules(collective, block))
         ]
-        for collective, own in _shaped(table, version).items()
+        for collective, found in _shaped(table, version).items()
     }
     head = {"rule_file_version": 3, "module": "tuned", "comment": list(header)}
     return format_json(head | {"collectives": collectives})
@@ -50,10 +51,9 @@ def json_rules(table: Table, version: Version, header: Sequence[str] = ()) -> st
 
 def _json_rules(collective: str, block: Block) -> list[dict[str, Any]]:
     rules = []
-    for sizes, label in block.stretches():
+    for sizes, label in block.ranges():
         if (line := _line(collective, 0, label)).algorithm:
-            name = catalog.ALGORITHMS[collective][line.algorithm - 1]
-            name = "bruck-k-fanout" if (collective, name) == ("allgather", "bruck") else name
+            name = algorithms.json_names(collective)[line.algorithm]
             settings = {"faninout": line.faninout, "seg_size": line.segsize, "reqs": line.requests}
             rules.append(_bounds("msg_size", sizes) | {"alg": name} | {key: n for key, n in settings.items() if n})
     return rules
@@ -63,11 +63,11 @@ def _bounds(stem: str, span: Span) -> dict[str, Any]:
     return {f"{stem}_min": span.first} | ({f"{stem}_max": span.last} if span.last < ENDLESS else {})
 
 
-def _line(collective: str, size: int, label: str) -> Line:
-    number = catalog.number_of(collective, label) or 0
-    name, parameters = Label(label).parts()
+def _line(collective: str, size: int, label: Label) -> Line:
+    number = algorithms.number_of(collective, label) or 0
+    name, parameters = label.parts()
     given = {**algorithm.parameters, **parameters} if (algorithm := lookup(collective, name)) else parameters
-    given = {key: value for key, value in given.items() if (collective, name, key) not in catalog.JOB_WIDE}
+    given = {key: value for key, value in given.items() if algorithms.in_a_rule(collective, label, key)}
     if large := [key for key, value in given.items() if value > LARGEST_INT]:
         raise InputError(f"{collective} {label}: Open MPI keeps {large[0]} in 32 bits; use at most {LARGEST_INT:,}")
     # From version 6, Bruck's allgather takes its radix from this column, and never ends if that is 0.
@@ -77,29 +77,34 @@ def _line(collective: str, size: int, label: str) -> Line:
 
 def _shaped(table: Table, version: Version) -> dict[str, list[Block]]:
     shaped = {}
-    for collective in catalog.COLLECTIVES:
+    for collective in algorithms.COLLECTIVES:
         for rule in table.rules.get(collective, ()):
             _check(collective, rule, version)
-        own = blocks(table, collective, collective in catalog.TIMES_RANKS and not table.openmpi_sizes)
-        for block in own:
+        found = blocks(table, collective, collective in algorithms.TIMES_RANKS and not table.measures)
+        for block in found:
             _check_block(collective, block, table)
-        if any(step.algorithm != table.default for block in own for step in block.steps):
-            shaped[collective] = [block for block in own if block.ranks.first <= LARGEST_INT]
+        if any(step.algorithm != table.default for block in found for step in block.steps):
+            shaped[collective] = [block for block in found if block.ranks.first <= LARGEST_INT]
     return shaped
 
 
 def _check(collective: str, rule: Rule, version: Version) -> None:
-    if reason := catalog.lacks(collective, rule.algorithm, version):
-        raise InputError(f"{collective} {rule.algorithm}: {reason}; choose another algorithm or --library-version")
+    if reason := algorithms.lacks(collective, rule.algorithm, version):
+        raise InputError(f"{collective} {rule.algorithm}: {reason}; choose another algorithm or `library_version=`")
     if rule.layout != "any":
         raise InputError(f"{collective} has rules for {rule.layout} communicators only, which cannot be converted")
 
 
 def _check_block(collective: str, block: Block, table: Table) -> None:
-    if collective in catalog.SIZELESS and len(block.steps) > 1 and not table.openmpi_sizes:
+    if collective in algorithms.SIZELESS and len(block.steps) > 1 and not table.measures:
         why = (
-            "its ranks can disagree on the size and hang" if collective in catalog.TIMES_RANKS else "it is not counted"
+            "its ranks can disagree on the size and hang"
+            if collective in algorithms.TIMES_RANKS
+            else "it is not counted"
         )
         raise InputError(f"in Open MPI, rules for {collective} cannot depend on the size, as {why}; drop those bounds")
-    if block.ranks.last > 2 and any(step.algorithm == "openmpi.two_proc" for step in block.steps):
-        raise InputError(f"{collective} openmpi.two_proc aborts on more than 2 ranks; give its rule `max_ranks: 2`")
+    for _, label in block.steps:
+        if (most := algorithms.tuned(collective, label).most_ranks) and block.ranks.last > most:
+            raise InputError(
+                f"{collective} {label} aborts on more than {most} ranks; give its rule `max_ranks: {most}`"
+            )

@@ -1,4 +1,4 @@
-// The plots. A view is a panel, the standings of one library in it, and the row and column of the chosen cell.
+// The plots. A view is a panel, the decision map of one library in it, and the row and column of the chosen cell.
 
 const FONT = { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#3a4252" };
 const AXIS = { gridcolor: "#eceef2", linecolor: "#c5cad4", zeroline: false, automargin: true };
@@ -38,28 +38,28 @@ function cellTitle({ panel }, row, column) {
 const secondsAt = (panel, label, row, column) => panel.seconds[label]?.[row][column] ?? null;
 
 // The labels of a cell from the fastest to the slowest, then those without a time.
-function ranked({ panel, standings }, row, column) {
+function ranked({ panel, decisions }, row, column) {
   const seconds = (at) => secondsAt(panel, at, row, column) ?? Number.MAX_VALUE;
-  const wins = (at) => at === standings.winner[row][column];
-  return [...standings.shown].sort((a, b) => seconds(a) - seconds(b) || wins(b) - wins(a));
+  const wins = (at) => at === decisions.winner[row][column];
+  return [...decisions.shown].sort((a, b) => seconds(a) - seconds(b) || wins(b) - wins(a));
 }
 
 function cellHover(view, row, column) {
-  const { panel, standings } = view;
+  const { panel, decisions } = view;
   const seconds = (at) => secondsAt(panel, at, row, column);
   const entry = (role, at) => `${role}: ${plain(panel.labels[at])}, ${timeText(seconds(at))}`;
-  const winner = standings.winner[row][column];
-  const nobody = standings.shown.some((at) => seconds(at) !== null) ? "undecided" : "no valid time";
+  const winner = decisions.winner[row][column];
+  const nobody = decisions.shown.some((at) => seconds(at) !== null) ? "undecided" : "no valid time";
   const lines = [`<b>${cellTitle(view, row, column)}</b>`, winner < 0 ? nobody : entry("fastest", winner)];
   const next = ranked(view, row, column).find((at) => seconds(at) > seconds(winner));
   if (winner >= 0 && next !== undefined) lines.push(entry("next", next));
-  if (standings.gain[row][column] !== null) {
-    const runs = standings.delegates[row][column][standings.default] ?? panel.labels[standings.default];
-    lines.push(`default: ${plain(runs)}, ${timeText(seconds(standings.default))}`);
-    lines.push(`gain: ${times(standings.gain[row][column])}`);
+  if (decisions.gain[row][column] !== null) {
+    const runs = decisions.dispatched[row][column][decisions.default] ?? panel.labels[decisions.default];
+    lines.push(`default: ${plain(runs)}, ${timeText(seconds(decisions.default))}`);
+    lines.push(`gain: ${times(decisions.gain[row][column])}`);
   }
   const status = (at) => content.statuses[panel.status[at][row][column]];
-  const open = standings.shown.filter((at) => ["pending", "failed"].includes(status(at)));
+  const open = decisions.shown.filter((at) => ["pending", "failed"].includes(status(at)));
   if (open.length) lines.push(`${counted(open.length, "algorithm")} pending or failed`);
   return lines.join("<br>");
 }
@@ -113,15 +113,15 @@ function drawMap(id, view, look, hovers) {
 }
 
 function drawMaps(view) {
-  const { panel, standings } = view;
+  const { panel, decisions } = view;
   const hovers = panel.nodes.map((_, row) => panel.sizes.map((_, column) => cellHover(view, row, column)));
-  fill("decision-legend", standings.winners.map((at) => named(panel.labels[at])));
-  drawMap("decision", view, (row, column) => content.styles[panel.labels[standings.winner[row][column]]], hovers);
+  fill("decision-legend", decisions.winners.map((at) => named(panel.labels[at])));
+  drawMap("decision", view, (row, column) => content.styles[panel.labels[decisions.winner[row][column]]], hovers);
 
-  byId("gain-card").hidden = standings.default === null;
-  if (standings.default === null) return;
+  byId("gain-card").hidden = decisions.default === null;
+  if (decisions.default === null) return;
   const gainLook = (row, column) => {
-    const gain = standings.gain[row][column];
+    const gain = decisions.gain[row][column];
     const look = content.gains.findLast(({ start }) => gain >= start);
     return gain && { ...look, code: gain.toFixed(gain < 9.995 ? 2 : 0) };
   };

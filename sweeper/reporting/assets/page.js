@@ -28,11 +28,11 @@ const currentSelection = () => content.tables.find((own) => own.library === stat
 
 function currentView() {
   const panel = content.panels.find((own) => own.collective === state.tab && isHere(own));
-  const standings = panel?.standings[state.library];
-  if (!standings) return null;
+  const decisions = panel?.decisions[state.library];
+  if (!decisions) return null;
   const find = (values, value, otherwise) => (values.includes(value) ? values.indexOf(value) : otherwise);
-  const [row, column] = standings.highlight;
-  return { panel, standings, row: find(panel.nodes, state.nodes, row), column: find(panel.sizes, state.size, column) };
+  const [row, column] = decisions.highlight;
+  return { panel, decisions, row: find(panel.nodes, state.nodes, row), column: find(panel.sizes, state.size, column) };
 }
 
 function chooseCell(row, column) {
@@ -54,9 +54,9 @@ function showControls() {
 }
 
 function showCurves(view) {
-  const { panel, standings, row, column } = view;
-  const isDrawn = (at) => state.lines.get(panel.labels[at]) ?? standings.featured.includes(at);
-  const order = [...new Set([...standings.featured, ...standings.shown])];
+  const { panel, decisions, row, column } = view;
+  const isDrawn = (at) => state.lines.get(panel.labels[at]) ?? decisions.featured.includes(at);
+  const order = [...new Set([...decisions.featured, ...decisions.shown])];
   const nodes = panel.nodes.map((count, at) => [at, String(count)]);
   const sizes = panel.sizeTexts.map((text, at) => [at, text]);
   fill("cell-controls",
@@ -66,7 +66,7 @@ function showCurves(view) {
     const onclick = () => change({ lines: state.lines.set(panel.labels[at], !isDrawn(at)) });
     return element("button", { id: `line-${at}`, ariaPressed: String(isDrawn(at)), onclick }, named(panel.labels[at]));
   }));
-  drawCurves(view, standings.layers.filter(isDrawn));
+  drawCurves(view, decisions.layers.filter(isDrawn));
   showRanking(view);
 }
 

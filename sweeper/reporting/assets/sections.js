@@ -39,19 +39,19 @@ function showSummary(selection, openTab) {
 }
 
 function showRanking(view) {
-  const { panel, standings, row, column } = view;
+  const { panel, decisions, row, column } = view;
   const seconds = (at) => secondsAt(panel, at, row, column);
-  const winner = standings.winner[row][column];
+  const winner = decisions.winner[row][column];
   const order = ranked(view, row, column);
   const rows = order.map((at) => {
     const status = panel.status[at][row][column];
     const why = whyNoTime(panel.collective, status, panel.reason[at][row][column]);
     if (seconds(at) === null) return [[named(panel.labels[at]), soft(why)], "–", "–"];
     const measured = content.statuses[status] === "measured" ? " (measured)" : "";
-    const name = running(panel.labels[at], standings.delegates[row][column][at]);
+    const name = running(panel.labels[at], decisions.dispatched[row][column][at]);
     return [name, timeText(seconds(at)) + measured, winner < 0 ? "–" : times(seconds(at) / seconds(winner) || 1)];
   });
-  const rival = [standings.default, ...order].find((at) => seconds(at) > seconds(winner));
+  const rival = [decisions.default, ...order].find((at) => seconds(at) > seconds(winner));
   const pair = [winner, rival].filter((at) => at >= 0).map((at) => content.styles[panel.labels[at]].quoted);
   const size = isSized(panel) ? ` --size ${panel.sizeTexts[column]}` : "";
   const options = `--nodes ${panel.nodes[row]}${size} ${panel.explainOptions}`;
@@ -62,12 +62,12 @@ function showRanking(view) {
 }
 
 function showCloseCalls(view, derived, openCell) {
-  const { panel, standings } = view;
+  const { panel, decisions } = view;
   const margin = `${100 * content.closeMargin}%`;
   const rows = derived.closeCalls.map((call) => {
     const [row, column] = [panel.nodes.indexOf(call.nodes), panel.sizes.indexOf(call.size)];
     const cell = link(cellTitle(view, row, column), () => openCell(row, column));
-    const name = (label) => running(label, standings.delegates[row][column][panel.labels.indexOf(label)]);
+    const name = (label) => running(label, decisions.dispatched[row][column][panel.labels.indexOf(label)]);
     return [cell, name(call.chosen), name(call.rival), signed(call.margin)];
   });
   const remark = rows.length

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,70 @@ import pandas as pd
 from simcore.status import Status
 from simcore.units import format_size, format_time
 from sweeper.inputs.wording import count
-from sweeper.reporting.text.layout import heading, wrapped
+from sweeper.reporting.text.layout import Printable, heading, wrapped
 from sweeper.results.changes import Changes
 
 
-def causes_text(title: str, causes: Iterable[str]) -> str:
+@dataclass(frozen=True, repr=False)
+class Difference(Printable):
+    """Between two results. Each of the `groups` has frames of the `cells` and the `winners` that changed."""
+
+    causes: Sequence[str]  # What differs in how they were made.
+    groups: Mapping[str, Changes]
+    limit: int  # The lines of each list in the text.
+    sides: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        groups = self.groups.values()
+        parts = [_changes_text(name, changes, self.limit, self.sides) for name, changes in self.groups.items()]
+        if not any(changes.compared for changes in groups):
+            parts.append("The results have no cell in common.")
+        elif not any(len(changes.cells) or len(changes.winners) for changes in groups):
+            parts.append("No time and no winner changed.")
+        return _causes_text("How they were made", self.causes) + "\n".join(parts)
+
+    def to_json(self) -> str:
+        document = {
+            name: {
+                "compared": changes.compared,
+                "only_before": changes.only_before,
+                "only_after": changes.only_after,
+                "cells": _records(changes.cells),
+                "winners": _records(changes.winners),
+            }
+            for name, changes in self.groups.items()
+        }
+        return json.dumps({"version": 1, "causes": self.causes, "groups": document}, indent=1)
+
+
+class Reproduction(Difference):
+    """Between a result and its cells as today's code gives them. It is true if none differs."""
+
+    @property
+    def cells(self) -> int:
+        return sum(changes.only_before + changes.compared for changes in self.groups.values())
+
+    def __bool__(self) -> bool:
+        return not any(len(changes.cells) or changes.only_before for changes in self.groups.values())
+
+    def __str__(self) -> str:
+        differing = {name: changes for name, changes in self.groups.items() if len(changes.cells)}
+        lost = sum(changes.only_before for changes in self.groups.values())
+        verdict = f"Reproduced: {count(self.cells, 'cell')} simulated again, and no difference."
+        if not self:
+            gone = f", and {lost:,} failed or no longer exist" if lost else ""
+            number = sum(len(changes.cells) for changes in differing.values())
+            verdict = wrapped(f"Not reproduced: {number:,} of {count(self.cells, 'cell')} differ{gone}.")
+        parts = [*(_changes_text(name, changes, self.limit) for name, changes in differing.items()), verdict]
+        return _causes_text("Changed since the result was made", self.causes) + "\n".join(parts)
+
+
+def _causes_text(title: str, causes: Iterable[str]) -> str:
     lines = [_item(cause) for cause in causes]
     return "\n".join([heading(title), *lines, "", ""]) if lines else ""
 
 
-def changes_text(name: str, changes: Changes, limit: int, sides: Sequence[str] = ()) -> str:
+def _changes_text(name: str, changes: Changes, limit: int, sides: Sequence[str] = ()) -> str:
     """With `sides`, which name the results, also their winners and the cells that only one has."""
     facts = [f"{len(changes.cells):,} of {count(changes.compared, 'cell')} changed{_spread(changes.cells)}"]
     lines = _cell_lines(changes.cells, limit)
@@ -31,20 +86,6 @@ def changes_text(name: str, changes: Changes, limit: int, sides: Sequence[str] =
             lines.append(f"  The winner changed at {count(len(changes.winners), 'point')}:")
             lines += [_item(run, "    ") for run in runs[:limit]] + _more(len(runs) - limit)
     return "\n".join([heading(wrapped(f"{name}: {'; '.join(facts)}", hanging="  ")), *lines, ""])
-
-
-def changes_json(causes: Iterable[str], groups: Mapping[str, Changes]) -> str:
-    document = {
-        name: {
-            "compared": changes.compared,
-            "only_before": changes.only_before,
-            "only_after": changes.only_after,
-            "cells": _records(changes.cells),
-            "winners": _records(changes.winners),
-        }
-        for name, changes in groups.items()
-    }
-    return json.dumps({"version": 1, "causes": list(causes), "groups": document}, indent=1) + "\n"
 
 
 def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
@@ -76,7 +117,7 @@ def _cell_lines(cells: pd.DataFrame, limit: int) -> list[str]:
         change = f"{_value(row.before, row.status_before)} -> {_value(row.after, row.status_after)}"
         if row.status_before == row.status_after and row.before:
             change += f" ({_percent(row.after / row.before)})"
-        lines.append(_item(f"{name}{size} on {_place(point)}: {change}", "    "))
+        lines.append(_item(f"{name}{size} on {_point_text(point)}: {change}", "    "))
     return lines + _more(len(cells) - limit)
 
 
@@ -92,12 +133,12 @@ def _winner_lines(changes: Changes) -> Iterator[str]:
     for run in sorted(runs, key=lambda run: -run["loss"].max()):
         first, loss = run.iloc[0], run["loss"].max()
         ends = dict.fromkeys(map(format_size, run["size"].iloc[[0, -1]].tolist())) if changes.sizes else ()
-        place = " on ".join(filter(None, ["..".join(ends), _place({dim: first[dim] for dim in dims})]))
+        place = " on ".join(filter(None, ["..".join(ends), _point_text({dim: first[dim] for dim in dims})]))
         cost = f"which is now up to {_percent(loss)[1:]} slower" if math.isfinite(loss) else "which has no time now"
         yield f"{place}: {first['after']} replaces {first['before']}, {cost}"
 
 
-def _place(point: Mapping[str, Any]) -> str:
+def _point_text(point: Mapping[str, Any]) -> str:
     words = {"platform": "{}", "workload": "{}", "nodes": "{} nodes", "ranks_per_node": "{} per node"}
     return ", ".join(
         words.get(dim, f"{dim} {{}}").format(f"{value:g}" if isinstance(value, float) else value)

@@ -18,7 +18,7 @@ _NO_SHARE = " " * len(" 100%")
 
 
 def call_text(series: Series, size: int) -> str:
-    call = series.collective + f" of {format_size(size)}" * (series.collective != "barrier")
+    call = series.collective + ("" if series.collective == "barrier" else f" of {format_size(size)}")
     where = f"{count(series.nodes, 'node')} of {Path(series.platform.name).name}"
     return f"{call} on {where}, {count(series.ranks_per_node, 'rank')} per node"
 
@@ -27,33 +27,33 @@ def explanations_text(title: str, explanations: Mapping[str, Explanation], hosts
     """A column for each algorithm."""
     letters = dict(zip(explanations, "AB", strict=False))
     keys = [
-        wrapped(f"{letters[label]}  {label}{f', which runs {own.runs}' * (own.runs != label)}", hanging="   ")
-        for label, own in explanations.items()
+        wrapped(f"{letters[label]}  {label}" + ("" if why.runs == label else f", which runs {why.runs}"), hanging="   ")
+        for label, why in explanations.items()
     ]
-    figures = [_figures(own, hosts) for own in explanations.values()]
+    figures = [_figures(why, hosts) for why in explanations.values()]
     rows = [
         ["", *(letter + _NO_SHARE for letter in letters.values())],
         *([row[0][0], *(text for _, text in row)] for row in zip(*figures, strict=True)),
     ]
     parts = [heading(wrapped(title)), "\n".join(keys), columns(rows, right=(1, 2))]
-    parts += [_links(letters[label], own) for label, own in explanations.items() if own.busiest_links]
-    parts += [wrapped(f"{label} is invalid here: {own.fault}.") for label, own in explanations.items() if own.fault]
+    parts += [_links(letters[label], why) for label, why in explanations.items() if why.busiest_links]
+    parts += [wrapped(f"{label} is invalid here: {why.fault}.") for label, why in explanations.items() if why.fault]
     if len(explanations) == 2:
         parts.append(wrapped(_verdict(explanations)))
     return "\n\n".join(parts)
 
 
-def _figures(own: Explanation, hosts: Ints) -> list[tuple[str, str]]:
-    messages = own.timeline.messages
+def _figures(why: Explanation, hosts: Ints) -> list[tuple[str, str]]:
+    messages = why.timeline.messages
     between = hosts[messages.src] != hosts[messages.dst]
     shares = [
-        (f"  {name.replace('_', ' ')}", f"{format_time(part := getattr(own, name))} {part / (own.seconds or 1):4.0%}")
+        (f"  {name.replace('_', ' ')}", f"{format_time(part := getattr(why, name))} {part / (why.seconds or 1):4.0%}")
         for name in _PARTS
     ]
-    critical = sum(leg.message is not None for leg in own.timeline.critical_path)
+    critical = sum(leg.message is not None for leg in why.timeline.critical_path)
     others = [
-        ("lower bound", format_time(own.lower_bound)),
-        ("time / lower bound", f"{own.seconds / own.lower_bound:,.2f}x" if own.lower_bound else "-"),
+        ("lower bound", format_time(why.lower_bound)),
+        ("time / lower bound", f"{why.seconds / why.lower_bound:,.2f}x" if why.lower_bound else "-"),
         ("messages", f"{len(messages):,}"),
         ("  between nodes", f"{between.sum():,}"),
         ("  most from one rank", f"{np.bincount(messages.src).max(initial=0):,}"),
@@ -62,7 +62,7 @@ def _figures(own: Explanation, hosts: Ints) -> list[tuple[str, str]]:
         ("  between nodes", _bytes(messages.nbytes[between].sum(dtype=float))),
         ("  most from one rank", _bytes(np.bincount(messages.src, messages.nbytes).max(initial=0))),
     ]
-    time = ("time (the critical path)", format_time(own.seconds) + _NO_SHARE)
+    time = ("time (the critical path)", format_time(why.seconds) + _NO_SHARE)
     return [time, *shares, *((name, text + _NO_SHARE) for name, text in others)]
 
 
@@ -70,9 +70,9 @@ def _bytes(nbytes: float) -> str:
     return f"{nbytes:,.0f} B" if nbytes < 100_000 else memory(nbytes)
 
 
-def _links(letter: str, own: Explanation) -> str:
+def _links(letter: str, why: Explanation) -> str:
     lines = [heading(f"Busiest links of {letter}")]
-    for link in own.busiest_links[:_LINKS_SHOWN]:
+    for link in why.busiest_links[:_LINKS_SHOWN]:
         load = f"{_bytes(link.nbytes)} in {count(link.messages, 'message')}"
         lines.append(f"  {link.busy:4.0%} busy  {link.name}")
         lines.append(wrapped(f"{load} from {_ranks(link.senders)} to {_ranks(link.receivers)}", " " * 13))

@@ -2,7 +2,7 @@
 
 import sys
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 WIDTH = 80
 
@@ -32,3 +32,14 @@ def columns(rows: Sequence[Sequence[object]], right: Collection[int] = (), inden
         for row in texts
     )
     return "\n".join(indent + line.rstrip() for line in lines)
+
+
+def paragraphs(texts: Iterable[str]) -> str:
+    return "\n".join(wrapped(text, hanging="  ") for text in texts)
+
+
+class Printable:
+    """A prompt or a notebook shows it as `print` does."""
+
+    def __repr__(self) -> str:
+        return str(self)

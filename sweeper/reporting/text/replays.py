@@ -1,23 +1,37 @@
 """Replays as text for people, and as a record for programs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
+from simcore.labels import Label
 from simcore.status import Status
 from simcore.traces import Replay, Trace
 from simcore.units import format_time
 from sweeper.inputs.wording import count
-from sweeper.reporting.text.layout import columns, heading, wrapped
-from sweeper.selection.contest import INSTANT
-from sweeper.selection.places import describe
-
-if TYPE_CHECKING:
-    import xarray as xr
+from sweeper.reporting.panels import replays_of
+from sweeper.reporting.selection_table import SelectionTable
+from sweeper.reporting.text.layout import Printable, columns, heading, wrapped
+from sweeper.results.slices import describe
+from sweeper.results.winners import ratio
 
 FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, repr=False)
+class ReplayReport(Printable):
+    record: dict[str, Any]  # As `replay --format json` prints it.
+    table: SelectionTable | None = None  # The one that was derived for the trace.
+
+    @property
+    def seconds(self) -> float:
+        return float(self.record["seconds"])
+
+    def __str__(self) -> str:
+        return f"{self.table}\n{replay_text(self.record)}" if self.table is not None else replay_text(self.record)
 
 
 def replay_record(trace: Trace, platform: str, hosts: Sequence[str], replays: Mapping[str, Replay]) -> dict[str, Any]:
@@ -35,13 +49,13 @@ def replay_record(trace: Trace, platform: str, hosts: Sequence[str], replays: Ma
     }
     for label, default in compared:
         record["default"] = {"selector": label, "seconds": default.seconds}
-        record["gain"] = (default.seconds + INSTANT) / (replay.seconds + INSTANT)
+        record["gain"] = ratio(default.seconds, replay.seconds)
     times = np.array([replay.compute, replay.sleep, replay.waiting, replay.ends]).T.tolist()
     return record | {
-        "collectives": {name: asdict(own) for name, own in replay.collectives.items()},
+        "collectives": {name: asdict(calls) for name, calls in replay.collectives.items()},
         "ranks": [
-            {"rank": rank, "host": host, **dict(zip(("compute", "sleep", "waiting", "end"), own, strict=True))}
-            for rank, (host, own) in enumerate(zip(hosts, times, strict=True))
+            {"rank": rank, "host": host, **dict(zip(("compute", "sleep", "waiting", "end"), seconds, strict=True))}
+            for rank, (host, seconds) in enumerate(zip(hosts, times, strict=True))
         ],
         "warnings": list(trace.warnings),
     }
@@ -50,14 +64,16 @@ def replay_record(trace: Trace, platform: str, hosts: Sequence[str], replays: Ma
 def replay_text(record: Mapping[str, Any]) -> str:
     """The end time comes last, where it stays in sight after many ranks."""
     ranks = record["ranks"]
-    times = [key for key in ("compute", "sleep", "waiting", "end") if key != "sleep" or any(own[key] for own in ranks)]
-    rows = [[own["rank"], own["host"], *(format_time(own[key]) for key in times)] for own in ranks]
+    times = [
+        key for key in ("compute", "sleep", "waiting", "end") if key != "sleep" or any(rank[key] for rank in ranks)
+    ]
+    rows = [[rank["rank"], rank["host"], *(format_time(rank[key]) for key in times)] for rank in ranks]
     parts = [heading("Ranks") + "\n" + columns([["rank", "host", *times], *rows], (0, 2, 3, 4, 5), "  ")]
     if record["collectives"]:
         rows = [["collective", "calls", "time", "algorithms"]]
-        for name, own in record["collectives"].items():
-            first, *others = own["algorithms"]
-            rows += [[name, f"{own['calls']:,}", format_time(own["seconds"]), first]]
+        for name, calls in record["collectives"].items():
+            first, *others = calls["algorithms"]
+            rows += [[name, f"{calls['calls']:,}", format_time(calls["seconds"]), first]]
             rows += [["", "", "", label] for label in others]
         parts.append(heading("Collectives (mean over the ranks)") + "\n" + columns(rows, (1, 2), "  "))
     facts = {
@@ -75,22 +91,21 @@ def replay_text(record: Mapping[str, Any]) -> str:
     return "\n\n".join([*parts, heading("Replay") + "\n" + columns(list(facts.items()), indent="  ")])
 
 
-def workloads_text(timings: "xr.Dataset") -> str:
+def workloads_text(timings: xr.Dataset) -> str:
     """For each workload and place, the selectors' end times, fastest first."""
-    from sweeper.reporting.panels import replays_of
-
     parts = []
-    for own in replays_of(timings):
-        for workload, seconds, status in zip(own.workloads, own.seconds.T, own.status.T, strict=True):
-            ends = dict(zip(own.labels, seconds.tolist(), strict=True))
+    for cells in replays_of(timings):
+        for workload, seconds, status in zip(cells.workloads, cells.seconds.T, cells.status.T, strict=True):
+            ends = dict(zip(cells.labels, seconds.tolist(), strict=True))
             rows = [["selector", "end time", "gain"]]
             for at in np.argsort(seconds, kind="stable").tolist():
                 if status[at] == Status.DONE:
-                    rows.append([own.labels[at], format_time(seconds[at]), _gain(own.labels[at], ends)])
+                    rows.append([cells.labels[at], format_time(seconds[at]), _gain(cells.labels[at], ends)])
                 elif status[at] != Status.EXCLUDED:
-                    rows.append([own.labels[at], Status(status[at]).text, "-"])
-            title = heading(wrapped(f"Workload {workload}: {describe(own.place)}", hanging="  "))
-            parts += [f"{title}\n{columns(rows, (1, 2), '  ')}"] * (len(rows) > 1)
+                    rows.append([cells.labels[at], Status(status[at]).text, "-"])
+            title = heading(wrapped(f"Workload {workload}: {describe(cells.place)}", hanging="  "))
+            if len(rows) > 1:
+                parts.append(f"{title}\n{columns(rows, (1, 2), '  ')}")
     legend = (
         "Gain is the time under the default over the selector's. For a table of just one trace's calls, "
         "run `collsweep select` with --workload NAME."
@@ -98,11 +113,10 @@ def workloads_text(timings: "xr.Dataset") -> str:
     return "\n\n".join([*parts, wrapped(legend)]) + "\n"
 
 
-def _gain(label: str, ends: Mapping[str, float]) -> str:
+def _gain(label: Label, ends: Mapping[Label, float]) -> str:
     """Against its own library's default, or else the first default that was swept."""
-    defaults = [name for name, end in ends.items() if name.endswith(".default") and np.isfinite(end)]
-    own = f"{label.partition('.')[0]}.default"
-    default = own if own in defaults else next(iter(defaults), None)
-    if default in (None, label):
+    defaults = [name for name, end in ends.items() if name.is_default and np.isfinite(end)]
+    default = min(defaults, key=lambda name: name.family != label.family, default=None)
+    if default is None or default == label:
         return "-"
-    return f"{(ends[default] + INSTANT) / (ends[label] + INSTANT):.2f}x" + f" over {default}" * (len(defaults) > 1)
+    return f"{ratio(ends[default], ends[label]):.2f}x" + (f" over {default}" if len(defaults) > 1 else "")

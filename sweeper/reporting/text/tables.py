@@ -1,27 +1,30 @@
 """Selection tables as text for people."""
 
-import shlex
 from collections.abc import Sequence
-from pathlib import Path
 
 from simcore.units import format_size
-from sweeper.inputs.wording import count
-from sweeper.libraries.assumptions import ASSUMPTIONS
-from sweeper.libraries.openmpi.catalog import Version, message_size
-from sweeper.libraries.policy import TITLES, version_text
+from sweeper.inputs.wording import count, version_text
+from sweeper.libraries.assumptions import ASSUMPTIONS, Version
+from sweeper.libraries.registry import ANY, title_of
 from sweeper.libraries.table import Table
-from sweeper.reporting.text.layout import WIDTH, columns, wrapped
-from sweeper.selection import usage
-from sweeper.selection.places import describe
+from sweeper.reporting import usage
+from sweeper.reporting.rows import rows_of
+from sweeper.reporting.text.layout import WIDTH, columns, paragraphs, wrapped
+from sweeper.results.slices import describe
 from sweeper.selection.selection import Score, Selection
-from sweeper.selection.stretches import stretches_of
 
-_MOST_LINES = 300
+LEGEND = (
+    "Regret is the slowdown against the best algorithm; gain is the default's time over the table's. "
+    "A `default` row is no rule."
+)
+
+
+def library_title(selection: Selection) -> str:
+    return f"{title_of(selection.library)} {version_text(selection.policy.version_of(selection.library))}".strip()
 
 
 def title(selection: Selection) -> str:
-    version = version_text(selection.policy.version_of(selection.library))
-    return f"Table for {TITLES[selection.library]} {version}".strip() + f": {describe(selection.place)}"
+    return f"Table for {library_title(selection)}: {describe(selection.place)}"
 
 
 def summary(rules: int, score: Score) -> str:
@@ -38,40 +41,29 @@ def scored(selection: Selection) -> str:
 def selections_text(selections: Sequence[Selection]) -> str:
     if not selections:
         return "There is no table: no algorithm that a rule can name has a valid time.\n"
-    legend = "Regret is the slowdown against the best algorithm; gain is the default's time over the table's."
-    legend += " A `default` row is no rule."
-    if libraries := dict.fromkeys(own.library for own in selections if own.library != "any"):
-        legend += f" For a file, run `collsweep select` with --format {' or '.join(libraries)}."
-    closing = "\n".join(map(wrapped, [legend, *usage.baselines(libraries)]))
-    return "\n\n".join([*(part for own in selections for part in _selection(own)), closing]) + "\n"
-
-
-def overview_text(selections: Sequence[Selection], folder: Path) -> str:
-    """The tables or, if those would fill many screens, a line for each."""
-    if (text := selections_text(selections)).count("\n") <= _MOST_LINES:
-        return text
-    lines = [*map(scored, selections), f"For the rules, run `collsweep select {shlex.quote(str(folder))}`."]
-    return "".join(f"{wrapped(line, hanging='  ')}\n" for line in lines)
+    libraries = dict.fromkeys(selection.library for selection in selections if selection.library != ANY)
+    export = f" For a file, run `collsweep select` with --format {' or '.join(libraries)}." if libraries else ""
+    closing = "\n".join(map(wrapped, [LEGEND + export, *usage.baselines(libraries)]))
+    return "\n\n".join([*(part for selection in selections for part in _selection(selection)), closing]) + "\n"
 
 
 def _selection(selection: Selection) -> list[str]:
     table, head = selection.table, wrapped(title(selection), hanging="  ")
     parts = [f"{head}\n{'=' * max(map(len, head.splitlines()))}"]
-    for collective in selection.contests:
+    for collective in selection.grids:
         rows = [["ranks", "sizes", "algorithm", "gain"]]
-        for _, rule, runs, score in stretches_of(selection, collective):
-            label = f"default: {runs.partition('.')[2]}" if runs else rule.algorithm
+        for rule, runs, score in rows_of(selection, collective):
+            label = f"default: {runs.removeprefix(f'{runs.family}.')}" if runs else rule.algorithm
             ends = () if score is None or score.gain is None else (score.least_gain, score.most_gain)
             gain = "..".join(dict.fromkeys(f"{end:.2f}" for end in ends))
             rows.append([rule.ranks.as_ranks(), rule.sizes.as_sizes(), label, f"{gain}x" if gain else "-"])
         parts.append(
             f"{collective}: {summary(len(table.rules[collective]), selection.score(collective))}\n{_listed(rows)}"
         )
-    closing = [f"In all: {summary(table.rule_count, selection.score())}."] * (len(selection.contests) > 1)
-    for label, (mean, worst) in selection.against_swept_tables().items():
-        closing.append(f"{label} takes {mean:.2f}x this table's time in the geometric mean, and {worst:.2f}x at worst.")
-    closing += usage.notes(selection)
-    return parts + ["\n".join(wrapped(line, hanging="  ") for line in closing)] * bool(closing)
+    closing = [*usage.comparisons(selection), *usage.notes(selection)]
+    if len(selection.grids) > 1:
+        closing.insert(0, f"In all: {summary(table.rule_count, selection.score())}.")
+    return [*parts, paragraphs(closing)] if closing else parts
 
 
 def _listed(rows: Sequence[Sequence[str]]) -> str:
@@ -80,9 +72,11 @@ def _listed(rows: Sequence[Sequence[str]]) -> str:
     if max(map(len, text.splitlines())) <= WIDTH:
         return text
     folded = []
-    for ranks, sizes, label, *rest in rows:
-        name, bracket, parameters = label.partition("(")
-        folded += [[ranks, sizes, name, *rest]] + [["", "", f" ({parameters}", *[""] * len(rest)]] * bool(bracket)
+    for ranks, sizes, label, last in rows:
+        name, _, parameters = label.partition("(")
+        folded.append([ranks, sizes, name, last])
+        if parameters:
+            folded.append(["", "", f" ({parameters}", ""])
     return columns(folded, indent="  ")
 
 
@@ -91,24 +85,27 @@ def table_text(table: Table, version: Version | None = None) -> str:
     parts = []
     for collective, rules in table.rules.items():
         rows = [
-            [own.ranks.as_ranks(), own.sizes.as_sizes(), own.algorithm, own.layout.replace("any", "")] for own in rules
+            [ranks.as_ranks(), sizes.as_sizes(), label, layout.replace("any", "")]
+            for label, ranks, sizes, layout in rules
         ]
         parts.append(
             f"{collective}: {count(len(rules), 'rule')}\n{_listed([['ranks', 'sizes', 'algorithm', ''], *rows])}"
         )
-    closing = [f"Other calls run {table.default}." + " Sizes are as Open MPI counts them." * table.openmpi_sizes]
-    closing += [f"It assumes that {ASSUMPTIONS[name]}." for name in sorted(table.assumes)]
-    closing += usage.warnings(table, version)
-    return "\n\n".join([*parts, "\n".join(wrapped(line, hanging="  ") for line in closing)]) + "\n"
+    return "\n\n".join([*parts, paragraphs(table_notes(table, version))]) + "\n"
 
 
-def lookup_text(table: Table, collective: str, ranks: int, size: int, ranks_per_node: int | None) -> str:
-    call = f"{collective} on {count(ranks, 'rank')}" + f" at {format_size(size)}" * (collective != "barrier")
-    rule = table.lookup(collective, ranks, size, nodes=-(-ranks // ranks_per_node) if ranks_per_node else None)
+def table_notes(table: Table, version: Version | None) -> list[str]:
+    counted = f" Sizes are as {title_of(table.library)} counts them." if table.measures else ""
+    assumed = (f"It assumes that {ASSUMPTIONS[name]}." for name in sorted(table.assumes))
+    return [f"Other calls run {table.default}.{counted}", *assumed, *usage.warnings(table, version)]
+
+
+def lookup_text(table: Table, collective: str, ranks: int, size: int, nodes: int | None) -> str:
+    call = f"{collective} on {count(ranks, 'rank')}" + ("" if collective == "barrier" else f" at {format_size(size)}")
     why = "no rule matches"
-    if rule:
+    if rule := table.lookup(collective, ranks, size, nodes=nodes):
         number = table.rules[collective].index(rule) + 1
         why = f"rule {number}: ranks {rule.ranks.as_ranks()}, sizes {rule.sizes.as_sizes()}"
-    if table.openmpi_sizes:
-        why += f"; Open MPI counts the call as {format_size(message_size(collective, ranks, size, 8))}"
+    if table.measures:
+        why += f"; {title_of(table.library)} counts the call as {format_size(table.measured(collective, ranks, size))}"
     return f"{wrapped(f'{call}: {rule.algorithm if rule else table.default}', hanging='  ')}\n{wrapped(why, '  ')}\n"

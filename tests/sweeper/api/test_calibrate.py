@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 from simcore.errors import InputError
-from sweeper import resolve_platform, run
-from sweeper.api.calibrate import benchmark_plan, calibrate
+from sweeper import benchmark_plan, calibrate, resolve_platform, run
 from sweeper.cli import main
 from tests.needs import DATA
 from tests.sweeper.calibration.machine import DOUBLING, HEADER, as_csv, machine, measure, one_way, osu_latency

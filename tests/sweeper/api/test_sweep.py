@@ -14,7 +14,7 @@ from simcore.errors import InputError
 from simcore.status import Status
 from sweeper.execution.timing import time_cells
 from sweeper.experiment.platforms import resolve_platform
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.needs import DATA
 from tests.sweeper.helpers import SMALL, assert_same_cells, counts, reasons, sweep, write_experiment
 

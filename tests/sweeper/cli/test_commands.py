@@ -7,7 +7,7 @@ import pytest
 from simcore.algorithms import registry
 from sweeper.cli import COMMANDS, main
 from sweeper.execution.cache import Cache
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.sweeper.helpers import write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")

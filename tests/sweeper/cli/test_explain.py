@@ -6,7 +6,8 @@ import pytest
 
 import simcore
 from simcore.units import format_time
-from sweeper.cli import explain, main
+from sweeper.api import explain
+from sweeper.cli import main
 from sweeper.experiment.files import CONF
 from sweeper.experiment.platforms import resolve_platform
 from tests.sweeper.helpers import sweep
@@ -88,7 +89,7 @@ def test_other_calls(words, expected, capsys):
     [
         (["alreduce", "openmpi.ring", *CELL], "did you mean 'allreduce'"),
         (["allreduce", "openmpi.rign", *CELL], "openmpi.ring"),
-        (["allreduce", "openmpi.ring", "--nodes", "4"], "as in --size 64KiB"),
+        (["allreduce", "openmpi.ring", "--nodes", "4"], "as with --size 64KiB"),
         (["allreduce", "openmpi.ring", "--nodes", "four", "--size", "8"], "--nodes: "),
         (["allreduce", "openmpi.ring", "--nodes", "99999", "--size", "8"], "more than the 1,024 hosts"),
         (["allreduce", "openmpi.ring", *CELL, "--where", "latncy=1us"], "latency"),

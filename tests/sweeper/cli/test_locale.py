@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.sweeper.helpers import SMALL, collsweep, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")

@@ -14,7 +14,7 @@ import xarray as xr
 
 from simcore.status import Status
 from sweeper.cli import main
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.sweeper.helpers import counts, only_reason
 from tests.sweeper.processes import PATIENCE, assert_one_error, is_over, wait_for
 

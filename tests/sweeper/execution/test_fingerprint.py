@@ -57,7 +57,7 @@ def changes(tmp_path_factory):
         "sweeper/execution/tasks.py",
         "sweeper/experiment/algorithms/candidate.py",
         "sweeper/experiment/algorithms/user_function.py",
-        "sweeper/libraries/openmpi/catalog.py",
+        "sweeper/libraries/table.py",
     ],
 )
 def test_code_that_can_change_a_time_counts(changes, file):

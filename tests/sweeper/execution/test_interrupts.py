@@ -14,7 +14,8 @@ from sweeper.execution.cache import Cache
 from sweeper.execution.group import CellArray
 from sweeper.execution.interrupts import uninterrupted
 from sweeper.execution.tasks import batch
-from sweeper.results import folder, open_result
+from sweeper.results import folder
+from sweeper.results.reader import open_result
 from tests.sweeper.helpers import assert_same_cells, counts, sweep, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir", "ctrl_c", "three_tasks")

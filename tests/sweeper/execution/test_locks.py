@@ -14,7 +14,7 @@ from sweeper.cli import main
 from sweeper.execution.cache import Cache
 from sweeper.execution.rows import Cell, pack
 from sweeper.inputs.errors import SweepError
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.needs import DATA, needs_program
 from tests.sweeper.helpers import collsweep, counts, sweep, write_experiment
 from tests.sweeper.processes import PATIENCE, wait_for

@@ -13,7 +13,7 @@ from simcore.status import Status
 from sweeper.cli import main
 from sweeper.execution import tasks
 from sweeper.execution.series import _estimate
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.sweeper.helpers import assert_same_cells, counts, only_reason, sweep, write_experiment
 
 

@@ -7,7 +7,7 @@ import simcore
 from simcore.network import with_settings
 from simcore.status import Status
 from sweeper.experiment.platforms import resolve_platform
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.needs import DATA
 from tests.sweeper.helpers import counts, reasons, sweep
 

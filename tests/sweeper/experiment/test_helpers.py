@@ -15,7 +15,7 @@ import sweeper
 from simcore.errors import InputError
 from simcore.status import Status
 from sweeper.cli import main
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.sweeper.helpers import SMALL, counts, only_reason, sweep
 
 pytestmark = pytest.mark.usefixtures("workdir")

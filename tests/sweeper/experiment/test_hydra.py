@@ -15,7 +15,7 @@ from simcore.errors import InputError
 from sweeper.api.run import plan_sweeps
 from sweeper.cli import main
 from sweeper.experiment.compose import compose_config
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.needs import DATA
 from tests.sweeper.experiment.files import write_files
 from tests.sweeper.helpers import SMALL, assert_same_cells, experiment, sweep, write_experiment

@@ -8,7 +8,7 @@ from simcore.errors import InputError
 from simcore.status import Status
 from sweeper.experiment.algorithms.user_function import UserFunction
 from sweeper.experiment.files import Files
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.sweeper.helpers import collsweep, counts, only_reason, reasons, sweep, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")

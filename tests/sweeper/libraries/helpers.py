@@ -3,13 +3,16 @@
 import contextlib
 import io
 import shlex
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import yaml
 
+from simcore.labels import Label
 from sweeper.cli import main
 from sweeper.libraries.table_file import parse_table
+from sweeper.reporting.selection_table import SelectionTable
 from sweeper.selection.curves import Curves
 
 SIZES = [1024, 2048, 4096, 8192]
@@ -17,8 +20,8 @@ SIZES = [1024, 2048, 4096, 8192]
 
 def curves(collective="allreduce", ranks=4, sizes=SIZES, library="openmpi", place=None, **seconds):
     """Each keyword is an algorithm of the library, with one time or a time for each size."""
-    rows = np.array([np.broadcast_to(own, len(sizes)) for own in seconds.values()], dtype=float)
-    return Curves(collective, ranks, sizes, [f"{library}.{name}" for name in seconds], rows, place=place or {})
+    rows = np.array([np.broadcast_to(times, len(sizes)) for times in seconds.values()], dtype=float)
+    return Curves(collective, ranks, sizes, [Label(f"{library}.{name}") for name in seconds], rows, place=place or {})
 
 
 def picks(table, collective="allreduce", ranks=4, sizes=SIZES):
@@ -30,8 +33,12 @@ def table(library="openmpi", swept_ranks=(), **collectives):
     return parse_table(yaml.safe_dump(document).encode(), "table.yaml")
 
 
+def exported(table, format=None, version=None, base=None, **call):
+    return SelectionTable(Path("table.yaml"), read=table, version=version, base=base).export(None, format, **call)
+
+
 def rule(algorithm, **bounds):
-    return {"algorithm": algorithm, **bounds}
+    return {"algorithm": str(algorithm), **bounds}
 
 
 class Ran(NamedTuple):

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from simcore import InputError
 from sweeper.libraries.table_file import MAX_RULES, parse_table
-from sweeper.selection.records import table_json
-from tests.sweeper.libraries.helpers import picks, rule, table
+from tests.sweeper.libraries.helpers import exported, picks, rule, table
 
 CLEAN = """collectives:
   allreduce:
@@ -45,7 +44,7 @@ def test_a_table_as_people_type_it(text):
 
 
 def test_json_reads_back_the_same():
-    text = table_json(parsed(CLEAN))
+    text = exported(parsed(CLEAN), "json").text
     assert json.loads(text)["version"] == 1
     assert parsed(text, "table.json") == parsed(CLEAN)
 

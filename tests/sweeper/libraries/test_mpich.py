@@ -2,19 +2,19 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 from simcore import InputError
 from simcore.algorithms.registry import COLLECTIVES, algorithms
-from sweeper.libraries.export import target
+from simcore.labels import Label
+from sweeper.libraries.mpich.algorithms import lacks, leaf_key
 from sweeper.libraries.mpich.base import find_base, read_base
-from sweeper.libraries.mpich.catalog import lacks, leaf_key
+from sweeper.libraries.mpich.library import LIBRARY
 from sweeper.libraries.mpich.paths import Facts, branch_of, follow
 from sweeper.libraries.mpich.tree import format_tree, patched
-from sweeper.selection import usage
-from tests.sweeper.libraries.helpers import rule, table
+from sweeper.reporting import usage
+from tests.sweeper.libraries.helpers import exported, rule, table
 
 OLD, NEW = (4, 0), (5, 0)
 
@@ -189,7 +189,9 @@ def test_the_dissemination_barrier_has_each_versions_name():
 
 def test_every_choice_in_the_catalogue_has_a_leaf():
     mpich = [own for own in algorithms() if own.family == "mpich"]
-    unnamed = {own.name for own in mpich if all(lacks(own.collective, own.name, version) for version in (OLD, NEW))}
+    unnamed = {
+        own.name for own in mpich if all(lacks(own.collective, Label(own.name), version) for version in (OLD, NEW))
+    }
     assert unnamed == {"mpich.pairwise_sendrecv_replace", "mpich.linear"}
 
 
@@ -198,7 +200,7 @@ def test_a_file_never_fills_its_last_page():
 
 
 def test_the_environment_keeps_the_device_from_deciding_first():
-    assert " ".join(usage.launch(table("mpich"), Path("/t.json"))) == (
+    assert " ".join(LIBRARY.launch(table("mpich"), "/t.json", OLD)) == (
         "MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE=/t.json MPIR_CVAR_DEVICE_COLLECTIVES=none mpiexec ./app"
     )
 
@@ -214,24 +216,24 @@ def test_the_base_is_the_librarys_own_tree_and_not_the_devices(tmp_path):
     old, later = library(tmp_path / "a.so"), library(tmp_path / "b.so", leaf_key("allgather", "recexch_halving"))
     assert [read_base(path)[1:3] for path in (old, later)] == [(BASE, OLD), (BASE, (4, 2))]
     with pytest.raises(InputError, match=r"is of MPICH 4\.0, not 4\.2"):
-        target("mpich", "mpich", "4.2", old)
+        LIBRARY.target("mpich", (4, 2), old)
 
 
 def test_a_library_shows_its_release_and_a_tree_must_be_told_it(tmp_path):
     path = library(tmp_path / "a.so", leaf_key("allreduce", "ring"), "5.0.2", "14.1.7", "4.1.2")
-    assert [target("mpich", "mpich", typed, path).version for typed in (None, "4.1", "4.1.2")] == [(4, 1, 2)] * 3
+    assert [LIBRARY.target("mpich", typed, path).version for typed in (None, (4, 1), (4, 1, 2))] == [(4, 1, 2)] * 3
     with pytest.raises(InputError, match=r"is of MPICH 4\.1\.2, not 4\.1\.3"):
-        target("mpich", "mpich", "4.1.3", path)
+        LIBRARY.target("mpich", (4, 1, 3), path)
     path.write_text(json.dumps(BASE | {"collective=barrier": leaf("barrier", "k_dissemination")}))
     trees = table("mpich", allreduce=[rule("tree")])
-    assert "tree_type=1" in target("mpich", "mpich", "4.2", path).export(trees, "file").text
-    with pytest.raises(InputError, match="add --library-version"):
-        target("mpich", "mpich", None, path).export(trees, "file")
+    assert "tree_type=1" in exported(trees, version=(4, 2), base=path).text
+    with pytest.raises(InputError, match="add `library_version=`"):
+        exported(trees, base=path)
 
 
 def test_the_header_is_inside_a_leaf_and_is_no_part_of_the_tree(tmp_path):
     (tmp_path / "base").write_text(json.dumps(BASE))
-    text = target("mpich", "mpich", None, tmp_path / "base").export(table("mpich"), Path("/t.json")).text
+    text = exported(table("mpich"), base=tmp_path / "base").text
     (comments,) = next(iter(json.loads(text).values()))["comm_type=intra"].values()
     assert [key.partition(":")[0] for key in comments][1:] == ["# Platform", "# Layout", "# Assumes", "# Launch"]
     (tmp_path / "base").write_text(text)
@@ -240,7 +242,7 @@ def test_the_header_is_inside_a_leaf_and_is_no_part_of_the_tree(tmp_path):
 
 def test_the_base_is_found_from_mpichversion(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    with pytest.raises(InputError, match="no mpichversion is on the PATH; give --base"):
+    with pytest.raises(InputError, match="no mpichversion is on the PATH; give `base=`"):
         find_base()
     for folder in ("bin", "lib"):
         (tmp_path / folder).mkdir()

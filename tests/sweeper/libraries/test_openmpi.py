@@ -10,16 +10,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import sweeper
 from simcore import InputError
-from sweeper.libraries.export import target
-from sweeper.libraries.openmpi import catalog, flags
-from sweeper.libraries.openmpi.han import han_rules
+from sweeper.libraries.openmpi import algorithms, han
 from sweeper.libraries.openmpi.writer import classic, json_rules
 from sweeper.libraries.table_file import parse_table
-from sweeper.selection import usage
+from sweeper.reporting import usage
 from tests.needs import DATA
 from tests.sweeper.helpers import only_reason, sweep
-from tests.sweeper.libraries.helpers import command, picks, rule, table
+from tests.sweeper.libraries.helpers import command, exported, picks, rule, table
 
 OLD, NEW = (4, 1), (6, 0)
 RULES = "1\n2\n2\n0 1\n0 0 0 0\n4 2\n0 3 0 0\n4096 4 0 0\n"
@@ -63,7 +62,7 @@ def test_a_table_without_rules_gives_a_file_without_collectives():
     ],
 )
 def test_each_collective_has_its_own_meaning_of_size(collective, number, threshold):
-    own = table(**{collective: [rule(catalog.name_of(collective, 3), min_ranks=6, max_ranks=6, min_size=100)]})
+    own = table(**{collective: [rule(algorithms.names(collective)[3], min_ranks=6, max_ranks=6, min_size=100)]})
     assert numbers(classic(own, OLD)) == f"1 {number} 3 0 1 0 0 0 0 6 2 0 0 0 0 {threshold} 3 0 0 7 1 0 0 0 0"
     assert json.loads(json_rules(own, NEW))["collectives"][collective][0]["rules"][0]["msg_size_min"] == threshold
 
@@ -77,7 +76,7 @@ def test_a_threshold_times_the_rank_count_is_exact_at_swept_counts_and_powers_of
 @pytest.mark.parametrize("collective", ["gather", "scatter", "scan", "exscan", "alltoallv", "barrier"])
 def test_rules_cannot_depend_on_a_size_that_is_unsafe_or_not_counted(collective):
     with pytest.raises(InputError, match="cannot depend on the size"):
-        classic(table(**{collective: [rule(catalog.name_of(collective, 2), min_size=64)]}), OLD)
+        classic(table(**{collective: [rule(algorithms.names(collective)[2], min_size=64)]}), OLD)
 
 
 def test_a_users_size_dependent_scatter_is_warned_of():
@@ -115,23 +114,22 @@ def test_a_chain_has_its_fanout_and_bruck_a_radix():
 
 def test_the_knomial_radix_is_a_flag_of_the_job():
     own = table(bcast=[rule("knomial(radix=8)")])
-    assert flags.loading("f", own)[-3:] == ["--mca", "coll_tuned_bcast_algorithm_knomial_radix", "8"]
+    assert "--mca coll_tuned_bcast_algorithm_knomial_radix 8" in exported(own).launch
     for form in ("openmpi", "openmpi-json"):
-        aim = target(form, "openmpi", None, None)
-        assert picks(read(aim.export(own, "f").text), "bcast", sizes=[8]) == ["knomial(radix=8)"]
+        assert picks(read(exported(own, form).text), "bcast", sizes=[8]) == ["knomial(radix=8)"]
         with pytest.raises(InputError, match="a job has one such value"):
-            aim.export(table(bcast=[rule("knomial(radix=8)", max_size=8), rule("knomial")]), "f")
+            exported(table(bcast=[rule("knomial(radix=8)", max_size=8), rule("knomial")]), form)
 
 
 def test_a_parameter_of_the_job_is_set_even_to_its_default_as_some_builds_have_another():
-    words = flags.loading("f", table(scatter=[rule("linear_nb")]))
-    assert words[-3:] == ["--mca", "coll_tuned_scatter_algorithm_max_requests", "0"]
+    assert "--mca coll_tuned_scatter_algorithm_max_requests 0" in exported(table(scatter=[rule("linear_nb")])).launch
 
 
-def test_the_flags_turn_rules_on_and_rivals_off():
-    assert " ".join(usage.launch(table(), Path("/my files/rules.txt"))) == (
+def test_the_flags_turn_rules_on_and_rivals_off(tmp_path):
+    (tmp_path / "mine.yaml").write_text("{library: openmpi, collectives: {}}")
+    assert sweeper.select(tmp_path / "mine.yaml").export(tmp_path / "my rules.txt").command == (
         "mpirun --mca coll_tuned_use_dynamic_rules 1 --mca coll ^hcoll,ucc,adapt,sm "
-        "--mca coll_tuned_dynamic_rules_filename '/my files/rules.txt' ./app"
+        f"--mca coll_tuned_dynamic_rules_filename '{tmp_path}/my rules.txt' ./app"
     )
 
 
@@ -145,11 +143,11 @@ def test_han_hands_over_the_calls_that_have_a_rule_and_no_others():
     before_6 = """allreduce 1 global_communicator 3  1 1 0 han  12 3 0 han 64 tuned 100 han  13 1 0 han
         bcast 1 global_communicator 1  1 2 0 tuned 16 han
         allgather 1 global_communicator 2  1 1 0 han  4 1 0 tuned"""
-    assert numbers(" ".join(han_rules(chosen, OLD))) == numbers(f"3 {before_6}")
-    assert numbers(" ".join(han_rules(chosen, NEW))) == numbers(
+    assert numbers(han.files(chosen, OLD)[".han"]) == numbers(f"3 {before_6}")
+    assert numbers(han.files(chosen, NEW)[".han"]) == numbers(
         f"4 {before_6} alltoall 1 global_communicator 1 1 1 0 tuned"
     )
-    assert han_rules(table(alltoall=[rule("pairwise")]), OLD) == []
+    assert han.files(table(alltoall=[rule("pairwise")]), OLD) == {}
 
 
 @pytest.mark.usefixtures("workdir")
@@ -173,7 +171,7 @@ def test_hans_file_lies_beside_the_rules_or_is_written_by_a_printed_command():
         (classic, OLD, {"barrier": [rule("two_proc", max_ranks=3)]}, "aborts on more than 2 ranks"),
         (classic, OLD, {"allreduce": [rule("mpich.ring")]}, "cannot name it"),
         (classic, OLD, {"bcast": [rule("pipeline(segment=2GiB)")]}, "32 bits"),
-        (classic, NEW, {}, "use --format openmpi-json"),
+        (classic, NEW, {}, "use `format='openmpi-json'`"),
         (json_rules, (5, 0), {}, "drops a JSON file"),
     ],
 )
@@ -276,10 +274,10 @@ def test_json_may_have_trailing_commas_as_in_open_mpi():
 def test_a_key_that_open_mpi_ignores_is_named_and_ignored(caplog):
     text = (DATA / "rules" / "segsize.json").read_text()
     assert picks(read(text), "bcast", sizes=[8]) == ["pipeline"]
-    assert "Open MPI ignores the key `segsize`, and so does collsweep. It reads `seg_size`." in caplog.text
+    assert "Open MPI ignores the key 'segsize', and so does collsweep; did you mean 'seg_size'?" in caplog.text
     assert picks(read(text.replace("segsize", "seg_size")), "bcast", sizes=[8]) == ["pipeline(segment=32768)"]
     read(text.replace('"rules"', '"comm_size": 8, "rules"'))
-    assert "ignores the key `comm_size`" in caplog.text
+    assert "ignores the key 'comm_size'" in caplog.text
 
 
 @pytest.mark.usefixtures("workdir")
@@ -304,7 +302,7 @@ ENDS = st.lists(st.integers(2, 16), min_size=2, max_size=2).map(sorted)
 def test_both_forms_read_back_with_the_tables_choices(collective, drawn):
     keys = ("min_ranks", "max_ranks", "min_size", "max_size")
     rules = [
-        rule(catalog.name_of(collective, number), **dict(zip(keys, [*ranks, *sizes], strict=True)))
+        rule(algorithms.names(collective)[number], **dict(zip(keys, [*ranks, *sizes], strict=True)))
         for number, ranks, sizes in drawn
     ]
     own = table(**{collective: rules})

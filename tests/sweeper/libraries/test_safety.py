@@ -6,15 +6,17 @@ from pathlib import Path
 
 import pytest
 
+import sweeper
 from simcore.algorithms.registry import algorithms
-from sweeper.libraries.export import target
-from sweeper.libraries.openmpi import catalog
+from simcore.labels import Label
+from sweeper.libraries.assumptions import as_keyword
+from sweeper.libraries.openmpi.algorithms import number_of
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.table_file import parse_table, read_table
-from sweeper.selection import usage
+from sweeper.reporting import usage
 from sweeper.selection.derive import derive
 from tests.sweeper.helpers import sweep
-from tests.sweeper.libraries.helpers import command, curves, picks, rule, table
+from tests.sweeper.libraries.helpers import command, curves, exported, picks, rule, table
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -25,7 +27,7 @@ def test_the_ids_that_each_assumption_lets_into_a_file_of_open_mpis():
     found = {}
     for algorithm in (algorithm for algorithm in algorithms() if algorithm.family == "openmpi"):
         if flaw := Policy().flaw(algorithm.collective, algorithm.name):
-            number = catalog.number_of(algorithm.collective, algorithm.name)
+            number = number_of(algorithm.collective, Label(algorithm.name))
             found.setdefault(flaw.assumption, {}).setdefault(algorithm.collective, set()).add(number)
     reductions = {"allreduce": {4, 5}, "reduce": {2, 3, 4, 5}, "reduce_scatter": {2, 3, 4}}
     assert found == {
@@ -50,7 +52,10 @@ def test_an_algorithm_comes_in_with_its_promise_and_the_notes_say_what_that_gain
     timed = [curves(collective, library=library, default=3, **{fast: 1, safe: 2})]
     plain, promised = (derive(timed, library, Policy().assuming(names)) for names in ([], [promise]))
     assert (picks(plain.table, collective), picks(promised.table, collective)) == ([safe] * 4, [fast] * 4)
-    assert any(note.startswith(f"--{promise} would raise the gain from 1.50x to 3.00x") for note in usage.notes(plain))
+    assert any(
+        note.startswith(f"{as_keyword(promise)} would raise the gain from 1.50x to 3.00x")
+        for note in usage.notes(plain)
+    )
     assert not any("would" in note for note in usage.notes(promised))
 
 
@@ -58,7 +63,10 @@ def test_an_algorithm_comes_in_with_its_promise_and_the_notes_say_what_that_gain
 def test_an_allgather_chooses_by_size_only_if_its_ranks_agree_on_that(collective):
     timed = [curves(collective, default=2, bruck=[1, 1, 1.9, 1.9], ring=[3, 3, 1, 1])]
     assert picks(derive(timed, "openmpi").table, collective) == ["bruck"] * 4
-    assert picks(derive(timed, "openmpi", Policy(uniform_types=True)).table, collective) == ["bruck"] * 2 + ["ring"] * 2
+    assert (
+        picks(derive(timed, "openmpi", Policy().assuming(["uniform-types"])).table, collective)
+        == ["bruck"] * 2 + ["ring"] * 2
+    )
 
 
 def test_the_gains_that_select_predicts_are_those_of_the_options():
@@ -130,7 +138,7 @@ def test_the_header_has_the_platform_the_layout_the_assumptions_and_the_launch_l
 @pytest.mark.parametrize("name", ["a\n7 7 7", "b\r# Assumes: commutative", 'c", "Assumes: commutative'])
 def test_a_name_in_the_header_stays_a_comment(form, name):
     document = {"collectives": {"bcast": ["openmpi.binomial"]}, "derived": {"for": {"platform": name}}}
-    aim = target(form, "openmpi", None, None)
-    odd = aim.export(parse_table(json.dumps(document).encode(), "t.json"), Path(name)).text
-    plain = aim.export(table(bcast=[rule("binomial")]), "f").text
+    Path("t.json").write_text(json.dumps(document))
+    odd = sweeper.select("t.json").export(name, form).text
+    plain = exported(table(bcast=[rule("binomial")]), form).text
     assert parse_table(odd.encode(), "f") == parse_table(plain.encode(), "f")

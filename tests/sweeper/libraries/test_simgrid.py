@@ -3,9 +3,8 @@
 import subprocess
 
 from simcore.algorithms.registry import COLLECTIVES, algorithms
-from sweeper.libraries.simgrid import flags
 from tests.needs import DATA, needs_program
-from tests.sweeper.libraries.helpers import rule, table
+from tests.sweeper.libraries.helpers import exported, rule, table
 
 PROGRAM = """#include <mpi.h>
 int main(int argc, char **argv) { MPI_Init(&argc, &argv); return MPI_Finalize(); }
@@ -15,7 +14,9 @@ int main(int argc, char **argv) { MPI_Init(&argc, &argv); return MPI_Finalize();
 @needs_program("smpicc", "smpirun")
 def test_simgrid_knows_every_flag(tmp_path):
     names = {own.collective: own.name for own in algorithms() if own.family == "simgrid"}
-    words = flags(table("simgrid", **{collective: [rule(name)] for collective, name in names.items()}), 4, 8).split()
+    words = exported(
+        table("simgrid", **{collective: [rule(name)] for collective, name in names.items()}), ranks=4, size=8
+    ).text.split()
     (tmp_path / "empty.c").write_text(PROGRAM)
     subprocess.run(["smpicc", "empty.c", "-o", "empty"], cwd=tmp_path, check=True, timeout=120)
     command = ["smpirun", "-np", "4", "-platform", DATA / "platforms" / "crossbar.xml", *words, "./empty"]

@@ -1,6 +1,6 @@
 import pytest
 
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.sweeper.reporting.results import sweep_awkward
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 import sweeper
 from simcore.status import Status
 from sweeper.experiment.files import CONF
-from sweeper.results import Result
+from sweeper.results.reader import Result
 
 # Each would run, or turn into markup or a formula, if it were not kept as text.
 PLATFORM = "=1+1 <img src=x onerror=alert(1)> $\\q$ {{7*7}}"

@@ -16,8 +16,9 @@ from simcore.units import format_time
 from sweeper.cli import main
 from sweeper.libraries.policy import Policy
 from sweeper.reporting.page import report_html
-from sweeper.results import Result
-from sweeper.selection.places import selections
+from sweeper.results.reader import Result
+from sweeper.selection.curves import curves_of
+from sweeper.selection.tables import selections
 from tests.needs import needs_program
 from tests.sweeper.reporting.results import NAME, PLATFORM, TABLE, WORKLOAD, made_up, result_of
 
@@ -99,7 +100,7 @@ def test_the_controls_show_the_results_own_figures(page, awkward):
     assert page.all("main > section")[0].get_attribute("id") == "summary"
     page.choose(platform=PLATFORM, ranks_per_node="2", root="3")
     place = {"platform": PLATFORM, "ranks_per_node": 2, "root": 3}
-    (selection,) = (own for own in selections(awkward, "openmpi") if own.place == place)
+    (selection,) = (own for own in selections(curves_of(awkward), "openmpi") if own.place == place)
     assert page.text("#summary strong").startswith(f"{selection.score().gain:.2f}")
     assert "mpirun" in page.text("#summary pre")
 

@@ -16,9 +16,9 @@ from simcore import InputError
 from simcore.status import Status
 from sweeper.cli import main
 from sweeper.libraries.policy import Policy
-from sweeper.reporting.content import content_of
 from sweeper.reporting.figures import rendered
-from sweeper.reporting.tidy import timings_csv
+from sweeper.reporting.page import content_of
+from sweeper.reporting.tidy import csv_text, timings_frame
 from tests.sweeper.reporting.results import PLATFORM, TABLE, WORKLOAD, made_up
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -139,7 +139,7 @@ def test_csv_has_every_cell_exactly(awkward, capsys):
 
 def test_csv_says_why_a_cell_has_no_time():
     group = made_up({"user.a": [[1.5, Status.FAILED, Status.EXCLUDED]]}, sizes=[8, 16, 32])
-    assert timings_csv({"allreduce": group}).splitlines() == [
+    assert csv_text(timings_frame({"allreduce": group})).splitlines() == [
         "collective,platform,algorithm,nodes,ranks_per_node,size,seconds,status,reason",
         "allreduce,p,user.a,4,1,8,1.5,done,",
         "allreduce,p,user.a,4,1,16,,failed,'=<b>it broke",

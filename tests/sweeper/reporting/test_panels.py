@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from simcore.status import Status
-from sweeper.reporting.panels import NOBODY, Standings, libraries_among, panels_of
+from sweeper.reporting.panels import DecisionMap, libraries_among, panels_of
 from sweeper.reporting.styles import GREYS, PALETTE, styles_of
 from sweeper.reporting.wording import place_text
+from sweeper.results.winners import NOBODY
 from tests.sweeper.reporting.results import made_up
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
@@ -20,9 +21,9 @@ VISIONS = {
 }
 
 
-def standings(group, library="openmpi"):
+def decision_map(group, library="openmpi"):
     (panel,) = panels_of(group.attrs["collective"], group)
-    return Standings(panel, library)
+    return DecisionMap(panel, library)
 
 
 def winners(own):
@@ -38,44 +39,44 @@ def test_winner_and_gain_by_node_count_and_size():
         "table.mine": 0.5,
     }
     group = made_up(seconds, nodes=[4, 8], sizes=[1024, 2048])
-    own = standings(group)
+    own = decision_map(group)
     assert winners(own) == [["openmpi.ring", "openmpi.default"], ["openmpi.rabenseifner", None]]
     np.testing.assert_allclose(own.gain, [[2, 1], [3, np.nan]])
     assert own.highlight == (1, 0)
-    assert winners(standings(group, "any")) == [["mpich.default"] * 2, ["mpich.default", None]]
+    assert winners(decision_map(group, "any")) == [["mpich.default"] * 2, ["mpich.default", None]]
 
 
 @pytest.mark.parametrize("gap", [Status.PENDING, Status.FAILED])
 def test_an_incomplete_comparison_has_no_winner_and_no_gain(gap):
     seconds = {"openmpi.default": 6, "openmpi.ring": [[2, gap]], "openmpi.rabenseifner": 3}
-    own = standings(made_up(seconds, sizes=[1024, 2048]))
+    own = decision_map(made_up(seconds, sizes=[1024, 2048]))
     assert winners(own) == [["openmpi.ring", None]]
     np.testing.assert_allclose(own.gain, [[3, np.nan]])
 
 
 def test_no_gain_is_claimed_for_taking_no_time():
-    own = standings(made_up({"openmpi.default": [[0.0, 2]], "user.a": 0.0}, sizes=[0, 8]), "any")
+    own = decision_map(made_up({"openmpi.default": [[0.0, 2]], "user.a": 0.0}, sizes=[0, 8]), "any")
     np.testing.assert_equal(own.gain, [[1, np.nan]])
 
 
 def test_an_invalid_time_cannot_win():
     group = made_up({"openmpi.ring": 1, "openmpi.rabenseifner": 2}).copy(deep=True)
     group["status"].loc[{"algorithm": "openmpi.ring"}] = Status.INVALID
-    assert winners(standings(group)) == [["openmpi.rabenseifner"]]
+    assert winners(decision_map(group)) == [["openmpi.rabenseifner"]]
 
 
 def test_a_tie_goes_to_the_algorithm_that_really_ran():
     """With fewer elements than ranks, Open MPI's ring falls back to recursive doubling."""
     seconds = {"openmpi.default": 1, "openmpi.ring": 1, "openmpi.recursive_doubling": [[1, 2, 2]]}
-    own = standings(made_up(seconds, sizes=[8, 4096, 8192]))
+    own = decision_map(made_up(seconds, sizes=[8, 4096, 8192]))
     assert winners(own) == [["openmpi.recursive_doubling", "openmpi.ring", "openmpi.ring"]]
-    assert own.delegates(0, 0) == {0: "openmpi.recursive_doubling", 1: "openmpi.recursive_doubling"}
-    assert list(own.delegates(0, 2)) == [0]
+    assert own.dispatched(0, 0) == {0: "openmpi.recursive_doubling", 1: "openmpi.recursive_doubling"}
+    assert list(own.dispatched(0, 2)) == [0]
 
 
 def test_what_no_grid_asked_for_is_left_out():
     seconds = {"openmpi.ring": [[1, Status.EXCLUDED], [Status.EXCLUDED] * 2], "openmpi.default": Status.EXCLUDED}
-    panel = standings(made_up(seconds, nodes=[4, 8], sizes=[8, 16])).panel
+    panel = decision_map(made_up(seconds, nodes=[4, 8], sizes=[8, 16])).panel
     assert (panel.labels, panel.nodes, panel.sizes) == (["openmpi.ring"], [4], [8])
 
 
@@ -101,7 +102,7 @@ def test_winners_of_one_map_differ_in_colour_however_many_win_elsewhere():
     group["time"] += 5.0 * (np.arange(5)[:, None] != np.arange(30) % 5)[:, None, :, None, None]
     styles = styles_of([group])
     for panel in panels_of("allreduce", group):
-        assert len({styles[panel.labels[at]].colour for at in Standings(panel, "any").winners}) == 6
+        assert len({styles[panel.labels[at]].colour for at in DecisionMap(panel, "any").winners}) == 6
 
 
 def test_rivals_never_look_alike_and_winners_get_colours_of_their_own():

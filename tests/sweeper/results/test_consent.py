@@ -14,7 +14,7 @@ import sweeper
 from simcore.errors import InputError
 from sweeper.api.run import plan_sweeps
 from sweeper.cli import main
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.sweeper.experiment.files import write_files
 from tests.sweeper.helpers import SMALL, assert_same_cells, write_experiment
 

@@ -12,7 +12,7 @@ import yaml
 import sweeper
 from simcore.errors import InputError
 from sweeper.execution.fingerprint import core_fingerprint
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.needs import DATA
 from tests.sweeper.helpers import SMALL, sweep
 

@@ -7,7 +7,7 @@ import pytest
 
 import sweeper
 from sweeper.cli import main
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.needs import DATA
 from tests.sweeper.helpers import counts
 

@@ -9,7 +9,7 @@ import sweeper
 from simcore import cases
 from simcore.algorithms import registry
 from sweeper.cli import main
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.needs import DATA
 from tests.sweeper.helpers import SMALL, assert_same_cells, counts, sweep
 

@@ -13,7 +13,7 @@ from simcore.status import Status
 from sweeper.execution import fingerprint
 from sweeper.execution.tasks import Task, batch
 from sweeper.inputs.errors import SweepError
-from sweeper.results import open_result
+from sweeper.results.reader import open_result
 from tests.sweeper.helpers import SMALL, assert_same_cells
 
 pytestmark = pytest.mark.usefixtures("workdir", "ctrl_c")

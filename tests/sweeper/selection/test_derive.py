@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from sweeper.inputs.measurements.files import Measured
 from sweeper.libraries.assumptions import ASSUMPTIONS
 from sweeper.libraries.policy import Policy
-from sweeper.selection import usage
+from sweeper.reporting import usage
 from sweeper.selection.cover import DEFAULT, cover
 from sweeper.selection.derive import derive as derive_safely
 from sweeper.selection.measured import overridden
-from sweeper.selection.places import selections
 from sweeper.selection.selection import Replayed
-from tests.sweeper.libraries.helpers import SIZES, curves, picks
+from sweeper.selection.tables import selections
+from tests.sweeper.libraries.helpers import SIZES, curves, exported, picks
 
 PROMISED = Policy().assuming(ASSUMPTIONS)
 
@@ -191,7 +191,7 @@ def test_a_job_has_one_radix():
     times = {"knomial(radix=2)": [1, 1, 1, 1.5], "knomial(radix=8)": [1.9, 1.9, 1.9, 1]}
     table = derive([curves("bcast", 8, default=2, **times)], "openmpi").table
     assert picks(table, "bcast", 8) == ["knomial(radix=2)"] * 4
-    assert "--mca coll_tuned_bcast_algorithm_knomial_radix 2" in usage.launch(table, "rules.txt")
+    assert "--mca coll_tuned_bcast_algorithm_knomial_radix 2" in exported(table).launch
 
 
 def test_a_robust_table_has_the_least_worst_regret():

@@ -10,8 +10,8 @@ import pytest
 from simcore.status import Status
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.table_file import read_table
-from sweeper.results import open_result
-from sweeper.selection import usage
+from sweeper.reporting import usage
+from sweeper.results.reader import open_result
 from sweeper.selection.derive import derive
 from tests.sweeper.helpers import sweep
 from tests.sweeper.libraries.helpers import command, curves, picks

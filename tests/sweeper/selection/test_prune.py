@@ -4,8 +4,9 @@ import pytest
 import sweeper
 from simcore.status import Status
 from sweeper.cli import main
-from sweeper.results import open_result
-from sweeper.selection.places import selections
+from sweeper.results.reader import open_result
+from sweeper.selection.curves import curves_of
+from sweeper.selection.tables import selections
 from tests.sweeper.helpers import SMALL, assert_same_cells, counts, reasons, sweep, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -32,7 +33,9 @@ def test_pruning_skips_only_losers_and_leaves_the_tables_alone(keys):
         times = full[name]["time"]
         assert np.array_equal(group["time"], times.where(~skipped), equal_nan=True)
         assert not (times <= 1.03 * times.min("algorithm")).values[skipped].any()
-    tables = [[selection.table.rules for selection in selections(open_result(name))] for name in ("full", "pruned")]
+    tables = [
+        [selection.table.rules for selection in selections(curves_of(open_result(name)))] for name in ("full", "pruned")
+    ]
     assert tables[0] == tables[1]
     assert any(tables[0])
 

@@ -13,11 +13,12 @@ import simcore
 from sweeper.execution.timing import time_cells
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.table_file import read_table
-from sweeper.reporting.text.tables import overview_text
-from sweeper.results import open_result
-from sweeper.selection import usage
-from sweeper.selection.places import selections
-from sweeper.selection.records import selections_json
+from sweeper.reporting import usage
+from sweeper.reporting.records import selections_json
+from sweeper.reporting.text.overview import overview
+from sweeper.results.reader import open_result
+from sweeper.selection.curves import curves_of
+from sweeper.selection.tables import selections
 from tests.sweeper.helpers import sweep
 from tests.sweeper.libraries.helpers import command, picks
 
@@ -63,7 +64,7 @@ def test_an_algorithm_that_calls_others_is_scored_under_the_final_table():
     names = ["nonoverlapping", "scatter_allgather", "rabenseifner"]
     exclude = [{"collective": "allreduce", "algorithm": "openmpi.rabenseifner"}]
     alone = sweep(**keys | {"algorithms": [f"openmpi.{name}" for name in names], "exclude": exclude})
-    (selection,) = selections(open_result("outputs/small"), policy=Policy(uniform_types=True))
+    (selection,) = selections(curves_of(open_result("outputs/small")), policy=Policy().assuming(["uniform-types"]))
     (choice,) = (own for own in selection.choices if own.curves.collective == "allreduce")
     Path("table.json").write_text(selections_json([selection]))
     under_table = sweep(**keys | {"algorithms": ["./table.json"]})["allreduce"]["time"].item()
@@ -131,7 +132,7 @@ def test_robust_over_a_setting_has_the_least_worst_regret():
 
 def test_the_commands_that_are_shown_export_the_same_table():
     sweep(**OPENMPI | {"platforms": ["fat-tree", "torus"], "nodes": [6]})
-    selection = selections(open_result("outputs/small"), policy=Policy(commutative=True))[1]
+    selection = selections(curves_of(open_result("outputs/small")), policy=Policy().assuming(["commutative"]))[1]
     export, launch = usage.commands(selection, "outputs/small")
     command(export.removeprefix("collsweep "))
     assert "$PWD/rules.txt" in shlex.split(launch)
@@ -152,10 +153,9 @@ def test_a_file_on_standard_output_is_only_the_file():
 
 def test_tables_that_would_fill_many_screens_are_summed_up(monkeypatch):
     sweep(platforms=["fat-tree", "torus"])
-    found = selections(open_result("outputs/small"))
-    assert "simgrid.rdb" in overview_text(found, Path("outputs/small"))
-    monkeypatch.setattr("sweeper.reporting.text.tables._MOST_LINES", 10)
-    short = overview_text(found, Path("outputs/small"))
+    assert "simgrid.rdb" in overview(Path("outputs/small"), None)
+    monkeypatch.setattr("sweeper.reporting.text.overview._MOST_LINES", 10)
+    short = overview(Path("outputs/small"), None)
     assert "simgrid.rdb" not in short
     assert short.count("Table for SimGrid") == 2
     assert "run `collsweep select outputs/small`" in short
@@ -236,7 +236,7 @@ def test_mistakes_get_one_clear_error_and_change_nothing():
         "outputs/small --platform torus": "choose from fat-tree",
         "outputs/small --where root": "has no value",
         "outputs/small --lookup allreduce": "say which call",
-        "outputs/small --ranks 4": "is for one call",
+        "outputs/small --ranks 4": "are for one call",
         "outputs/small --workload app": "has no traces",
         "outputs/small --out outputs/small/timings.nc": "is an input",
         "rules.txt --format openmpi --out rules.txt": "is an input",

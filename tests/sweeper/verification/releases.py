@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from sweeper.libraries.export import target
+from sweeper.libraries.checks import Job
+from sweeper.libraries.export import tuning_files
 from sweeper.libraries.mpich.base import find_base
 from sweeper.libraries.mpich.tree import patched
 from sweeper.libraries.openmpi.writer import classic
-from sweeper.verification.probe import find_installation
+from sweeper.libraries.registry import LIBRARIES
+from sweeper.verification.probe import Probe, find_installation
 from tests.needs import REQUIRED, needs_program
 
 FOLDER = Path(os.environ.get("COLLSWEEP_MPI", Path(__file__).parents[3] / ".mpi"))
@@ -50,22 +52,37 @@ def load(release, monkeypatch, scratch):
     return library
 
 
+def installation(library):
+    return find_installation(LIBRARIES[library])
+
+
+def check_for(library, path, ranks):
+    job = Job(installation(library).version, ranks, Path(path).absolute().parent)
+    return LIBRARIES[library].check_of(Path(path), Path(path).read_text())(job)
+
+
+def probe_for(library, path, ranks):
+    """The program that `verify` would build for the file, and the check that says how to launch it."""
+    check = check_for(library, path, ranks)
+    return Probe(installation(library), Path(path).absolute().parent, ranks, check.hooks, check.defines), check
+
+
 def installed_version(library):
-    return ".".join(map(str, find_installation(library).version))
+    return ".".join(map(str, installation(library).version))
 
 
 def export(table):
     """As `select` writes it for the installed release."""
-    aim = target(table.library, table.library, installed_version(table.library), None)
-    exported = aim.export(table, Path("tuning"))
+    target = LIBRARIES[table.library].target(table.library, installation(table.library).version, None)
+    exported = tuning_files(table, target, "tuning")
     assert not exported.left_out
-    Path("tuning").write_text(exported.text)
+    Path("tuning").write_text(exported.texts[""])
     return Path("tuning")
 
 
 def export_unchecked(table):
     """With the rules that `select` would leave out."""
-    version = find_installation(table.library).version
+    version = installation(table.library).version
     text = classic(table, version) if table.library == "openmpi" else patched(table, find_base().tree, version)
     Path("tuning").write_text(text)
     return Path("tuning")

@@ -8,24 +8,33 @@ import pytest
 
 from simcore.algorithms.registry import algorithms
 from sweeper.libraries.assumptions import ASSUMPTIONS
-from sweeper.libraries.mpich import flags as mpich_flags
+from sweeper.libraries.checks import Call, Launch
+from sweeper.libraries.mpich.algorithms import loading
 from sweeper.libraries.mpich.base import has_ucx
+from sweeper.libraries.mpich.check import variables
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.table_file import read_table
-from sweeper.verification import mpich, openmpi
-from sweeper.verification.calls import Call, Limits
-from sweeper.verification.files import verify_file
-from sweeper.verification.probe import Aborted, Probe, find_installation
+from sweeper.verification.probe import Aborted
+from sweeper.verification.verdict import Limits, verify_file
 from tests.needs import DATA
 from tests.sweeper.libraries.helpers import command, rule, table
-from tests.sweeper.verification.releases import export, export_unchecked, installed_version, needs_openmpi, on
+from tests.sweeper.verification.releases import (
+    check_for,
+    export,
+    export_unchecked,
+    installation,
+    installed_version,
+    needs_openmpi,
+    on,
+    probe_for,
+)
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
 
 def every_algorithm(library, assumes=(), shared_nodes=False, only=lambda collective, label: True):
     """A table with each algorithm that the installed release may have, at its own sizes or its own rank count."""
-    policy = Policy(version=find_installation(library).version).assuming(assumes)
+    policy = Policy(version=installation(library).version).assuming(assumes)
     collectives = {}
     for found in algorithms():
         if found.family != library or found.name.endswith(("default", "two_proc")):
@@ -51,7 +60,9 @@ def test_all_that_a_file_may_name_is_obeyed_and_right_for_every_unusual_call(lib
     verdict = verify_file(export(chosen), Limits(6, 1 << 24))
     assert verdict.passed, verdict.faults
     assert verdict.unusual > 300
-    assert {"allreduce", "bcast", "reduce"} <= {found.call.collective for found in verdict.findings if found.telling}
+    assert {"allreduce", "bcast", "reduce"} <= {
+        found.call.collective for found in verdict.findings if found.unlike_default
+    }
     if library == "openmpi":
         assert named(chosen) <= {(found.call.collective, found.ran) for found in verdict.findings}
 
@@ -59,7 +70,7 @@ def test_all_that_a_file_may_name_is_obeyed_and_right_for_every_unusual_call(lib
 @on()
 @pytest.mark.parametrize("assumption", ASSUMPTIONS)
 def test_what_an_assumption_lets_in_is_right_for_all_calls_that_it_does_not_rule_out(library, assumption):
-    policy = Policy(version=find_installation(library).version)
+    policy = Policy(version=installation(library).version)
     chosen = every_algorithm(library, [assumption], only=policy.flaw)
     # MPICH's trees can ask for the operation, so no algorithm needs the promise.
     assert bool(named(chosen)) == ((library, assumption) != ("mpich", "commutative"))
@@ -73,7 +84,9 @@ def test_what_an_assumption_lets_in_is_right_for_all_calls_that_it_does_not_rule
 def test_the_same_for_the_algorithms_that_use_nodes(library):
     verdict = verify_file(export(every_algorithm(library, shared_nodes=True)), Limits(6, 1 << 24))
     assert verdict.passed, verdict.faults
-    assert {"allreduce", "bcast", "reduce"} <= {found.call.collective for found in verdict.findings if found.telling}
+    assert {"allreduce", "bcast", "reduce"} <= {
+        found.call.collective for found in verdict.findings if found.unlike_default
+    }
 
 
 ORDER, MIXED = {"commutative": False}, {"datatype": "mixed"}
@@ -106,21 +119,18 @@ BROKEN = {
 @pytest.fixture
 def is_right(library, workdir):
     """Whether a call is right under the file `tuning`, or else under a plain launch."""
-    hooks = ("openmpi.c", openmpi.DEFINES) if library == "openmpi" else (mpich.hooks(), {})
-    probe = Probe(find_installation(library), workdir, 4, *hooks)
+    probe, check = probe_for(library, export_unchecked(table(library)), 4)
 
     def run(call, tuned):
         file = workdir / "tuning"
         if library == "openmpi":
-            options = openmpi.options(probe, file, read_table(file))
-            launch = options if tuned else options[: options.index("coll_tuned_use_dynamic_rules") - 1], {}
+            options = check_for(library, file, 4).launch(file).options
+            launch = Launch(options if tuned else options[: options.index("coll_tuned_use_dynamic_rules") - 1], {})
         else:
-            launch = (
-                mpich.OPTIONS,
-                mpich.variables(2 if has_ucx() else 1) | (mpich_flags.loading(file) if tuned else {}),
-            )
+            layout = variables(2 if has_ucx() else 1)
+            launch = check.launch(None)._replace(variables=layout | loading(file) if tuned else layout)
         try:
-            return probe.run([call], *launch, stall=10 * (1 + probe.seconds))[call].right
+            return probe.run([call], launch, stall=10 * (1 + probe.seconds))[call].right
         except Aborted:
             return False
 
@@ -129,7 +139,7 @@ def is_right(library, workdir):
 
 @on(*BROKEN)
 def test_what_is_left_out_breaks_a_call_that_is_right_under_a_plain_launch(library, is_right, request):
-    policy = Policy(version=find_installation(library).version)
+    policy = Policy(version=installation(library).version)
     for call, name in BROKEN[request.node.callspec.params["library"]]:
         assert policy.flaw(call.collective, f"{library}.{name}"), name
         export_unchecked(table(library, **{call.collective: [rule(name)]}))
@@ -147,7 +157,7 @@ def test_what_is_left_out_breaks_a_call_that_is_right_under_a_plain_launch(libra
     ids=["scatter", "allgather", "allgatherv"],
 )
 def test_ranks_that_disagree_on_the_size_break_a_choice_by_size(library, is_right, call, rules):
-    assert Policy().size_flaw(call.collective)
+    assert Policy().size_flaw("openmpi", call.collective)
     Path("tuning").write_text(rules)
     assert (is_right(call, tuned=False), is_right(call, tuned=True)) == (True, False)
 

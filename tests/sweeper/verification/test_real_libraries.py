@@ -10,24 +10,26 @@ import simcore
 import sweeper
 from simcore.labels import Label
 from sweeper.libraries.assumptions import ASSUMPTIONS
-from sweeper.libraries.mpich import catalog as mpich_catalog
-from sweeper.libraries.mpich import flags as mpich_flags
+from sweeper.libraries.checks import Call, Launch
+from sweeper.libraries.mpich.algorithms import leaf_key, loading
 from sweeper.libraries.mpich.base import find_base
-from sweeper.libraries.openmpi import catalog as openmpi_catalog
+from sweeper.libraries.mpich.check import variables
+from sweeper.libraries.openmpi import library as openmpi
+from sweeper.libraries.openmpi.algorithms import ALGORITHMS
 from sweeper.libraries.policy import Policy
-from sweeper.libraries.table_file import parse_table, read_table
-from sweeper.verification import mpich, openmpi
-from sweeper.verification.calls import Call, Limits
-from sweeper.verification.files import verify_file
-from sweeper.verification.probe import Probe, find_installation
+from sweeper.libraries.table_file import read_table
+from sweeper.verification.verdict import Limits, verify_file
 from tests.sweeper.libraries.helpers import command, rule, table
 from tests.sweeper.verification.releases import (
+    check_for,
     export,
     export_unchecked,
+    installation,
     installed_version,
     needs_mpich,
     needs_openmpi,
     on,
+    probe_for,
 )
 from tests.sweeper.verification.test_legal_calls import every_algorithm
 
@@ -40,7 +42,7 @@ RULES = "# Assumes: commutative\n1\n2\n2\n0 1\n0 0 0 0\n4 2\n0 1 0 0\n4096 4 0 0
 
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory):
-    keys = {"platforms": ["fat-tree"], "collectives": list(openmpi_catalog.ALGORITHMS)}
+    keys = {"platforms": ["fat-tree"], "collectives": list(ALGORITHMS)}
     keys |= {"algorithms": ["openmpi.*", "mpich.*"], "nodes": [4, 6, 16], "sizes": [64, "2KiB", "128KiB"]}
     sweeper.run(keys | {"cluster": "serial"}, out=(folder := tmp_path_factory.mktemp("swept")), cache=None)
     return folder
@@ -58,12 +60,12 @@ def test_a_table_from_a_real_sweep_is_obeyed_at_its_thresholds(library, swept):
 
     exported = {collective for collective, rules in derived.rules.items() if rules}
     assert len(exported) >= 5
-    assert {own.call.collective for own in verdict.findings if own.telling} == exported
+    assert {own.call.collective for own in verdict.findings if own.unlike_default} == exported
     # Against the table's own sizes, so that a wrong meaning of size in both the writer and the reader would show.
     direct = {own.call: own for own in verdict.findings if own.rule_ranks == own.call.ranks and own.call.ranks in swept}
     for call, finding in direct.items():
         chosen = derived.lookup(*call[:3])
-        assert finding.ran.partition("(")[0] == chosen.algorithm if chosen else not finding.telling
+        assert finding.ran.partition("(")[0] == chosen.algorithm if chosen else not finding.unlike_default
     for below, at in switches(direct.values(), "size"):
         assert derived.lookup(*below[:3]) != derived.lookup(*at[:3])
     near = {name for name in exported if any(own.ranks.first <= LIMITS.ranks for own in derived.rules[name])}
@@ -77,10 +79,10 @@ def test_a_table_from_a_real_sweep_is_obeyed_at_its_thresholds(library, swept):
 
 def switches(findings, field):
     """Calls just below and at a threshold, of which one ran what the default does not."""
-    by_call = {(own.rule_ranks * (field == "size"), own.call): own for own in findings}
+    by_call = {(own.rule_ranks if field == "size" else 0, own.call): own for own in findings}
     for (block, call), at in by_call.items():
         below = by_call.get((block, call._replace(**{field: getattr(call, field) - 1})))
-        if below and below.rule != at.rule and (below.telling or at.telling):
+        if below and below.rule != at.rule and (below.unlike_default or at.unlike_default):
             yield below.call, call
 
 
@@ -93,8 +95,8 @@ def test_mpichs_leaves_send_the_messages_that_were_simulated(library, tmp_path):
         for each in rules
         if each.sizes.first
     }
-    variables = mpich.variables(None) | mpich_flags.loading(export(own).absolute())
-    seen = Probe(find_installation("mpich"), tmp_path, 4, mpich.hooks(), {}).run(list(calls), mpich.OPTIONS, variables)
+    probe, check = probe_for("mpich", file := export(own).absolute(), 4)
+    seen = probe.run(list(calls), check.launch(file)._replace(variables=variables(None) | loading(file)))
     assert len(calls) > 20
     for call, label in calls.items():
         name, parameters = Label(label).parts()
@@ -114,7 +116,7 @@ def test_the_command_confirms_a_good_file_and_fails_one_that_is_dropped(monkeypa
     ran = command("verify rules.txt --ranks 4 --verbose")
     assert "allreduce 4 4095 basic_linear tuned allreduce 4 4096 ring tuned" in ran.said
     assert "Passed: Open MPI" in ran.said
-    monkeypatch.setitem(openmpi.flags._ALWAYS, "coll_tuned_use_dynamic_rules", 0)
+    monkeypatch.setitem(openmpi._ALWAYS, "coll_tuned_use_dynamic_rules", 0)
     assert "but the file says openmpi.ring" in command("verify rules.txt --ranks 4", 1).said
 
 
@@ -131,7 +133,7 @@ def test_the_command_confirms_a_good_file_and_fails_one_that_is_dropped(monkeypa
     ids=["header", "json", "later id", "two_proc", "below the first block"],
 )
 def test_a_file_that_open_mpi_drops_or_aborts_on_fails(text, message):
-    if find_installation("openmpi").version >= (4, 1, 8) and "alltoall" not in message:
+    if installation("openmpi").version >= (4, 1, 8) and "alltoall" not in message:
         pytest.skip("this Open MPI may take the file")
     Path("rules").write_text(text)
     ran = command("verify rules --ranks 4", 1)
@@ -154,12 +156,13 @@ def test_a_rule_that_picks_the_default_anyway_proves_nothing():
 @pytest.fixture(scope="module")
 def under_rules(tmp_path_factory):
     """Makes calls on 4 ranks of Open MPI, with the flags that `select` prints."""
-    probe = Probe(find_installation("openmpi"), tmp_path_factory.mktemp("probe"), 4, "openmpi.c", openmpi.DEFINES)
+    (empty := tmp_path_factory.mktemp("probe") / "empty").write_text("0\n")
+    probe, _ = probe_for("openmpi", empty, 4)
 
     def run(text, calls, **variables):
         Path("rules").write_text(text)
-        options = openmpi.options(probe, Path("rules"), parse_table(text.encode(), "rules"))
-        return list(probe.run(calls, options, variables).values())
+        options = check_for("openmpi", "rules", 4).launch(Path("rules")).options
+        return list(probe.run(calls, Launch(options, variables)).values())
 
     return run
 
@@ -184,7 +187,7 @@ def test_the_flags_keep_a_component_of_higher_priority_from_taking_the_call(unde
         return entered(seen)
 
     assert bcast() == {"pipeline"}
-    monkeypatch.delitem(openmpi.flags._ALWAYS, "coll")
+    monkeypatch.delitem(openmpi._ALWAYS, "coll")
     assert bcast() == {None}
 
 
@@ -199,10 +202,10 @@ def test_mpich_fails_when_a_variable_beats_the_file(monkeypatch):
 @needs_mpich
 def test_mpichs_device_takes_the_call_from_the_file_unless_it_is_told_not_to(tmp_path):
     export(table("mpich", allreduce=[rule("recursive_doubling")]))
-    call, variables = Call("allreduce", 4, 4096), mpich.variables(2) | mpich_flags.loading(tmp_path / "tuning")
-    probe = Probe(find_installation("mpich"), tmp_path, 4, mpich.hooks(), {})
+    call, tuned = Call("allreduce", 4, 4096), variables(2) | loading(tmp_path / "tuning")
+    probe, check = probe_for("mpich", "tuning", 4)
     ours, devices = (
-        probe.run([call], mpich.OPTIONS, variables | changed)[call].notes
+        probe.run([call], check.launch(None)._replace(variables=tuned | changed))[call].notes
         for changed in ({}, {"MPIR_CVAR_DEVICE_COLLECTIVES": "all"})
     )
     assert ours != devices
@@ -228,7 +231,7 @@ def test_a_tree_that_breaks_mpich_fails(collective, branch):
 def test_a_tree_with_another_versions_algorithm_fails_though_no_call_reaches_it():
     base = find_base()
     name = "k_dissemination" if base.version < (4, 1) else "dissemination"
-    branches = base.tree["collective=barrier"] | {"comm_type=inter": {mpich_catalog.leaf_key("barrier", name): {}}}
+    branches = base.tree["collective=barrier"] | {"comm_type=inter": {leaf_key("barrier", name): {}}}
     Path("tuning").write_text(json.dumps(base.tree | {"collective=barrier": branches}))
     assert f"Fault: barrier mpich.{name}: it" in command("verify tuning", 1).said
 

@@ -6,12 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from sweeper.verification import openmpi
-from sweeper.verification.calls import Call
-from sweeper.verification.probe import Probe, find_installation
+from sweeper.libraries.checks import Call, Launch
 from tests.needs import DATA
 from tests.sweeper.libraries.helpers import command
-from tests.sweeper.verification.releases import on
+from tests.sweeper.verification.releases import on, probe_for
 
 pytestmark = [pytest.mark.usefixtures("workdir"), on("openmpi-5.0")]
 
@@ -47,14 +45,15 @@ def printed_flags():
 
 
 def test_a_rule_takes_its_calls_from_han_and_all_others_run_as_without_the_files(library, workdir):
-    probe = Probe(find_installation(library), workdir, 6, "openmpi.c", openmpi.DEFINES)
+    printed = printed_flags()
+    probe, _ = probe_for(library, "rules.txt", 6)
     expected = {Call("bcast", 4, 1024): "chain", Call("bcast", 6, 4096): "chain", Call("barrier", 4, 0): "doublering"}
     names = {"allreduce": "basic_linear", "reduce": "in_order_binary", "allgather": "ring", "gather": "linear_sync"}
     expected |= {Call(name, 4, 64): function for name, function in (names | {"scatter": "basic_linear"}).items()}
     others = [Call("bcast", 4, 1023), Call("bcast", 6, 4097), *(Call(name, 6, 64) for name in names)]
     # The first call that han takes on a communicator also sets it up.
     calls = [Call("bcast", 4, 1), Call("bcast", 6, 1), *others, *expected]
-    plain, tuned = (probe.run(calls, [*two_nodes(6), *flags], {}) for flags in ([], printed_flags()))
+    plain, tuned = (probe.run(calls, Launch([*two_nodes(6), *flags], {})) for flags in ([], printed))
 
     def entered(seen):
         return [[note.partition(",")[0] for note in notes] for notes in seen.notes]

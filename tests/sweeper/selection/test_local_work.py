@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from sweeper.cli import main
-from sweeper.results import open_result
+from sweeper.execution.timing import time_cells
+from sweeper.results.reader import open_result
 from tests.sweeper.helpers import reasons, sweep, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -44,10 +45,10 @@ def experiment(function, rivals, collective="allreduce", **keys):
 
 
 def notes(*arguments, **keys):
-    from sweeper.results.local_work import local_work_notes
+    from sweeper.selection.local_work import local_work_notes
 
     sweep(**experiment(*arguments, **keys))
-    return local_work_notes(open_result("outputs/small"))
+    return local_work_notes(open_result("outputs/small"), time_cells)
 
 
 def test_run_says_so_under_the_winners(capsys):
@@ -84,19 +85,19 @@ def test_better_messages_win_on_their_merits_even_without_copies():
 
 
 def test_a_received_result_is_judged_without_running_its_code():
-    from sweeper.results.local_work import local_work_notes
+    from sweeper.selection.local_work import local_work_notes
 
     keys = {"settings": {"latency": ["1us", "2us"]}, "placement": ["block", "cyclic"], "ranks_per_node": [1, 2]}
     expected = notes("doubling", ["openmpi.recursive_doubling"], **keys)
     assert "in 8 of the 8 cells" in expected[0]
     Path("ran").unlink(missing_ok=True)
     Path("mine.py").unlink()
-    assert local_work_notes(open_result("outputs/small")) == expected
+    assert local_work_notes(open_result("outputs/small"), time_cells) == expected
     assert not Path("ran").exists()
 
 
 def test_wins_past_the_budget_are_not_passed_in_silence(monkeypatch):
-    monkeypatch.setattr("sweeper.results.local_work._BUDGET_SECONDS", 0)
+    monkeypatch.setattr("sweeper.selection.local_work._BUDGET_SECONDS", 0)
     (note,) = notes("doubling", ["openmpi.recursive_doubling"])
     assert "wins 1 cell that would take too long to check" in note
 

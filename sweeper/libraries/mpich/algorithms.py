@@ -1,16 +1,20 @@
 """What MPICH's trees can name, what each algorithm must be guarded by, and how they measure a message."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from simcore.labels import Label
-from sweeper.libraries.assumptions import UNIFORM_TYPES, Flaw
-from sweeper.libraries.openmpi.catalog import Version
+from sweeper.inputs.wording import version_text
+from sweeper.libraries.assumptions import UNIFORM_TYPES, Flaw, Version
+from sweeper.libraries.library import LibraryAlgorithm
 from sweeper.libraries.table import resolve
 
 Tree = dict[str, Any]
 # A tree has no comments, and MPICH aborts on a key that it does not know, except inside a leaf.
 COMMENT = "# "
+# Otherwise the ch4 device decides first, from its own trees.
+FLAT = {"MPIR_CVAR_DEVICE_COLLECTIVES": "none"}
 
 # The key for a call's size. The total is the block times the rank count; the other collectives have no key that
 # all ranks agree on.
@@ -44,21 +48,25 @@ class Setting(NamedTuple):
     value: str  # A constant, or one of our parameters in braces.
 
 
-class Leaf(NamedTuple):
+@dataclass(frozen=True)
+class Leaf(LibraryAlgorithm):
+    """Its `flaws` are those that no key of a tree can guard against."""
+
     guards: tuple[Guard, ...] = ()
-    since: Version = ()
-    settings: Mapping[str, Setting] = {}
-    until: Version | None = None
-    flaw: Flaw | None = None  # One that no key of a tree can guard against.
+    settings: Mapping[str, Setting] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)  # For parameters that only a forced algorithm can get.
 
 
 def _radix(stem: str) -> dict[str, Setting]:
     return {"k": Setting(f"{stem}_KVAL", "{radix}")}
 
 
-_PLAIN = Leaf()
+_PLAIN, _SMP = Leaf(), Leaf(needs_shared_nodes=True)
 _LAYOUTS = Flaw("mixed, offset or interleaved datatypes", UNIFORM_TYPES)
 _GAPS = Flaw("datatypes with gaps")
+_MIXED = Flaw("ranks that describe their data differently", UNIFORM_TYPES)
+_FLOATS = Flaw("sums of floats, which differ between ranks", above=("radix", 2), until=(4, 1, 2))
+_LONG_DOUBLES = Flaw("MPI_LONG_DOUBLE_INT", above=("radix", 2), until=(5, 0))
 # Before 4.3, a tree names these by their place here. A forced algorithm takes the name in all versions.
 TREE_TYPES = ("kary", "knomial_1")
 _RECEXCH = _radix("RECEXCH") | {"single_phase_recv": Setting("RECEXCH_SINGLE_PHASE_RECV", "0")}
@@ -66,85 +74,87 @@ _RECEXCH = _radix("RECEXCH") | {"single_phase_recv": Setting("RECEXCH_SINGLE_PHA
 _TREE = {"tree_type": Setting("TREE_TYPE", "knomial_1")} | _radix("TREE")
 _CHUNKS = {"chunk_size": Setting("TREE_PIPELINE_CHUNK_SIZE", "{segment}")}
 _BCAST_TREE = _TREE | {"tree_type": Setting("TREE_TYPE", "kary"), "is_non_blocking": Setting("IS_NON_BLOCKING", "1")}
+_PIPELINED_TREE = _BCAST_TREE | _CHUNKS | {"recv_pre_posted": Setting("RECV_PRE_POST", "0")}
+_ALLREDUCE_TREE = _TREE | _CHUNKS | {"buffer_per_child": Setting("TREE_BUFFER_PER_CHILD", "0")}
+_SCATTERED = Leaf(variables={"requests": "ALLTOALL_THROTTLE"})
 _ALLGATHERS = {"brucks": _PLAIN, "ring": _PLAIN, "recursive_doubling": Leaf((POWER_OF_TWO,))}
 _SCATTERING = {"recursive_doubling": _PLAIN, "recursive_halving": Leaf((COMMUTATIVE,))}
 
 LEAVES: dict[str, dict[str, Leaf]] = {
     "allgather": {
         **_ALLGATHERS,
-        "k_brucks": Leaf((), (4, 1), _radix("BRUCKS"), flaw=_LAYOUTS),
-        "recexch_doubling": Leaf((), (4, 2), _RECEXCH, flaw=_LAYOUTS),
-        "recexch_halving": Leaf((), (4, 2), _RECEXCH, flaw=_LAYOUTS),
+        "k_brucks": Leaf((), _radix("BRUCKS"), since=(4, 1), flaws=(_LAYOUTS,)),
+        "recexch_doubling": Leaf((), _RECEXCH, since=(4, 2), flaws=(_LAYOUTS,)),
+        "recexch_halving": Leaf((), _RECEXCH, since=(4, 2), flaws=(_LAYOUTS,)),
     },
-    "allgatherv": _ALLGATHERS | {"ring": Leaf(flaw=Flaw("ranks that describe their data differently", UNIFORM_TYPES))},
+    "allgatherv": _ALLGATHERS | {"ring": Leaf(flaws=(_MIXED,), variables={"segment": "ALLGATHERV_PIPELINE_MSG_SIZE"})},
     "allreduce": {
         "recursive_doubling": _PLAIN,
         "reduce_scatter_allgather": Leaf((BUILT_IN, ENOUGH_ELEMENTS)),
-        "smp": Leaf((COMMUTATIVE,)),
+        "smp": Leaf((COMMUTATIVE,), needs_shared_nodes=True),
         # These mislay offset or interleaved datatypes, which only a user's operation can have.
-        "ring": Leaf((BUILT_IN,), (4, 1)),
-        "k_reduce_scatter_allgather": Leaf((BUILT_IN,), (4, 1), _RECEXCH),
-        "recexch": Leaf((BUILT_IN,), (4, 1), _RECEXCH),
-        "tree": Leaf(
-            (BUILT_IN,), (4, 1), _TREE | _CHUNKS | {"buffer_per_child": Setting("TREE_BUFFER_PER_CHILD", "0")}
+        "ring": Leaf((BUILT_IN,), since=(4, 1)),
+        "k_reduce_scatter_allgather": Leaf((BUILT_IN,), _RECEXCH, since=(4, 1)),
+        "recexch": Leaf((BUILT_IN,), _RECEXCH, since=(4, 1), flaws=(_FLOATS,)),
+        "tree": Leaf((BUILT_IN,), _ALLREDUCE_TREE, since=(4, 1)),
+        "recursive_multiplying": Leaf(
+            (BUILT_IN,), _radix("RECURSIVE_MULTIPLYING"), since=(4, 3), flaws=(_LONG_DOUBLES,)
         ),
-        "recursive_multiplying": Leaf((BUILT_IN,), (4, 3), _radix("RECURSIVE_MULTIPLYING")),
     },
     "alltoall": {
-        **dict.fromkeys(("pairwise", "scattered"), _PLAIN),
-        "brucks": Leaf(flaw=Flaw("large blocks of structs", UNIFORM_TYPES)),
-        "k_brucks": Leaf((), (4, 1), _radix("BRUCKS"), flaw=_LAYOUTS),
+        "pairwise": _PLAIN,
+        "scattered": _SCATTERED,
+        "brucks": Leaf(flaws=(Flaw("large blocks of structs", UNIFORM_TYPES),)),
+        "k_brucks": Leaf((), _radix("BRUCKS"), since=(4, 1), flaws=(_LAYOUTS,)),
     },
-    "alltoallv": {"scattered": _PLAIN},
+    "alltoallv": {"scattered": _SCATTERED},
     "barrier": {
         "dissemination": Leaf(until=(4, 1)),
-        "k_dissemination": Leaf((), (4, 1), _radix("DISSEM")),
-        "recexch": Leaf((), (4, 1), _RECEXCH),
-        "smp": _PLAIN,
+        "k_dissemination": Leaf((), _radix("DISSEM"), since=(4, 1)),
+        "recexch": Leaf((), _RECEXCH, since=(4, 1)),
+        "smp": _SMP,
     },
     "bcast": {
-        **dict.fromkeys(("binomial", "scatter_recursive_doubling_allgather", "scatter_ring_allgather", "smp"), _PLAIN),
+        **dict.fromkeys(("binomial", "scatter_recursive_doubling_allgather", "scatter_ring_allgather"), _PLAIN),
+        "smp": _SMP,
         # 4.1.0 to 4.1.2 have these too, but read a tree's `is_non_blocking` into `k`, and crash.
-        "tree": Leaf((), (4, 1, 3), _BCAST_TREE),
-        "pipelined_tree": Leaf(
-            (), (4, 1, 3), _BCAST_TREE | _CHUNKS | {"recv_pre_posted": Setting("RECV_PRE_POST", "0")}
-        ),
+        "tree": Leaf((), _BCAST_TREE, since=(4, 1, 3)),
+        "pipelined_tree": Leaf((), _PIPELINED_TREE, since=(4, 1, 3)),
     },
     "exscan": {"recursive_doubling": _PLAIN},
     "gather": {"binomial": _PLAIN},
     "reduce": {
         "binomial": _PLAIN,
         "reduce_scatter_gather": Leaf((BUILT_IN, ENOUGH_ELEMENTS)),
-        "smp": Leaf((COMMUTATIVE,)),
+        "smp": Leaf((COMMUTATIVE,), needs_shared_nodes=True),
     },
     "reduce_scatter": {
         **_SCATTERING,
         "pairwise": Leaf((COMMUTATIVE, EQUAL_BLOCKS)),  # In place, it copies a larger block onto itself.
-        "noncommutative": Leaf((POWER_OF_TWO, EQUAL_BLOCKS), flaw=_GAPS),
+        "noncommutative": Leaf((POWER_OF_TWO, EQUAL_BLOCKS), flaws=(_GAPS,)),
     },
     "reduce_scatter_block": {
         **_SCATTERING,
         "pairwise": Leaf((COMMUTATIVE,)),
-        "noncommutative": Leaf((POWER_OF_TWO,), flaw=_GAPS),
+        "noncommutative": Leaf((POWER_OF_TWO,), flaws=(_GAPS,)),
     },
-    "scan": {"recursive_doubling": _PLAIN, "smp": Leaf((CONSECUTIVE,))},
+    "scan": {"recursive_doubling": _PLAIN, "smp": Leaf((CONSECUTIVE,), needs_shared_nodes=True)},
     "scatter": {"binomial": _PLAIN},
 }
 
 
-def leaf_of(collective: str, label: str) -> tuple[str, Leaf | None]:
-    name = Label(label).name.removeprefix("mpich.")
-    return name, LEAVES.get(collective, {}).get(name)
+def leaf_of(collective: str, label: Label) -> Leaf | None:
+    return LEAVES.get(collective, {}).get(label.stem) if label.family == "mpich" else None
 
 
 def leaf_key(collective: str, name: str) -> str:
     return f"algorithm=MPIR_{collective.capitalize()}_intra_{name}"
 
 
-def leaf_values(collective: str, label: str) -> dict[str, str]:
+def leaf_values(collective: str, label: Label) -> dict[str, str]:
     algorithm, parameters = resolve(collective, label)
     given = {"radix": 2, "segment": 0, **algorithm.parameters, **parameters}
-    settings = (leaf_of(collective, label)[1] or _PLAIN).settings
+    settings = (leaf_of(collective, label) or _PLAIN).settings
     return {key: setting.value.format(**given) for key, setting in settings.items()}
 
 
@@ -154,29 +164,30 @@ def spelled(values: Mapping[str, str], version: Version) -> dict[str, str]:
     return {**values, "tree_type": str(TREE_TYPES.index(values["tree_type"]))} if numbered else dict(values)
 
 
-def flaw(collective: str, label: str, version: Version) -> Flaw | None:
-    """The legal calls that a guarded leaf still breaks. Tests hold this to the real library."""
-    name, leaf = leaf_of(collective, label)
-    if collective == "allreduce" and Label(label).parameters.get("radix", 2) > 2:
-        if name == "recexch" and version < (4, 1, 2):
-            return Flaw("sums of floats, which differ between ranks")
-        if name == "recursive_multiplying" and version < (5, 0):
-            return Flaw("MPI_LONG_DOUBLE_INT")
-    return leaf.flaw if leaf else None
-
-
-def lacks(collective: str, label: str, version: Version) -> str | None:
-    """Why a tree for this version cannot name the algorithm, if it cannot."""
-    name, leaf = leaf_of(collective, label)
-    if name == "default":
+def lacks(collective: str, label: Label, version: Version) -> str | None:
+    if label == "mpich.default":
         return None
-    if leaf is None:
-        return "it is for MPI_IN_PLACE only" if name.endswith("replace") else "MPICH's trees have no such choice"
+    if (leaf := leaf_of(collective, label)) is None:
+        return "it is for MPI_IN_PLACE only" if label.name.endswith("replace") else "MPICH's trees have no such choice"
     if version < leaf.since:
-        return f"it needs MPICH {'.'.join(map(str, leaf.since))}"
+        return f"it needs MPICH {version_text(leaf.since)}"
     if leaf.until and version >= leaf.until:
-        return f"it is gone in MPICH {leaf.until[0]}.{leaf.until[1]}"
+        return f"it is gone in MPICH {version_text(leaf.until)}"
     settable = {setting.value for setting in leaf.settings.values()}
-    if any(f"{{{parameter}}}" not in settable for parameter in Label(label).parameters):
+    if any(f"{{{parameter}}}" not in settable for parameter in label.parameters):
         return "a tree cannot set its parameter"
     return None
+
+
+def forcing_leaf(collective: str, name: str, values: Mapping[str, str]) -> dict[str, str]:
+    """The variables that force an algorithm, with its leaf's settings."""
+    stem, settings = f"MPIR_CVAR_{collective.upper()}", LEAVES.get(collective, {}).get(name, _PLAIN).settings
+    if "tree_type" in values:
+        names = {str(number): kind for number, kind in enumerate(TREE_TYPES)}
+        values = {**values, "tree_type": names.get(values["tree_type"], values["tree_type"])}
+    forced = {f"{stem}_{setting.variable}": values[key] for key, setting in settings.items() if key in values}
+    return {**FLAT, f"{stem}_INTRA_ALGORITHM": name, **forced}
+
+
+def loading(path: object) -> dict[str, str]:
+    return {"MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE": str(path), **FLAT}

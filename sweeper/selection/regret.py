@@ -1,53 +1,54 @@
 """Which algorithms are good enough in each cell of one collective's grid of rank counts and sizes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from simcore.arrays import Bools, Floats, Ints
+from simcore.labels import Label
 from sweeper.libraries.probes import holds_between, runs_as_named
 from sweeper.libraries.table import Span
+from sweeper.results.winners import TIE, ratio
 from sweeper.selection.curves import Curves
 
-# The same schedule under two names can differ by rounding.
-TIE = 1 + 1e-9
-INSTANT = 1e-15  # Added to times, so that calls that take none have a ratio.
 
-
-class Terms(NamedTuple):
-    default: str
-    tuned: Collection[str]  # An algorithm that calls one of these collectives is left out.
-    max_regret: float
-    sizeless: bool  # Whether one algorithm must serve all sizes.
-    undecided: Mapping[Curves, Bools]  # [size]: where a time is missing, so that no rule can be made.
-
-
-class Contest:
+class RegretGrid:
     """A row is a rank count. A column runs from one swept size to the next; the last lies past them all.
 
     A row with several curves, one for each platform say, is judged by the worst of them.
     """
 
-    def __init__(self, curves: Sequence[Curves], labels: Sequence[str], terms: Terms) -> None:
-        self.curves, self.labels = curves, labels
-        self.collective = curves[0].collective
-        self.default, self.tuned, self.max_regret, self.sizeless, self._undecided = terms
-        self.ranks = sorted({own.ranks for own in curves})
-        self.rows = [[own for own in curves if own.ranks == ranks] for ranks in self.ranks]
-        ends = {own: own.table_size(own.sizes[-1]) + 1 for own in curves}
-        self._edges = sorted({*(start for own in curves for start in own.starts()), *ends.values()})
+    def __init__(
+        self,
+        curves: Sequence[Curves],
+        labels: Sequence[Label],
+        *,
+        default: Label,
+        tuned: Collection[str],  # An algorithm that calls one of these collectives is left out.
+        max_regret: float,
+        sizeless: bool,  # Whether one algorithm must serve all sizes.
+        undecided: Mapping[Curves, Bools],  # [size]: where a time is missing, so that no rule can be made.
+    ) -> None:
+        self.curves, self.labels, self.collective = curves, labels, curves[0].collective
+        self.default, self.tuned, self.max_regret, self.sizeless = default, tuned, max_regret, sizeless
+        self._undecided = undecided
+        self.ranks = sorted({curve.ranks for curve in curves})
+        self.rows = [[curve for curve in curves if curve.ranks == ranks] for ranks in self.ranks]
+        ends = {curve: curve.table_size(curve.sizes[-1]) + 1 for curve in curves}
+        self._edges = sorted({*(start for curve in curves for start in curve.starts()), *ends.values()})
         self.edges = [0] if self.sizeless else self._edges
         # For each column, the curve's cell that speaks for it, or -1.
         self.cells: dict[Curves, Ints] = {
-            own: np.where(np.less(self._edges, ends[own]), np.searchsorted(own.starts(), self._edges, "right") - 1, -1)
-            for own in curves
+            curve: np.where(
+                np.less(self._edges, ends[curve]), np.searchsorted(curve.starts(), self._edges, "right") - 1, -1
+            )
+            for curve in curves
         }
-        self.seconds = {own: self._aligned(own) for own in curves}
+        self.seconds = {curve: self._aligned(curve) for curve in curves}
 
     def regret(self) -> Floats:
         """[row, column, label]: infinite for a label that is not allowed, and for all where the default stays."""
-        return np.array([self._settled(row)[: len(self.edges)] for row in self.rows])
+        return np.array([self._checked_regret(row)[: len(self.edges)] for row in self.rows])
 
     def _aligned(self, curves: Curves) -> Floats:
         """[size, label]"""
@@ -55,43 +56,44 @@ class Contest:
         seconds = np.array([rows.get(label, np.full(len(curves.sizes), np.inf)) for label in self.labels])
         return np.where(self._undecided[curves], np.inf, seconds).T.copy()
 
-    def slow_down(self, curves: Curves, size: int, label: str, seconds: float) -> bool:
+    def slow_down(self, curves: Curves, size: int, label: Label, seconds: float) -> bool:
         """Raises a time to `seconds`, and says whether it was lower."""
         cell = list(curves.sizes).index(size), self.labels.index(label)
         if slower := bool(seconds > self.seconds[curves][cell] * TIE):
             self.seconds[curves][cell] = seconds
         return slower
 
-    def counts(self, curves: Curves, label: str, size: int) -> bool:
-        """Whether the label's time is that of a rule that names it."""
+    def runs_as_timed(self, curves: Curves, label: str, size: int) -> bool:
+        """Whether a rule that names the label would run the schedule that was timed."""
         return label == self.default or runs_as_named(curves.probe(label, size), self.tuned)
 
-    def _settled(self, row: Sequence[Curves]) -> Floats:
-        """The row's regrets, once every time that they rest on counts. Probing all times would cost a sweep."""
+    def _checked_regret(self, row: Sequence[Curves]) -> Floats:
+        """The row's regrets. Only the times that they rest on are checked, as checking all would cost a sweep."""
         while True:
-            regret, struck = self._regret(row), False
-            for own in row:
-                seconds, cells = self.seconds[own], self.cells[own]
+            regret, ruled_out = self._regret(row), False
+            for curve in row:
+                seconds, cells = self.seconds[curve], self.cells[curve]
                 matters = seconds <= seconds.min(axis=1, keepdims=True)
                 np.logical_or.at(matters, cells[cells >= 0], np.isfinite(regret[cells >= 0]))
                 for cell, choice in np.argwhere(matters & np.isfinite(seconds)).tolist():
-                    if not self.counts(own, self.labels[choice], own.sizes[cell]):
-                        seconds[cell, choice], struck = np.inf, True
-            if not struck:
+                    if not self.runs_as_timed(curve, self.labels[choice], curve.sizes[cell]):
+                        seconds[cell, choice], ruled_out = np.inf, True
+            if not ruled_out:
                 return regret
 
     def _regret(self, row: Sequence[Curves]) -> Floats:
         """[column, label]: the worst slowdown against the best."""
         worst = np.zeros((len(self._edges), len(self.labels)))
-        for own in row:
-            seconds, cells = self.seconds[own] + INSTANT, self.cells[own]
+        for curve in row:
+            seconds, cells = self.seconds[curve], self.cells[curve]
             best = seconds.min(axis=1, keepdims=True)
-            ratio = np.where(np.isfinite(best), seconds / np.where(np.isfinite(best), best, 1), 0)
+            slowdown = np.where(np.isfinite(best), ratio(seconds, np.where(np.isfinite(best), best, 1)), 0)
             if self.sizeless and self.default in self.labels:
                 # One algorithm for all sizes must not buy its gain at one size with a loss at another.
-                ratio[seconds > seconds[:, [self.labels.index(self.default)]] * (1 + self.max_regret) * TIE] = np.inf
-            ratio[self._undecided[own]] = np.inf
-            worst = np.maximum(worst, np.where(cells[:, None] >= 0, ratio[cells], 0))
+                default = seconds[:, [self.labels.index(self.default)]]
+                slowdown[seconds > default * (1 + self.max_regret) * TIE] = np.inf
+            slowdown[self._undecided[curve]] = np.inf
+            worst = np.maximum(worst, np.where(cells[:, None] >= 0, slowdown[cells], 0))
         if self.sizeless:
             worst[:] = worst.max(axis=0)
         worst[(worst == 0) | (row[0].ranks == 1)] = np.inf
@@ -109,8 +111,8 @@ class Contest:
         return Span(self.ranks[row] + 1, self.ranks[row + 1] - 1)
 
     def holds_onward(self, row: int, label: str, size: int) -> bool:
-        own, gap = self.rows[row][0], self.gap(row)
-        return not gap or holds_between(own.probe(label, size), gap, self.tuned, own.sizes[-1])
+        curve, gap = self.rows[row][0], self.gap(row)
+        return not gap or holds_between(curve.probe(label, size), gap, self.tuned, curve.sizes[-1])
 
     def onward(self, regret: Floats) -> Bools:
         """[row, column, label]: whether an allowed choice also holds for the gap after its row."""

@@ -1,0 +1,115 @@
+"""Replaying an application's trace, and tuning for it."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import simcore
+from simcore.algorithms.call import Selector
+from simcore.errors import InputError
+from sweeper.execution.replays import Replay, selector_of
+from sweeper.execution.runner import DaskClient
+from sweeper.execution.timing import time_cells
+from sweeper.experiment.algorithms.reader import parse_entry
+from sweeper.experiment.algorithms.table import table_candidate
+from sweeper.experiment.files import Files
+from sweeper.experiment.platforms import read_platform
+from sweeper.experiment.workloads import DEFAULT_SELECTOR, Workload
+from sweeper.inputs import values
+from sweeper.inputs.errors import encodable_names
+from sweeper.inputs.files import DEFAULT_CACHE
+from sweeper.libraries.assumptions import assumed
+from sweeper.libraries.policy import Policy
+from sweeper.libraries.registry import LIBRARIES
+from sweeper.libraries.table import Table
+from sweeper.reporting.selection_table import SelectionTable
+from sweeper.reporting.text.replays import ReplayReport, replay_record
+from sweeper.selection.derive import derive
+from sweeper.selection.traces import Application
+
+log = logging.getLogger(__name__)
+
+
+@encodable_names()
+def replay(
+    trace: str | Path,
+    *,
+    platform: str | Path = "fat-tree",
+    hostfile: str | Path | None = None,
+    ranks_per_node: int | None = None,
+    selector: str | Path | None = None,
+    tune: str | None = None,
+    dialect: str | None = None,
+    accuracy: str = "exact",
+    commutative: bool | None = None,
+    uniform_types: bool = False,
+    cache: str | Path | None = DEFAULT_CACHE,
+    client: "DaskClient | None" = None,
+) -> ReplayReport:
+    """Replays a SimGrid trace. Under a table it also runs under the library's default, which gives the gain.
+
+    Parameters
+    ----------
+    trace : path
+        A time-independent trace, or its index.
+    platform : str or path
+        A preset, or a YAML or XML file.
+    hostfile, ranks_per_node : optional
+        One of them places the ranks.
+    selector : str or path
+        A default, an algorithm or a table's file; "simgrid.default" unless there is `tune`.
+    tune : str, optional
+        The library for which to derive a table of the trace's calls.
+    dialect : str, optional
+        "current", "3.20-3.28" or "no-tags". By default it is detected.
+    accuracy : str
+        "exact" or "fast".
+    commutative, uniform_types, cache, client
+        For `tune`, as for `select`.
+
+    Returns
+    -------
+    ReplayReport
+        With `seconds`, a `record` of all figures, and the derived `table`.
+
+    Examples
+    --------
+    >>> sweeper.replay("app.index", ranks_per_node=8, tune="openmpi").table.export("rules.txt")
+    """
+    if (selector and tune) or (hostfile and ranks_per_node):
+        raise InputError("give only one of `selector=` and `tune=`, and of `hostfile=` and `ranks_per_node=`")
+    files, name = Files(), str(trace)
+    source = read_platform(str(platform))
+    entry = values.keyword("selector", str(selector or DEFAULT_SELECTOR), partial(parse_entry, files=files))
+    per_node = values.optional("ranks_per_node", ranks_per_node, values.whole)
+    listed = (files.read(str(hostfile)), str(hostfile)) if hostfile else None
+    workload = Workload(name, name, files.read_trace(name), (entry,), per_node, listed, dialect)
+    candidate, *others = workload.selectors()
+    if others:
+        raise InputError(f"`selector={str(selector)!r}` matches several; name one, or sweep them with `workloads:`")
+    loaded, table = source.load(), None
+    placed = workload.hosts(loaded)
+    for warning in (*loaded.warnings, *(f"warning: {text}" for text in workload.trace.warnings)):
+        log.warning("%s", warning)
+    if tune:
+        if not workload.trace.calls:
+            raise InputError(f"{name} calls no collective that is blocking and has a known size; drop `tune=`")
+        library, timer = values.choice(tune, "library", LIBRARIES), partial(time_cells, cache=cache, client=client)
+        place = {"workload": Path(name).stem, "platform": loaded.name}
+        curves = Application(place, Replay(workload.trace, source, placed, candidate, accuracy)).curves(
+            library, {}, timer
+        )
+        selection = derive(list(curves), library, Policy(assumes=assumed(commutative, uniform_types)), timer)
+        table = SelectionTable(
+            Path(name), [replace(selection, place=place)], inputs=[Path(file.name) for file in workload.files]
+        )
+        candidate = table_candidate(selection.table)
+    hosts, chosen = [loaded.hosts[host] for host in placed.tolist()], selector_of(candidate)
+    selectors: dict[str, str | Selector] = {candidate.label: chosen}
+    if isinstance(chosen, Table):
+        selectors[chosen.default] = chosen.default
+    replays = {
+        label: simcore.replay(loaded, workload.trace, hosts, selectors[label], accuracy=accuracy) for label in selectors
+    }
+    return ReplayReport(replay_record(workload.trace, loaded.name, hosts, replays), table)

@@ -1,0 +1,54 @@
+"""The HTML report."""
+
+from functools import partial
+from pathlib import Path
+
+from sweeper.execution.timing import time_cells
+from sweeper.inputs import values
+from sweeper.inputs.errors import encodable_names
+from sweeper.inputs.files import DEFAULT_CACHE, write_output
+from sweeper.libraries.assumptions import assumed
+from sweeper.libraries.policy import MAX_REGRET, Policy, parse_version
+from sweeper.reporting.page import report_html
+from sweeper.reporting.panels import libraries_among
+from sweeper.results.reader import ResultSource, open_result
+
+
+@encodable_names()
+def report(
+    source: ResultSource,
+    out: str | Path | None = None,
+    *,
+    library: str | None = None,
+    max_regret: float | str = MAX_REGRET,
+    library_version: str | None = None,
+    commutative: bool | None = None,
+    uniform_types: bool = False,
+    cache: str | Path | None = DEFAULT_CACHE,
+) -> Path:
+    """Writes a result's report, one HTML file that works offline, and returns its path.
+
+    Parameters
+    ----------
+    source : DataTree or path
+        A result, or its folder.
+    out : path, optional
+        The default is report.html in the result's folder.
+    library : str, optional
+        Only this library's algorithms, or "any".
+    max_regret, library_version, commutative, uniform_types, cache
+        How the tables are derived, as for `select`.
+
+    Examples
+    --------
+    >>> sweeper.report(tree, "report.html")
+    """
+    regret, result = values.keyword("max_regret", max_regret, values.share), open_result(source)
+    libraries = libraries_among(result.collectives.values(), library)
+    version = parse_version(library_version, libraries[0] if len(libraries) == 1 else None)
+    policy = Policy(regret, version, assumed(commutative, uniform_types))
+    path = Path(out).expanduser() if out else result.folder / "report.html"
+    write_output(
+        path, report_html(result, policy, partial(time_cells, cache=cache), library), [*result.files, Path(cache or "")]
+    )
+    return path

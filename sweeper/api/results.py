@@ -1,0 +1,152 @@
+"""Opening, exporting, comparing and reproducing results."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+import xarray as xr
+
+from simcore.errors import InputError
+from sweeper.execution.group import WORKLOADS
+from sweeper.experiment.compose import compose_cluster
+from sweeper.experiment.received import TIMINGS
+from sweeper.inputs import values
+from sweeper.inputs.errors import encodable_names
+from sweeper.inputs.files import write_output
+from sweeper.reporting.text.changes import Difference, Reproduction
+from sweeper.reporting.tidy import csv_text, timings_frame
+from sweeper.results import reader
+from sweeper.results.changes import causes, tree_changes
+from sweeper.results.reader import ResultSource
+from sweeper.results.reproduction import rerun, sampled
+
+_TOLERANCE = 1e-9  # It leaves room for the rounding of another processor or NumPy.
+_from_zero = partial(values.whole, least=0)
+
+
+@encodable_names()
+def open_result(path: str | Path, *, trust_code: bool = False) -> xr.DataTree:
+    """A result's timings, as `run` returned them. Unlike xarray's own functions, it needs no file lock.
+
+    Parameters
+    ----------
+    path : path
+        The result's folder, or its timings.nc.
+    trust_code : bool
+        Lets the functions that get this tree run the Python algorithms that it holds.
+
+    Examples
+    --------
+    >>> tree = sweeper.open_result("outputs/default")
+    >>> tree["bcast"]["time"].sel(platform="torus", nodes=16)
+    """
+    return reader.open_result(path, trust_code).tree
+
+
+@encodable_names()
+def export(source: ResultSource, out: str | Path | TextIO | None = None, *, workloads: bool = False) -> pd.DataFrame:
+    """A result's timings as a tidy frame, with a row for each cell.
+
+    Parameters
+    ----------
+    source : DataTree or path
+        A result, or its folder.
+    out : path or text stream, optional
+        Where to write the frame, as CSV.
+    workloads : bool
+        The traces' times, and not the collectives'.
+
+    Examples
+    --------
+    >>> sweeper.export(tree).groupby("algorithm")["seconds"].median()
+    """
+    result = reader.open_result(source)
+    if result.collectives and not workloads:
+        frame = timings_frame(result.collectives)
+    elif result.workloads is not None:
+        frame = timings_frame({WORKLOADS: result.workloads})
+    else:
+        raise InputError(f"{result.folder} has no workloads; drop `workloads=True`")
+    if isinstance(out, str | Path):
+        write_output(Path(out).expanduser(), csv_text(frame), result.files)
+    elif out is not None:
+        out.write(csv_text(frame))
+    return frame
+
+
+@encodable_names()
+def diff(
+    before: ResultSource, after: ResultSource, *, tolerance: float | str = _TOLERANCE, limit: int = 10
+) -> Difference:
+    """Where times and winners changed between two results. Cells are matched by their coordinates.
+
+    Parameters
+    ----------
+    before, after : DataTree or path
+        If each has one platform, those two are compared, whatever their names.
+    tolerance : float or str
+        The share of a time by which it may differ, such as "1%".
+    limit : int
+        The lines of each list when it is printed.
+
+    Examples
+    --------
+    >>> sweeper.diff("outputs/exact", "outputs/fast", tolerance="5%").groups["bcast"].winners
+    """
+    tolerance, limit = values.keyword("tolerance", tolerance, values.share), values.keyword("limit", limit, _from_zero)
+    old, new = results = reader.open_result(before), reader.open_result(after)
+    sides = [str(result.folder if result.path.name == TIMINGS else result.path) for result in results]
+    return Difference(
+        [*causes(old.tree.attrs, new.tree.attrs)], tree_changes(old.tree, new.tree, tolerance), limit, sides
+    )
+
+
+@encodable_names()
+def reproduce(
+    source: ResultSource,
+    overrides: Sequence[str] = (),
+    *,
+    sample: int | None = None,
+    seed: int = 0,
+    out: str | Path | None = None,
+    tolerance: float | str = _TOLERANCE,
+    limit: int = 10,
+    trust_code: bool = False,
+    watch: Callable[[Any], None] = lambda _: None,
+) -> Reproduction:
+    """Simulates a result again from its file alone, without the cache. The answer is true if no cell differs.
+
+    Parameters
+    ----------
+    source : DataTree or path
+        A result, or its folder.
+    overrides : list of str
+        Where to run, such as `["cluster=slurm"]`. The result's own cluster is never used.
+    sample, seed : int
+        Only so many cells, drawn at random.
+    out : path, optional
+        A folder in which to keep the new result.
+    tolerance, limit
+        As for `diff`.
+    trust_code : bool
+        Lets the Python algorithms that the result holds run as you.
+    watch : callable
+        Gets the progress after each task.
+
+    Examples
+    --------
+    >>> assert sweeper.reproduce("outputs/default", sample=200)
+    """
+    tolerance, limit = values.keyword("tolerance", tolerance, values.share), values.keyword("limit", limit, _from_zero)
+    sample, seed = values.optional("sample", sample, values.whole), values.keyword("seed", seed, _from_zero)
+    cluster, result = compose_cluster(overrides), reader.open_result(source, trust_code)
+    if (folder := Path(out).expanduser() if out else None) and (folder / TIMINGS).exists():
+        raise InputError(f"{folder} already holds a result; choose another folder with `out=`")
+    stored = sampled(result, sample, seed)
+    again = rerun(result, stored, cluster, watch, folder)
+    found = Reproduction([*causes(stored.attrs, again.attrs)], tree_changes(stored, again, tolerance), limit)
+    if not found.cells:
+        raise InputError(f"{result.path} has no finished cell to reproduce; run its sweep first")
+    return found

@@ -1,0 +1,52 @@
+"""Verifying a tuning file."""
+
+from pathlib import Path
+
+from simcore.errors import InputError
+from sweeper.inputs import values
+from sweeper.inputs.errors import encodable_names
+from sweeper.reporting.text.verdict import Verification
+from sweeper.verification.verdict import Limits, verify_file
+
+_RANKS = range(4, 65)
+_MAX_BUFFER = 1 << 30
+
+
+@encodable_names()
+def verify(
+    file: str | Path,
+    *,
+    ranks: int = 8,
+    max_buffer: int | str = "16MiB",
+    commutative: bool | None = None,
+    uniform_types: bool = False,
+) -> Verification:
+    """Runs the installed MPI library under a tuning file, on this host, to see that it obeys and gives right results.
+
+    Parameters
+    ----------
+    file : path
+        Open MPI's rules, or MPICH's tree.
+    ranks : int
+        The ranks to start. Rules for more are tested on these, in copies of the file.
+    max_buffer : int or str
+        Calls that need more memory in a rank are skipped and counted.
+    commutative, uniform_types : bool
+        Your promises, beside those in the file's header. No call is made that they rule out.
+
+    Returns
+    -------
+    Verification
+        With `passed`, the `faults`, and `findings` for each call.
+
+    Examples
+    --------
+    >>> verdict = sweeper.verify("rules.txt")
+    >>> assert verdict.passed, verdict.faults
+    """
+    limits = Limits(values.keyword("ranks", ranks, values.whole), values.keyword("max_buffer", max_buffer, values.size))
+    if limits.ranks not in _RANKS:
+        raise InputError(f"`ranks=`: {limits.ranks:,} is not from {_RANKS[0]} to {_RANKS[-1]}; all run on this host")
+    if limits.buffer > _MAX_BUFFER:
+        raise InputError(f"`max_buffer=`: {max_buffer} is past the limit of 1GiB; ask for less")
+    return Verification(**vars(verify_file(Path(file).expanduser(), limits, commutative, uniform_types)))

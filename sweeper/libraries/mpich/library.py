@@ -1,0 +1,97 @@
+"""MPICH, and the environment for its `mpiexec`."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from simcore.errors import InputError
+from simcore.labels import Label
+from sweeper.inputs.wording import version_text
+from sweeper.libraries.assumptions import Version
+from sweeper.libraries.checks import FileCheck, Job
+from sweeper.libraries.library import Library, Target
+from sweeper.libraries.mpich import algorithms, tree
+from sweeper.libraries.mpich.base import Base, find_base, read_base, read_tree
+from sweeper.libraries.mpich.check import TreeCheck
+from sweeper.libraries.table import ENDLESS, Table
+
+
+class MPICH(Library):
+    name, title, order, oldest = "mpich", "MPICH", 2, (4, 0)
+    formats: ClassVar = {"mpich": "tuning.json"}
+    algorithms, sizeless, patches_a_base = algorithms.LEAVES, algorithms.SIZELESS, True
+    baseline = (
+        "The default here is MPICH's own tree. A plain mpiexec uses the device's node-aware collectives first, "
+        "which were not simulated and which the file's variables turn off."
+    )
+    banner = "HYDRA"
+    launcher = 'mpiexec -n $((nodes * per_node)) -ppn "$per_node" "$@"'
+
+    def lacks(self, collective: str, label: Label, version: Version) -> str | None:
+        return algorithms.lacks(collective, label, version)
+
+    def limits(self, table: Table) -> Iterator[str]:
+        for collective in table.rules:
+            for block in tree.shaped(table, collective):
+                ruled = [sizes for sizes, label in block.ranges() if label != table.default]
+                if any((sizes.first if sizes.last == ENDLESS else sizes.last) > tree.LARGEST for sizes in ruled):
+                    yield (
+                        f"MPICH's bounds end at 2GiB, so larger calls of {collective} keep the default "
+                        f"(first at {block.ranks.first:,} ranks)."
+                    )
+                    break
+
+    def target(self, format: str, version: Version | None, base: Path | None) -> Target:
+        found = read_base(base) if base else find_base()
+        if version and not _fits(version, found):
+            raise InputError(
+                f"{found.path} is of MPICH {version_text(found.version)}, not {version_text(version)}, and MPICH "
+                "aborts on another version's tree; give `base=` that version's library"
+            )
+        release = max(version or (), found.version)
+
+        def files(table: Table, header: Sequence[str]) -> Mapping[str, str]:
+            has_tree = any(rule.algorithm.stem == "tree" for rule in table.rules.get("allreduce", ()))
+            if has_tree and not (version or found.is_library):
+                raise InputError(
+                    f"{found.path} does not show its version, and MPICH 4.3 changed how a file names allreduce "
+                    "mpich.tree; add `library_version=`"
+                )
+            return {"": tree.patched(table, found.tree, release, header)}
+
+        return Target(release, files, [f"It is the tree of {found.path}, patched, and for that version only."])
+
+    def launch(self, table: Table, file: str, version: Version) -> list[str]:
+        return [*(f"{name}={value}" for name, value in algorithms.loading(file).items()), "mpiexec ./app"]
+
+    def forcing(self, collective: str, label: Label) -> list[str]:
+        """For the default, it leaves the built-in tree to decide."""
+        if leaf := algorithms.leaf_of(collective, label):
+            variables = algorithms.forcing_leaf(collective, label.stem, algorithms.leaf_values(collective, label))
+            settable = label.parameters.items()
+            variables |= {f"MPIR_CVAR_{leaf.variables[key]}": str(n) for key, n in settable if key in leaf.variables}
+        elif label == self.default or (collective not in self.algorithms and label.family == self.name):
+            variables = algorithms.FLAT
+        else:
+            return super().forcing(collective, label)
+        return [word for setting in variables.items() for word in ("-genv", *setting)]
+
+    def table_in(self, content: str | Mapping[str, Any], name: str) -> Table | None:
+        if not isinstance(content, str) and any(str(key).startswith("collective=") for key in content):
+            raise InputError("it is a selection tree of MPICH's; give the table that it was exported from")
+        return None
+
+    def check_of(self, path: Path, text: str) -> Callable[[Job], FileCheck] | None:
+        return partial(TreeCheck, path, read_tree(path)) if re.search(r'"\s*collective\s*=', text) else None
+
+
+def _fits(version: Version, base: Base) -> bool:
+    """A tree shows only the oldest release that it can be of. A library shows its release, but any after 5.0 as 5.0."""
+    if not base.is_library or (version[:2] > (5, 0) == base.version):
+        return version >= base.version
+    return all(typed == found for typed, found in zip(version, base.version, strict=False))
+
+
+LIBRARY = MPICH()

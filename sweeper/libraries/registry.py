@@ -1,0 +1,27 @@
+"""The libraries: one for each subfolder."""
+
+import pkgutil
+from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+
+from simcore.labels import Label
+from sweeper.libraries.library import Library
+
+ANY = "any"  # In place of a library's name, it lets all swept algorithms compete.
+
+_FOLDERS = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]) if module.ispkg]
+_FOUND: list[Library] = [import_module(f"{__package__}.{folder}.library").LIBRARY for folder in _FOLDERS]
+LIBRARIES = {library.name: library for library in sorted(_FOUND, key=lambda library: library.order)}
+FORMATS = {format: library for library in LIBRARIES.values() for format in library.formats}
+WITH_FILES = {name: library for name, library in LIBRARIES.items() if library.loads_files}
+FALLBACK = LIBRARIES["simgrid"]  # Whose default applies where nothing names a library.
+
+
+def libraries_of(labels: Iterable[str]) -> list[str]:
+    families = {Label(label).family for label in labels}
+    return [name for name in LIBRARIES if name in families]
+
+
+def title_of(library: str) -> str:
+    return "any library" if library == ANY else LIBRARIES[library].title

@@ -1,0 +1,1 @@
+"""SimGrid's SMPI, which takes flags and no file."""

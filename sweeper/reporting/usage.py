@@ -1,0 +1,133 @@
+"""What a user must know and type to apply a table."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from simcore.units import format_time
+from sweeper.inputs.wording import count, some, version_text
+from sweeper.libraries.assumptions import ASSUMPTIONS, Version, as_keyword, explained
+from sweeper.libraries.policy import MAX_REGRET, without_unsafe
+from sweeper.libraries.registry import LIBRARIES, WITH_FILES
+from sweeper.libraries.table import Table
+from sweeper.results.slices import Place
+from sweeper.results.winners import TIE
+from sweeper.selection.selection import Replayed, Selection
+from sweeper.selection.tables import PLACE_KEYWORDS
+
+
+def place_options(place: Place) -> Iterator[str]:
+    """The options of a command that pick the place."""
+    for name, values in place.items():
+        for value in values if isinstance(values, list) else [values]:
+            yield from (
+                (f"--{name.replace('_', '-')}", str(value))
+                if name in PLACE_KEYWORDS
+                else ("--where", f"{name}={value}")
+            )
+
+
+def commands(selection: Selection, folder: Path | str) -> list[str]:
+    """The shell lines that export the table and apply it; none if there is nothing to apply."""
+    table, policy = selection.table, selection.policy
+    if not table.rule_count or not (library := LIBRARIES.get(selection.library)):
+        return []
+    words = ["collsweep", "select", str(folder), *place_options(selection.place)]
+    if any(isinstance(value, list) for value in selection.place.values()):
+        words.append("--robust")
+    if policy.max_regret != MAX_REGRET:
+        words += ["--max-regret", f"{policy.max_regret * 100:g}%"]
+    if policy.version:
+        words += ["--library-version", version_text(policy.version)]
+    words += [
+        *(f"--{name}" for name in sorted(policy.assumes)),
+        "--format",
+        format := library.format_for(policy.version),
+    ]
+    if not library.loads_files:
+        return [shlex.join(words)]
+    file = library.formats[format]
+    return [
+        shlex.join([*words, "--out", file]),
+        " ".join(library.launch(table, f'"$PWD/{file}"', policy.version or ())),
+    ]
+
+
+def comparisons(selection: Selection, times: str = "x") -> list[str]:
+    return [
+        f"{label} takes {mean:.2f}{times} this table's time in the geometric mean, and {worst:.2f}{times} at worst."
+        for label, (mean, worst) in selection.against_swept_tables().items()
+    ]
+
+
+def baselines(libraries: Iterable[str]) -> list[str]:
+    """What a gain is over, where that is not what the library does out of the box."""
+    return [WITH_FILES[name].baseline for name in libraries if name in WITH_FILES]
+
+
+def warnings(table: Table, version: Version | None = None) -> list[str]:
+    """What can go wrong under the table's rules."""
+    unsafe = [f"Unsafe, and left out of an export: {text}" for text in explained(without_unsafe(table, version)[1])]
+    return [*unsafe, *LIBRARIES[table.library].limits(table)]
+
+
+def notes(selection: Selection) -> list[str]:
+    """Sentences to show with a derived table."""
+    found = [*undecided(selection), *map(_replay_note, selection.replays), *_measured_notes(selection)]
+    found += [f"Left out, as {reason}: {some(labels)}." for reason, labels in selection.left_out.items()]
+    found += _assumption_notes(selection)
+    if selection.choices and selection.score().gain is None:
+        exports = " `select` simulates it before it makes a rule." if selection.library in WITH_FILES else ""
+        found.append(
+            f"Sweep {selection.table.default} too, to see the gain and to keep it wherever it is good enough.{exports}"
+        )
+    limit = selection.policy.max_regret
+    over = [name for name in selection.grids if selection.score(name).worst_regret > limit + 1e-6]
+    if whole := [name for name in over if selection.grids[name].sizeless and name != "barrier"]:
+        found.append(
+            f"Regret passes the limit in {some(whole)}: the library cannot safely choose by size there, "
+            "so one algorithm serves all sizes."
+        )
+    if others := [name for name in over if name not in whole]:
+        found.append(f"Regret passes the limit in {some(others)}: no one choice suits all that the table serves.")
+    return found + warnings(selection.table, selection.policy.version)
+
+
+def undecided(selection: Selection) -> list[str]:
+    return [
+        f"No rule is made at {count(points, 'point')}, which the figures leave out: {reason}."
+        for reason, points in selection.undecided.items()
+    ]
+
+
+def _assumption_notes(selection: Selection) -> Iterator[str]:
+    gain = selection.score().gain or 1
+    gains = selection.gains_assuming()
+    for names, more in gains.items():
+        options = " ".join(map(as_keyword, names))
+        if round(more, 2) <= round(gain, 2):
+            yield from [f"{options} would add nothing to the gain."] if len(names) == 1 else []
+        elif len(names) == 1:
+            yield f"{options} would raise the gain from {gain:.2f}x to {more:.2f}x. Add it if {ASSUMPTIONS[names[0]]}."
+        elif round(more, 2) > max(round(gains[name,], 2) for name in names):
+            yield f"Both would raise it to {more:.2f}x."
+
+
+def _replay_note(replay: Replayed) -> str:
+    place = ", ".join(str(at) for name, at in replay.place.items() if name != "workload")
+    loss = " What wins a call alone loses in the application, so keep the default there."
+    return (
+        f"Replayed on {place}, {replay.place['workload']} takes {format_time(replay.seconds)}, and "
+        f"{format_time(replay.default_seconds)} under the default: a gain of {replay.gain:.2f}x."
+        + (loss if replay.gain * TIE < 1 else "")
+    )
+
+
+def _measured_notes(selection: Selection) -> Iterator[str]:
+    measured = [choice for choice in selection.choices if choice.curves.has_measured(choice.size)]
+    if simulated := [choice for choice in measured if not choice.curves.was_measured(choice.label, choice.size)]:
+        named = some(list(dict.fromkeys(f"{choice.curves.collective} {choice.label}" for choice in simulated)))
+        yield (
+            f"At {len(simulated):,} of {count(len(measured), 'point')} with measurements, the choice has only a "
+            f"simulated time, raised by as much as the measurements exceed theirs: {named}. Measure those too."
+        )

@@ -1,0 +1,83 @@
+"""A table for just the calls that a trace makes, and what the application gains under it."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.errors import InputError
+from simcore.labels import Label
+from simcore.status import Status
+from simcore.traces.calls import TraceCall
+from sweeper.execution.replays import Replay
+from sweeper.execution.trace_calls import TraceCalls
+from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
+from sweeper.experiment.algorithms.entries import Entry, candidates
+from sweeper.experiment.algorithms.table import table_candidate
+from sweeper.results.slices import Place
+from sweeper.selection.curves import Curves, Timer, seconds_of
+from sweeper.selection.selection import Replayed, Selection
+
+
+class Application(NamedTuple):
+    """A workload on one platform, with one value of each setting."""
+
+    place: Place
+    replay: Replay
+
+    def curves(self, library: str, parameters: Mapping[str, Sequence[int]], timer: Timer) -> Iterator[Curves]:
+        """Each call is timed alone; only a replay tells what the application gains."""
+        trace = self.replay.trace
+        made: dict[str, list[tuple[TraceCall, int]]] = {}
+        for call, repeats in zip(trace.calls, trace.repeats.tolist(), strict=True):
+            made.setdefault(call.collective, []).append((call, repeats))
+        for collective, counted in made.items():
+            if labels := [Label(found.label) for found in candidates(Entry(f"{library}.*"), collective, parameters)]:
+                yield self._curves([call for call, _ in counted], [repeats for _, repeats in counted], labels, timer)
+
+    def _curves(self, calls: list[TraceCall], repeats: list[int], labels: list[Label], timer: Timer) -> Curves:
+        """A rule sees only a call's size, so calls of one size get their mean time, weighted by their repeats."""
+        trace, platform, hosts, _, accuracy = self.replay
+        collective = calls[0].collective
+        alike: dict[tuple[int, ...], list[int]] = {}
+        for at, call in enumerate(calls):
+            alike.setdefault((call.root, call.element_bytes) if call.counts is None else (at,), []).append(at)
+        order = [at for members in alike.values() for at in members]
+        arguments = [(calls[at].root, calls[at].element_bytes, calls[at].weights) for at, *_ in alike.values()]
+        requests = [
+            (TraceCalls(platform, hosts, accuracy, collective, label, *shared), [calls[at].size for at in members])
+            for label in labels
+            for shared, members in zip(arguments, alike.values(), strict=True)
+        ]
+        cells = [cell for row in timer(requests) for cell in row]
+        sizes, columns = np.unique([_table_size(calls[at]) for at in order], return_inverse=True)
+        weights = np.take(repeats, order)
+
+        def means(values: Sequence[float] | np.ndarray) -> np.ndarray:
+            totals = [np.bincount(columns, row * weights) for row in np.reshape(values, (len(labels), -1))]
+            return np.divide(totals, np.bincount(columns, weights))
+
+        status = np.where(means([cell.status == Status.FAILED for cell in cells]), Status.FAILED, Status.DONE)
+        element_bytes = math.gcd(*sizes.tolist(), *(call.element_bytes for call in calls))
+        per_node, seconds = int(np.bincount(hosts).max()), means(seconds_of(cells))
+        curves = Curves(collective, trace.ranks, sizes.tolist(), labels, seconds, per_node, element_bytes)
+        return replace(curves, status=status, place=self.place)
+
+
+def _table_size(call: TraceCall) -> int:
+    return call.size if call.counts is None else int(call.counts.sum()) * call.element_bytes // call.counts.size
+
+
+def with_replays(selection: Selection, applications: Sequence[Application], timer: Timer) -> Selection:
+    """With the end times of those applications that the table was derived for."""
+    served, table = [choice.curves.place for choice in selection.choices], selection.table
+    selectors = Candidate(table.default, Catalogued(table.default), {}), table_candidate(table)
+    replays = []
+    for place, replay in (application for application in applications if application.place in served):
+        (default,), (tuned,) = timer([(replay._replace(selector=selector), [0]) for selector in selectors])
+        if reason := default.reason or tuned.reason:
+            raise InputError(f"cannot replay {replay.trace.name}: {reason}")
+        replays.append(Replayed(place, default.seconds, tuned.seconds))
+    return replace(selection, replays=replays)
