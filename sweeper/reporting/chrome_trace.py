@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from simcore.engine import Timeline, Transfers
 from simcore.explanation import Explanation
-from simcore.explanation.events import Timeline, Transfers
 
 # A thread's place and name, then the slice's name, start, end and arguments.
 _Slice = tuple[tuple[int, ...], str, str, float, float, dict[str, Any]]

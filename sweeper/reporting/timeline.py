@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from simcore.engine import Spans
 from simcore.explanation import Explanation
-from simcore.explanation.events import Spans
 from sweeper.reporting.figures import literal
 from sweeper.reporting.wording import time_text
 
