@@ -14,7 +14,7 @@ from sweeper.calibration.platform_file import platform_text
 from sweeper.experiment.platforms import resolve_platform
 from sweeper.experiment.platforms.reader import is_preset
 from sweeper.inputs import values
-from sweeper.inputs.errors import blamed, encodable_names
+from sweeper.inputs.errors import encodable_names
 from sweeper.inputs.files import write_output
 from sweeper.inputs.measurements.benchmark_tables import Launch
 from sweeper.inputs.measurements.files import Measured, read_files
@@ -40,36 +40,24 @@ def calibrate(
 ) -> "FittedPlatform":
     """Fits a platform to benchmark output from a real machine.
 
-    Parameters
-    ----------
-    files : path or list of paths
-        Output of the OSU or Intel MPI benchmarks, or CSV files of times. They may be gzipped.
-    platform : str, path or mapping, optional
-        The preset, file or platform keys that give the topology. The default is one switch.
-    out : path, optional
-        The YAML file to write the platform to.
-    plot : path, optional
-        The PNG, SVG or PDF file to write the figure to. The default is `out`, ending in .png.
-    nodes, ranks_per_node : int, optional
-        How the benchmarks ran, where their output does not say.
-    algorithm : str, optional
-        The algorithm that the collectives ran. The default is "openmpi.default".
-    within_node : path or list of paths, optional
-        Further files, of benchmarks that ran on one node.
+    Args:
+        files: Output of the OSU or Intel MPI benchmarks, or CSV files of times. They may be gzipped.
+        platform: The preset, file or mapping that gives the topology; by default one switch.
+        out: The YAML file to write the platform to.
+        plot: The PNG, SVG or PDF file to write the figure to; by default `out`, ending in .png.
+        nodes, ranks_per_node: How the benchmarks ran, where their output does not say.
+        algorithm: What the collectives ran; by default "openmpi.default".
+        within_node: Further files, of benchmarks that ran on one node.
 
-    Returns
-    -------
-    FittedPlatform
-        `platform` is for `simcore.simulate`, and `settings` is the same as a mapping, for `sweeper.run`. `findings`
-        and `doubts` list the fit's errors and the keys that are only assumed, and `written` the files.
-        `to_dataframe()` and `figure()` compare the fit with the measurements.
-
-    Examples
-    --------
-    >>> fitted = sweeper.calibrate(["osu.txt"], platform="fat-tree", out="fitted.yaml")
-    >>> tree = sweeper.run({"platforms": [fitted.settings]})
+    Example:
+        >>> fitted = sweeper.calibrate(["osu.txt"], platform="fat-tree", out="fitted.yaml")
+        >>> sweeper.run({"name": "fitted", "platforms": [fitted.settings], "nodes": 4, "sizes": 8})
     """
-    launch = Launch(_count("nodes", nodes), _count("ranks_per_node", ranks_per_node), algorithm)
+    launch = Launch(
+        values.optional("nodes", nodes, values.whole),
+        values.optional("ranks_per_node", ranks_per_node, values.whole),
+        algorithm,
+    )
     between, within = _paths(files), _paths(within_node)
     if not (inputs := [*between, *within]):
         raise InputError("name at least one file of measurements")
@@ -79,7 +67,7 @@ def calibrate(
     measurements = read_files(between, within, launch)
     _check_one_library(measurements.collectives)
 
-    # SciPy, pandas and Matplotlib triple the start-up time, which a plan or a mistake need not wait for.
+    # SciPy and Matplotlib double the start-up time, which a plan or a mistake need not wait for.
     from sweeper.calibration.calibrate import fit_platform
     from sweeper.reporting.figures import rendered
     from sweeper.reporting.fit import FittedPlatform
@@ -118,32 +106,26 @@ def benchmark_plan(
 ) -> str:
     """A shell script of the OSU benchmarks to run on a machine. `calibrate` reads its output.
 
-    Parameters
-    ----------
-    tables : path or list of paths, optional
-        Result folders or files of tables. The script also runs their closest calls.
-    nodes, ranks_per_node : int, optional
-        The size of the jobs, by default 8 and 16. Close calls on more than the given `nodes` are left out.
-    library : str, optional
-        The machine's MPI library. The default is that of the tables, or else "openmpi".
-    out : path, optional
-        A file to write the script to.
+    Args:
+        tables: Result folders or files of tables. The script also runs their closest calls.
+        nodes, ranks_per_node: Of the jobs; by default 8 and 16. Close calls beyond the given `nodes` are left out.
+        library: The machine's MPI library; by default that of the tables, or else "openmpi".
+        out: A file to write the script to.
 
-    Examples
-    --------
-    >>> script = sweeper.benchmark_plan(nodes=16, ranks_per_node=64, out="plan.sh")
+    Example:
+        >>> sweeper.benchmark_plan(nodes=16, ranks_per_node=64, out="plan.sh")
     """
-    paths, nodes = _paths(tables), _count("nodes", nodes)
+    paths, nodes = _paths(tables), values.optional("nodes", nodes, values.whole)
     if nodes == 1:
         raise InputError("a plan needs at least 2 nodes; raise `nodes=`")
-    layout = nodes or 8, _count("ranks_per_node", ranks_per_node) or 16
+    layout = nodes or 8, values.optional("ranks_per_node", ranks_per_node, values.whole) or 16
     calls = [call for path in paths for call in plan.close_calls(path, *layout)]
     families = {Label(call.chosen).family for call in calls}
-    library = library or next((name for name in WITH_FILES if name in families), "openmpi")
+    library = library or min(WITH_FILES, key=lambda name: name not in families)
     library = values.choice(library, "library", WITH_FILES)
     script = plan.script(library, *layout, plan.worth_running(calls, library, nodes) if paths else ())
     if out:
-        write_output(_path(out), script, paths)
+        write_output(values.path(out), script, paths)
     return script
 
 
@@ -158,22 +140,11 @@ def _check_one_library(rows: Sequence[Measured]) -> None:
             )
 
 
-def _count(keyword: str, value: object) -> int | None:
-    with blamed(f"`{keyword}=`"):
-        return None if value is None else values.whole(value)
-
-
-def _path(file: object) -> Path:
-    if not isinstance(file, str | os.PathLike):
-        raise InputError(f"expected the path of a file, but got a value of type {type(file).__name__}")
-    return Path(os.path.expanduser(file))  # noqa: PTH111  Path.expanduser raises for a name such as ~old.txt.
-
-
 def _paths(files: object) -> list[Path]:
-    return list(map(_path, files if isinstance(files, list | tuple | set | Iterator) else [files]))
+    return list(map(values.path, files if isinstance(files, list | tuple | set | Iterator) else [files]))
 
 
 def _output(keyword: str, file: File | None, *suffixes: str) -> Path | None:
-    if (path := _path(file) if file else None) and path.suffix.lower() not in suffixes:
+    if (path := values.path(file) if file else None) and path.suffix.lower() not in suffixes:
         raise InputError(f"`{keyword}=` names {path}, but it must end in {' or '.join(suffixes)}")
     return path

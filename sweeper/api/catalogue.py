@@ -37,14 +37,11 @@ class Catalogue(Printable, list[registry.Algorithm]):
 def list_algorithms(*filters: str) -> Catalogue:
     """The catalogue's algorithms.
 
-    Parameters
-    ----------
-    *filters : str
-        Each a collective, a family, a name or a pattern.
+    Args:
+        *filters: Each a collective, a family, a name or a pattern.
 
-    Examples
-    --------
-    >>> [algorithm.name for algorithm in sweeper.list_algorithms("allreduce", "openmpi")]
+    Example:
+        >>> [algorithm.name for algorithm in sweeper.list_algorithms("allreduce", "openmpi")]
     """
     everything, words = registry.algorithms(), [word.lower() for word in filters]
     collectives = [word for word in words if word in registry.COLLECTIVES]
@@ -73,16 +70,12 @@ def _matches(name: str, pattern: str) -> bool:
 def describe_platform(spec: str | Path, route: Sequence[str] | None = None) -> str:
     """A platform in words.
 
-    Parameters
-    ----------
-    spec : str, path or mapping
-        As for `resolve_platform`.
-    route : pair of str, optional
-        Lists the links from one host to another instead.
+    Args:
+        spec: As for `resolve_platform`.
+        route: Two hosts. The links from one to the other are listed instead.
 
-    Examples
-    --------
-    >>> print(sweeper.describe_platform("fat-tree"))
+    Example:
+        >>> print(sweeper.describe_platform("fat-tree"))
     """
     platform = resolve_platform(spec)
     return _route(platform, *route) if route else _description(platform)

@@ -84,27 +84,16 @@ def explain(
 ) -> ExplainedCall:
     """Explains the time of one cell, or compares two algorithms on it.
 
-    Parameters
-    ----------
-    collective : str
-    algorithm, other : str
-        Each a label, or a table's file.
-    nodes, size, ranks_per_node
-        The cell, as in a sweep.
-    platform : str
-        A preset or a file; "fat-tree" by default. With `result`, one of its platforms.
-    where : mapping, optional
-        Further settings, such as `{"placement": "cyclic"}`.
-    result : DataTree or path, optional
-        Takes the platforms, algorithms and settings from this result.
-    accuracy : str
-        "exact" or "fast".
-    trust_code : bool
-        Lets the Python algorithms that the result holds run as you.
+    Args:
+        collective, nodes, size, ranks_per_node, accuracy: The cell, as in a sweep.
+        algorithm, other: Each a label, or a table's file.
+        platform: A preset or a file; "fat-tree" by default. With `result`, one of its platforms.
+        where: Further settings, such as `{"placement": "cyclic"}`.
+        result: A result or its folder, from which to take the platforms, algorithms and settings.
+        trust_code: Lets the Python algorithms that the result holds run as you.
 
-    Examples
-    --------
-    >>> sweeper.explain("bcast", "openmpi.chain", "openmpi.default", nodes=32, size="1MiB").figure()
+    Example:
+        >>> sweeper.explain("bcast", "openmpi.chain", "openmpi.default", nodes=32, size="1MiB").figure()
     """
     collective = values.collective(collective)
     if size is None and collective != "barrier":

@@ -12,19 +12,13 @@ _STARTER = Path(__file__).with_name("starter.yaml")
 def init(file: str | Path | None = None, *, platform: str | None = None, force: bool = False) -> Path:
     """Writes a commented experiment, or a platform, to start from, and returns its path.
 
-    Parameters
-    ----------
-    file
-        A YAML file, or a folder for `experiment.yaml` or `platform.yaml`. The default is the working folder.
-    platform
-        A preset. With it, the file is a copy of that platform.
-    force
-        Replaces the file if it exists.
+    Args:
+        file: A YAML file, or a folder for experiment.yaml or platform.yaml; by default the working folder.
+        platform: A preset. With it, the file is a copy of that platform.
+        force: Replaces the file if it exists.
 
-    Examples
-    --------
-    >>> sweeper.init("ours.yaml", platform="dragonfly")
-    PosixPath('ours.yaml')
+    Example:
+        >>> sweeper.init("ours.yaml", platform="dragonfly")
     """
     source = group_file("platform", platform) if platform else _STARTER
     path = Path(file or "")

@@ -30,23 +30,15 @@ def plot(
 ) -> Figure:
     """One of the report's plots, as a Matplotlib figure.
 
-    Parameters
-    ----------
-    timings : DataTree or Dataset
-        One group of a result, such as `tree["allreduce"]`, or a part of it.
-    kind : str
-        "decision" (the default), "gain", "time", "bandwidth", "scaling" or "workloads".
-    library : str, optional
-        Only this library's algorithms.
-    colours_from : DataTree, optional
-        The tree that a Dataset came from, so that it gets the report's colours.
-    **where
-        A value for each dimension that has several. Time and bandwidth default to the most `nodes`, and scaling to
-        the largest `size`.
+    Args:
+        timings: One group of a result, such as `tree["allreduce"]`, or a part of it.
+        kind: "decision" (the default), "gain", "time", "bandwidth", "scaling" or "workloads".
+        library: Only this library's algorithms.
+        colours_from: The tree that a Dataset came from, so that it gets the report's colours.
+        **where: A value for each dimension that has several. `nodes` and `size` default to the largest.
 
-    Examples
-    --------
-    >>> sweeper.plot(tree["allreduce"], "time", platform="torus", nodes=16).savefig("time.pdf")
+    Example:
+        >>> sweeper.plot(tree["allreduce"], "time", platform="torus").savefig("time.pdf")
     """
     tree = colours_from
     if isinstance(timings, xr.DataTree):
@@ -81,20 +73,14 @@ def save_plots(
 ) -> list[Path]:
     """Writes every plot of a result that matches, and returns the files.
 
-    Parameters
-    ----------
-    source : DataTree or path
-        A result, or its folder.
-    out : path, optional
-        A folder, or a file for one plot. The default is `figures` in the result's folder.
-    format : str or list of str
-        "png" (the default), "svg" or "pdf".
-    collective, kind, library, where, **dimensions
-        Only the plots for this value or these values, such as `platform="torus"` or `nodes=[8, 16]`.
+    Args:
+        source: A result, or its folder.
+        out: A folder, or a file for one plot; by default `figures` in the result's folder.
+        format: "png" (the default), "svg" or "pdf", or several of them.
+        collective, kind, library, where, **dimensions: Only the plots for these values, such as `nodes=[8, 16]`.
 
-    Examples
-    --------
-    >>> sweeper.save_plots(tree, "figures", format="pdf", kind="decision")
+    Example:
+        >>> sweeper.save_plots(tree, "figures", format="pdf", kind="decision")
     """
     result = open_result(source)
     groups = result.groups
@@ -102,7 +88,7 @@ def save_plots(
     formats = [values.choice(name, "format", FORMATS) for name in values.listed(format)]
     chosen, styles = {name: groups[name] for name in names}, styles_of(groups.values())
     found = plots(chosen, styles, values.listed(kind) or KINDS, library, wanted_of(where, **dimensions))
-    path = Path(out).expanduser() if out else result.folder / "figures"
+    path = values.path(out) if out else result.folder / "figures"
     files = [[path / f"{stem}.{suffix}" for suffix in formats or ["png"]] for stem in file_stems(found)]
     if (suffix := path.suffix[1:].lower()) in FORMATS:
         if set(formats) - {suffix}:

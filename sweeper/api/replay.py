@@ -49,33 +49,17 @@ def replay(
 ) -> ReplayReport:
     """Replays a SimGrid trace. Under a table it also runs under the library's default, which gives the gain.
 
-    Parameters
-    ----------
-    trace : path
-        A time-independent trace, or its index.
-    platform : str or path
-        A preset, or a YAML or XML file.
-    hostfile, ranks_per_node : optional
-        One of them places the ranks.
-    selector : str or path
-        A default, an algorithm or a table's file; "simgrid.default" unless there is `tune`.
-    tune : str, optional
-        The library for which to derive a table of the trace's calls.
-    dialect : str, optional
-        "current", "3.20-3.28" or "no-tags". By default it is detected.
-    accuracy : str
-        "exact" or "fast".
-    commutative, uniform_types, cache, client
-        For `tune`, as for `select`.
+    Args:
+        trace: A time-independent trace, or its index.
+        platform, accuracy: As in a sweep.
+        hostfile, ranks_per_node: One of them places the ranks.
+        selector: A default, an algorithm or a table's file; "simgrid.default" unless there is `tune`.
+        tune: The library for which to derive a table of the trace's calls.
+        dialect: "current", "3.20-3.28" or "no-tags". By default it is detected.
+        commutative, uniform_types, cache, client: For `tune`, as for `select`.
 
-    Returns
-    -------
-    ReplayReport
-        With `seconds`, a `record` of all figures, and the derived `table`.
-
-    Examples
-    --------
-    >>> sweeper.replay("app.index", ranks_per_node=8, tune="openmpi").table.export("rules.txt")
+    Example:
+        >>> sweeper.replay("app.txt", tune="openmpi").table.export("rules.txt")
     """
     if (selector and tune) or (hostfile and ranks_per_node):
         raise InputError("give only one of `selector=` and `tune=`, and of `hostfile=` and `ranks_per_node=`")

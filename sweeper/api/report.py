@@ -28,26 +28,20 @@ def report(
 ) -> Path:
     """Writes a result's report, one HTML file that works offline, and returns its path.
 
-    Parameters
-    ----------
-    source : DataTree or path
-        A result, or its folder.
-    out : path, optional
-        The default is report.html in the result's folder.
-    library : str, optional
-        Only this library's algorithms, or "any".
-    max_regret, library_version, commutative, uniform_types, cache
-        How the tables are derived, as for `select`.
+    Args:
+        source: A result, or its folder.
+        out: The file; by default report.html in the result's folder.
+        library: Only this library's algorithms, or "any".
+        max_regret, library_version, commutative, uniform_types, cache: How the tables are derived, as for `select`.
 
-    Examples
-    --------
-    >>> sweeper.report(tree, "report.html")
+    Example:
+        >>> sweeper.report(tree, "report.html")
     """
     regret, result = values.keyword("max_regret", max_regret, values.share), open_result(source)
     libraries = libraries_among(result.collectives.values(), library)
     version = parse_version(library_version, libraries[0] if len(libraries) == 1 else None)
     policy = Policy(regret, version, assumed(commutative, uniform_types))
-    path = Path(out).expanduser() if out else result.folder / "report.html"
+    path = values.path(out) if out else result.folder / "report.html"
     write_output(
         path, report_html(result, policy, partial(time_cells, cache=cache), library), [*result.files, Path(cache or "")]
     )

@@ -30,17 +30,12 @@ _from_zero = partial(values.whole, least=0)
 def open_result(path: str | Path, *, trust_code: bool = False) -> xr.DataTree:
     """A result's timings, as `run` returned them. Unlike xarray's own functions, it needs no file lock.
 
-    Parameters
-    ----------
-    path : path
-        The result's folder, or its timings.nc.
-    trust_code : bool
-        Lets the functions that get this tree run the Python algorithms that it holds.
+    Args:
+        path: The result's folder, or its timings.nc.
+        trust_code: Lets the functions that get this tree run the Python algorithms that it holds.
 
-    Examples
-    --------
-    >>> tree = sweeper.open_result("outputs/default")
-    >>> tree["bcast"]["time"].sel(platform="torus", nodes=16)
+    Example:
+        >>> sweeper.open_result("outputs/default")["bcast"]["time"].sel(platform="torus")
     """
     return reader.open_result(path, trust_code).tree
 
@@ -49,18 +44,13 @@ def open_result(path: str | Path, *, trust_code: bool = False) -> xr.DataTree:
 def export(source: ResultSource, out: str | Path | TextIO | None = None, *, workloads: bool = False) -> pd.DataFrame:
     """A result's timings as a tidy frame, with a row for each cell.
 
-    Parameters
-    ----------
-    source : DataTree or path
-        A result, or its folder.
-    out : path or text stream, optional
-        Where to write the frame, as CSV.
-    workloads : bool
-        The traces' times, and not the collectives'.
+    Args:
+        source: A result, or its folder.
+        out: A file or a text stream to write the frame to, as CSV.
+        workloads: The traces' times, and not the collectives'.
 
-    Examples
-    --------
-    >>> sweeper.export(tree).groupby("algorithm")["seconds"].median()
+    Example:
+        >>> sweeper.export(tree).groupby("algorithm")["seconds"].median()
     """
     result = reader.open_result(source)
     if result.collectives and not workloads:
@@ -70,7 +60,7 @@ def export(source: ResultSource, out: str | Path | TextIO | None = None, *, work
     else:
         raise InputError(f"{result.folder} has no workloads; drop `workloads=True`")
     if isinstance(out, str | Path):
-        write_output(Path(out).expanduser(), csv_text(frame), result.files)
+        write_output(values.path(out), csv_text(frame), result.files)
     elif out is not None:
         out.write(csv_text(frame))
     return frame
@@ -82,18 +72,13 @@ def diff(
 ) -> Difference:
     """Where times and winners changed between two results. Cells are matched by their coordinates.
 
-    Parameters
-    ----------
-    before, after : DataTree or path
-        If each has one platform, those two are compared, whatever their names.
-    tolerance : float or str
-        The share of a time by which it may differ, such as "1%".
-    limit : int
-        The lines of each list when it is printed.
+    Args:
+        before, after: Results, or their folders. If each has one platform, those two are compared.
+        tolerance: The share of a time by which it may differ, such as "1%".
+        limit: The lines of each list when it is printed.
 
-    Examples
-    --------
-    >>> sweeper.diff("outputs/exact", "outputs/fast", tolerance="5%").groups["bcast"].winners
+    Example:
+        >>> sweeper.diff("outputs/default", tree, tolerance="5%").groups["bcast"].winners
     """
     tolerance, limit = values.keyword("tolerance", tolerance, values.share), values.keyword("limit", limit, _from_zero)
     old, new = results = reader.open_result(before), reader.open_result(after)
@@ -118,31 +103,22 @@ def reproduce(
 ) -> Reproduction:
     """Simulates a result again from its file alone, without the cache. The answer is true if no cell differs.
 
-    Parameters
-    ----------
-    source : DataTree or path
-        A result, or its folder.
-    overrides : list of str
-        Where to run, such as `["cluster=slurm"]`. The result's own cluster is never used.
-    sample, seed : int
-        Only so many cells, drawn at random.
-    out : path, optional
-        A folder in which to keep the new result.
-    tolerance, limit
-        As for `diff`.
-    trust_code : bool
-        Lets the Python algorithms that the result holds run as you.
-    watch : callable
-        Gets the progress after each task.
+    Args:
+        source: A result, or its folder.
+        overrides: Where to run, such as `["cluster=slurm"]`. The result's own cluster is never used.
+        sample, seed: Only so many cells, drawn at random.
+        out: A folder in which to keep the new result.
+        tolerance, limit: As for `diff`.
+        trust_code: Lets the Python algorithms that the result holds run as you.
+        watch: Is called with the progress after each task.
 
-    Examples
-    --------
-    >>> assert sweeper.reproduce("outputs/default", sample=200)
+    Example:
+        >>> assert sweeper.reproduce("outputs/default", sample=20)
     """
     tolerance, limit = values.keyword("tolerance", tolerance, values.share), values.keyword("limit", limit, _from_zero)
     sample, seed = values.optional("sample", sample, values.whole), values.keyword("seed", seed, _from_zero)
     cluster, result = compose_cluster(overrides), reader.open_result(source, trust_code)
-    if (folder := Path(out).expanduser() if out else None) and (folder / TIMINGS).exists():
+    if (folder := values.path(out) if out else None) and (folder / TIMINGS).exists():
         raise InputError(f"{folder} already holds a result; choose another folder with `out=`")
     stored = sampled(result, sample, seed)
     again = rerun(result, stored, cluster, watch, folder)

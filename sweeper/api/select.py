@@ -22,8 +22,7 @@ from sweeper.reporting.selection_table import PLAIN_FORMATS, SelectionTable
 from sweeper.results.reader import Result, ResultSource, open_result
 from sweeper.results.slices import Wanted, wanted_of
 from sweeper.selection import tables
-from sweeper.selection.complete import completed
-from sweeper.selection.curves import Curves, Timer, curves_of
+from sweeper.selection.curves import Curves, Timer, completed, curves_of
 from sweeper.selection.local_work import local_work_notes
 from sweeper.selection.measured import overridden
 from sweeper.selection.traces import Application, with_replays
@@ -56,54 +55,33 @@ def select(
 ) -> SelectionTable:
     """Derives a selection table for each library and place of a result, or reads the table in a file.
 
-    Parameters
-    ----------
-    source : DataTree or path
-        A result or its folder; or a table's file, or a rules file of Open MPI's.
-    library : str, optional
-        "openmpi", "mpich", "simgrid", or "any" to let all swept algorithms compete.
-    platform, ranks_per_node : optional
-        Only the tables for this value, or for these values.
-    where : mapping, optional
-        The same for other swept settings, such as `{"placement": "cyclic"}`.
-    workload : str, optional
-        Derives the table for just the calls of this trace.
-    robust : bool
-        One table for all places, with the least worst regret.
-    max_regret : float or str
-        The slowdown against the best algorithm that a rule may have. The default is "3%".
-    refine : bool
-        Simulates between the swept sizes, to find each crossover.
-    measured : path, optional
-        Measured times, which take the place of simulated ones.
-    library_version : str, optional
-        Uses only this release's algorithms. The default is the oldest, or that of `base`.
-    base : path, optional
-        MPICH's library or selection tree. An export defaults to that of the installed MPICH.
-    commutative, uniform_types : bool
-        Your promises about the program's calls, which let more algorithms in. `commutative=False` overrides a file's.
-    format, out : optional
-        The table is for this format's library and release, and is exported to `out`. See `SelectionTable.export`.
-    cache : path or None
-        For any further cells that have to be simulated.
-    client : distributed.Client, optional
-        Where those run.
-    trust_code : bool
-        Lets `refine` run the Python algorithms that the result holds.
+    Args:
+        source: A result or its folder; or a table's file, or a rules file of Open MPI's.
+        library: "openmpi", "mpich", "simgrid", or "any" to let all swept algorithms compete.
+        platform, ranks_per_node: Only the tables for this value, or for these values.
+        where: The same for other swept settings, such as `{"placement": "cyclic"}`.
+        workload: Derives the table for just the calls of this trace.
+        robust: One table for all places, with the least worst regret.
+        max_regret: The slowdown against the best algorithm that a rule may have; "3%" by default.
+        refine: Simulates between the swept sizes, to find each crossover.
+        measured: A file of measured times, which take the place of simulated ones.
+        library_version: Uses only this release's algorithms. The default is the oldest, or that of `base`.
+        base: MPICH's library or selection tree. An export defaults to that of the installed MPICH.
+        commutative, uniform_types: Your promises about the program's calls. `commutative=False` overrides a file's.
+        format, out: The table is for this format's library and release, and is exported to `out`.
+        cache, client: The cache file, or None, and a Dask client, for any further cells that have to be simulated.
+        trust_code: Lets `refine` run the Python algorithms that the result holds.
 
-    Examples
-    --------
-    >>> table = sweeper.select("outputs/default", library="openmpi", platform="fat-tree")
-    >>> table.lookup("bcast", ranks=12, size=4096)
-    >>> table.export("rules.txt", format="openmpi")
+    Example:
+        >>> sweeper.select(tree, library="openmpi", platform="torus").export("rules.txt")
     """
     format = format and values.choice(format, "format", (*PLAIN_FORMATS, *FORMATS))
     library = library and values.choice(library, "library", (*LIBRARIES, ANY))
     if format in FORMATS and (library := library or FORMATS[format].name) != FORMATS[format].name:
         raise InputError(f"`format={format!r}` is not for `library={library!r}`; drop one of them")
-    base, measured = (Path(file).expanduser() if file else None for file in (base, measured))
-    inputs = [base, measured, Path(cache) if cache else None]
-    if isinstance(source, str | Path) and _is_table(path := Path(source).expanduser()):
+    base, measured = (values.path(file) if file else None for file in (base, measured))
+    inputs = [base, measured, Path(cache or "")]
+    if isinstance(source, str | Path) and _is_table(path := values.path(source)):
         _refuse(
             f"needs timings, but {path} is a table; name a result",
             **{"max_regret": max_regret, "refine": refine, "robust": robust, "measured": measured},

@@ -23,30 +23,19 @@ def verify(
 ) -> Verification:
     """Runs the installed MPI library under a tuning file, on this host, to see that it obeys and gives right results.
 
-    Parameters
-    ----------
-    file : path
-        Open MPI's rules, or MPICH's tree.
-    ranks : int
-        The ranks to start. Rules for more are tested on these, in copies of the file.
-    max_buffer : int or str
-        Calls that need more memory in a rank are skipped and counted.
-    commutative, uniform_types : bool
-        Your promises, beside those in the file's header. No call is made that they rule out.
+    Args:
+        file: Open MPI's rules, or MPICH's tree.
+        ranks: The ranks to start. Rules for more are tested on these, in copies of the file.
+        max_buffer: Calls that need more memory in a rank are skipped and counted.
+        commutative, uniform_types: Your promises, beside those in the file. No call is made that they rule out.
 
-    Returns
-    -------
-    Verification
-        With `passed`, the `faults`, and `findings` for each call.
-
-    Examples
-    --------
-    >>> verdict = sweeper.verify("rules.txt")
-    >>> assert verdict.passed, verdict.faults
+    Example:
+        >>> verdict = sweeper.verify("rules.txt")
+        >>> assert verdict.passed, verdict.faults
     """
     limits = Limits(values.keyword("ranks", ranks, values.whole), values.keyword("max_buffer", max_buffer, values.size))
     if limits.ranks not in _RANKS:
         raise InputError(f"`ranks=`: {limits.ranks:,} is not from {_RANKS[0]} to {_RANKS[-1]}; all run on this host")
     if limits.buffer > _MAX_BUFFER:
         raise InputError(f"`max_buffer=`: {max_buffer} is past the limit of 1GiB; ask for less")
-    return Verification(**vars(verify_file(Path(file).expanduser(), limits, commutative, uniform_types)))
+    return Verification(**vars(verify_file(values.path(file), limits, commutative, uniform_types)))

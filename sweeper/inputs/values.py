@@ -1,7 +1,9 @@
 """Single values and lists of them, as people type them."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -84,6 +86,12 @@ def scalar(value: Any, expected: str) -> str | int | float:
 
 def text(value: Any) -> str:
     return str(scalar(value, "text; put it in quotes")).strip()
+
+
+def path(value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"expected the path of a file, but got a value of type {type(value).__name__}")
+    return Path(os.path.expanduser(value))  # noqa: PTH111 (Path's raises on a name such as ~old.txt)
 
 
 def flag(value: Any) -> bool:

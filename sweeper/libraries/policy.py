@@ -9,9 +9,8 @@ from simcore.labels import Label
 from sweeper.inputs import values
 from sweeper.inputs.wording import version_text
 from sweeper.libraries.assumptions import Flaw, UnsafeRule, Version
-from sweeper.libraries.blocks import blocks
 from sweeper.libraries.registry import ANY, LIBRARIES, WITH_FILES
-from sweeper.libraries.table import Rule, Span, Table
+from sweeper.libraries.table import Rule, Span, Table, blocks
 
 MAX_REGRET = 0.03
 

@@ -20,7 +20,7 @@ from sweeper.libraries.policy import Policy
 from sweeper.libraries.registry import title_of
 from sweeper.reporting import usage, wording
 from sweeper.reporting.panels import DecisionMap, Panel, Replays, libraries_among, panels_of, replays_of
-from sweeper.reporting.rows import rows_of
+from sweeper.reporting.records import rows_of
 from sweeper.reporting.styles import GAINS, ink_on, styles_of
 from sweeper.reporting.text.tables import library_title
 from sweeper.results.reader import Result, reason_texts

@@ -1,21 +1,83 @@
-"""Selection tables as frames and as JSON."""
+"""A table's rows, which are its rules and what its default runs between them; also as frames and as JSON."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from simcore.labels import Label
 from sweeper.inputs.json_file import format_json
 from sweeper.inputs.wording import version_text
-from sweeper.libraries.table import Table
+from sweeper.libraries.probes import dispatch
+from sweeper.libraries.table import Rule, Span, Table
 from sweeper.libraries.table_file import FORMAT_VERSION, as_document, rule_keys
-from sweeper.reporting.rows import rows_of
 from sweeper.results.slices import joined
-from sweeper.selection.selection import Score, Selection
+from sweeper.selection.selection import Choice, Score, Selection, score
 
 _BOUNDS = ("min_ranks", "max_ranks", "min_size", "max_size")
 _SCORE_COLUMNS = ("mean_regret", "worst_regret", "gain")
 _CLOSE_CALLS = 24
+
+
+class Row(NamedTuple):
+    rule: Rule  # Names the default where the table has no rule.
+    runs: Label | None  # What the default picks, where that is known.
+    score: Score | None
+
+
+def rows_of(selection: Selection, collective: str) -> list[Row]:
+    choices = [choice for choice in selection.choices if choice.curves.collective == collective]
+    found: dict[tuple[Rule, Label | None], list[Choice]] = {
+        (rule, None): [] for rule in selection.table.rules[collective]
+    }
+    previous: dict[tuple[Span, Label | None], Rule] = {}
+    for ranks, by_size in itertools.groupby(sorted(choices, key=_position), lambda choice: choice.curves.ranks):
+        current = {}
+        for rule, sizes, runs, cells in _ranges(selection, list(by_size)):
+            if rule is None:
+                before = previous.get((sizes, runs))
+                cells = found.pop((before, runs), []) + cells if before else cells
+                rule = Rule(selection.table.default, Span(before.ranks.first if before else ranks, ranks), sizes)
+                current[sizes, runs] = rule
+            found.setdefault((rule, runs), []).extend(cells)
+        previous = current
+    rows = [Row(rule, runs, score(cells) if cells else None) for (rule, runs), cells in found.items()]
+    return sorted(rows, key=lambda row: (row.rule.ranks.first, row.rule.sizes.first))
+
+
+def _position(choice: Choice) -> tuple[int, int]:
+    curves = choice.curves
+    return curves.ranks, choice.size if curves.imbalance == 1 else curves.table_size(choice.size)
+
+
+def _ranges(
+    selection: Selection, by_size: Sequence[Choice]
+) -> Iterator[tuple[Rule | None, Span, Label | None, list[Choice]]]:
+    """The runs of one rank count's cells that have the same rule, or the same pick of the default."""
+    table = selection.table
+
+    def decision(choice: Choice) -> tuple[Rule | None, Label | None]:
+        curves = choice.curves
+        if rule := table.lookup(curves.collective, curves.ranks, curves.table_size(choice.size)):
+            return rule, None
+        if table.default not in curves.labels:
+            return None, None
+        runs = dispatch(curves.probe(table.default, choice.size)).runs
+        return None, None if runs == table.default else runs
+
+    groups = [(rule, runs, list(cells)) for (rule, runs), cells in itertools.groupby(by_size, decision)]
+    first = _position(by_size[0])[1]
+    for at, (rule, runs, cells) in enumerate(groups):
+        last = _position(cells[-1])[1]
+        if rule:
+            last = rule.sizes.last
+        elif at + 1 < len(groups):
+            following, _, after = groups[at + 1]
+            last = max(last, (following.sizes.first if following else _position(after[0])[1]) - 1)
+        sizes = Span() if cells[0].curves.collective == "barrier" else Span(min(first, _position(cells[0])[1]), last)
+        yield rule, sizes, runs, cells
+        first = last + 1
 
 
 def selections_frame(selections: Sequence[Selection]) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from sweeper.libraries.assumptions import Version, explained
 from sweeper.libraries.export import tuning_files
 from sweeper.libraries.library import Target
 from sweeper.libraries.registry import FORMATS, LIBRARIES, title_of
-from sweeper.libraries.table import Span, Table
+from sweeper.libraries.table import Table
 from sweeper.libraries.table_file import as_document
 from sweeper.reporting import records, usage
 from sweeper.reporting.text import tables as text
@@ -106,20 +106,13 @@ class SelectionTable(Printable):
     ) -> Label:
         """The algorithm for a call: that of the first rule that matches, or else the library's default.
 
-        Parameters
-        ----------
-        collective : str
-        ranks : int
-            The communicator's size.
-        size : int or str
-            One block, or the buffer of bcast and the reductions, such as 4096 or "4KiB". A barrier needs none.
-        ranks_per_node : int, optional
-            For rules that apply only to some layouts.
+        Args:
+            collective, ranks: The call, and its communicator's size.
+            size: One block, or the buffer of bcast and the reductions, such as 4096 or "4KiB". A barrier needs none.
+            ranks_per_node: For rules that apply only to some layouts.
 
-        Examples
-        --------
-        >>> table.lookup("bcast", ranks=12, size=4096)
-        'openmpi.knomial'
+        Example:
+            >>> table.lookup("bcast", ranks=12, size=4096)
         """
         collective, ranks, size, nodes = _call(collective, ranks, size, ranks_per_node)
         return self._table().label(collective, ranks, size, nodes=nodes)
@@ -145,31 +138,20 @@ class SelectionTable(Printable):
     ) -> Export:
         """Writes the file that the library loads, or the table in another format.
 
-        Parameters
-        ----------
-        out : path, optional
-            Further files go beside it. Without it, nothing is written.
-        format : str, optional
-            "openmpi", "openmpi-json", "mpich", "simgrid", "table", "csv" or "json". The default is the library's own,
-            or CSV or JSON if `out` ends that way and the library's file does not.
-        ranks, size : optional
-            For "simgrid", whose flags serve one kind of call.
+        Args:
+            out: The file. Further files go beside it. Without it, nothing is written.
+            format: "openmpi", "openmpi-json", "mpich", "simgrid", "table", "csv" or "json". By default it is the
+                library's own, or CSV or JSON if `out` ends that way and the library's file does not.
+            ranks, size: For "simgrid", whose flags serve one kind of call.
 
-        Returns
-        -------
-        Export
-            With the `text`, the `files` that were written, the `command` that loads them, and `notes`.
-
-        Examples
-        --------
-        >>> table.export("rules.txt", format="openmpi").command
-        'mpirun --mca coll_tuned_use_dynamic_rules 1 ... ./app'
+        Example:
+            >>> print(table.export("rules.txt", format="openmpi").command)
         """
-        path = None if out is None else Path(out).expanduser()
+        path = None if out is None else values.path(out)
         format = values.choice(format or self._usual_format(path), "format", (*PLAIN_FORMATS, *FORMATS))
         call = values.optional("ranks", ranks, values.whole), values.optional("size", size, values.size)
-        if call != (None, None) and (format in PLAIN_FORMATS or FORMATS[format].loads_files):
-            raise InputError("`ranks=` and `size=` are for one call; look that up, or add `format='simgrid'`")
+        if call != (None, None) and (None in call or format in PLAIN_FORMATS or FORMATS[format].loads_files):
+            raise InputError("`ranks=` and `size=` are for one call; give both, for a lookup or `format='simgrid'`")
         if format in PLAIN_FORMATS:
             # The text alone has a place for these notes.
             notes = [note for one in self.selections for note in usage.undecided(one) if format != "table"]
@@ -181,7 +163,7 @@ class SelectionTable(Printable):
         with blamed(str(self.source)):
             if table.library != library.name:
                 raise InputError(f"the table is for {title_of(table.library)}, so it has no `format={format!r}`")
-            return self._tuning_files(_for_call(table, *call), target, library.formats[format], path, *call)
+            return self._tuning_files(table, target, library.formats[format], path, *call)
 
     def _tuning_files(
         self, table: Table, target: Target, name: str, path: Path | None, ranks: int | None, size: int | None
@@ -255,18 +237,3 @@ def _call(collective: Any, ranks: Any, size: Any, ranks_per_node: Any) -> tuple[
     )
     size = 0 if collective == "barrier" else values.keyword("size", size, values.size)
     return collective, ranks, size, per_node and -(-ranks // per_node)
-
-
-def _for_call(table: Table, ranks: int | None, size: int | None) -> Table:
-    """With its rules cut down to the rank count or the size, if just one of them is given."""
-    if (ranks is None) == (size is None):
-        return table
-    value = ranks or size or 0
-    bound: dict[str, Any] = {"ranks" if ranks else "sizes": Span(value, value)}
-    rules = {
-        collective: tuple(
-            rule._replace(**bound) for rule in listed if (rule.ranks if ranks else rule.sizes).holds(value)
-        )
-        for collective, listed in table.rules.items()
-    }
-    return replace(table, rules=rules)

@@ -21,6 +21,7 @@ from sweeper.execution.series import Series
 from sweeper.execution.timing import series_at
 from sweeper.experiment.experiment import Experiment, parse_experiment
 from sweeper.experiment.received import CONFIG, TIMINGS
+from sweeper.inputs import values
 from sweeper.inputs.errors import check_version
 from sweeper.results.provenance import FORMAT_VERSION, stored_config
 
@@ -85,9 +86,9 @@ def open_result(source: ResultSource, trust_code: bool = False) -> Result:
     """
     if isinstance(source, xr.DataTree):
         return _of_tree(source, trust_code)
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"a {type(source).__name__} is no result; give its folder, or the tree of `sweeper.run`")
-    path = Path(source).expanduser()
+    if isinstance(source, xr.Dataset):
+        raise InputError("a Dataset lacks the record of its sweep; give the whole tree, or a part made by `tree.sel`")
+    path = values.path(source)
     path = path if path.is_file() else path / TIMINGS
     if not path.is_file():
         raise InputError(f"there is no {path}; name the folder that `collsweep run` wrote")
@@ -129,15 +130,15 @@ def _check(path: Path, file: h5py.File) -> None:
     check_version(path, int(np.ravel(version)[0]), FORMAT_VERSION)
     names: list[bytes] = []
     file.id.links.visit(names.append)
-    values = 0
+    size = 0
     for name in map(bytes.decode, names):
         item = file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
         is_array = isinstance(item, h5py.Dataset)
         # HDF5 would read any file of ours that these name, and a report would pass it on.
         if item is None or (is_array and (item.external or item.is_virtual)):
             raise InputError(f"{path} is not a result of collsweep: its {name} points to another file")
-        values += (item.size or 0) if is_array else 0
-    if values > 4 * MAX_CELLS:  # Three variables, and coordinates.
+        size += (item.size or 0) if is_array else 0
+    if size > 4 * MAX_CELLS:  # Three variables, and coordinates.
         raise InputError(f"{path} is not a result of collsweep: it is past the limit of {MAX_CELLS:,} cells")
 
 

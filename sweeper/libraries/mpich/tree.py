@@ -8,10 +8,9 @@ from dataclasses import replace
 from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.libraries.assumptions import Version
-from sweeper.libraries.blocks import Block, blocks
 from sweeper.libraries.mpich import algorithms
 from sweeper.libraries.mpich.algorithms import SIZE_KEYS, Guard, Tree
-from sweeper.libraries.table import ENDLESS, Table, resolve
+from sweeper.libraries.table import ENDLESS, Block, Table, blocks, resolve
 
 LARGEST = 2**31 - 1
 INTRA = "comm_type=intra"

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from simcore.algorithms.registry import lookup
 from sweeper.libraries.assumptions import Version
-from sweeper.libraries.blocks import blocks
 from sweeper.libraries.checks import Call, Finding, Job, Launch, Observed, Seen, Trial, around_thresholds, spread
 from sweeper.libraries.openmpi import algorithms, han, reader
-from sweeper.libraries.table import Table
+from sweeper.libraries.table import Table, blocks
 
 _FUNCTIONS = {
     f"ompi_coll_base_{collective}_intra_{function}": f"openmpi.{stem}"

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from sweeper.libraries.assumptions import Version
-from sweeper.libraries.blocks import blocks
 from sweeper.libraries.openmpi.algorithms import LARGEST_INT
-from sweeper.libraries.table import Table
+from sweeper.libraries.table import Table, blocks
 
 SUFFIX = ".han"
 # For the others han counts sizes in its own way, so it hands over all sizes of a rank count that has a rule.

@@ -13,7 +13,7 @@ from sweeper.inputs.json_file import parse_json
 from sweeper.libraries.assumptions import Version, stated_assumptions
 from sweeper.libraries.checks import FileCheck, Job
 from sweeper.libraries.library import Library, Target
-from sweeper.libraries.openmpi import algorithms, han, json_reader, reader, writer
+from sweeper.libraries.openmpi import algorithms, han, reader, writer
 from sweeper.libraries.openmpi.check import RulesCheck, mca
 from sweeper.libraries.table import Table, resolve
 
@@ -92,7 +92,7 @@ class OpenMPI(Library):
         if isinstance(content, str):
             table, header = reader.classic_table(content, name) if reader.is_classic(content) else None, content
         elif "rule_file_version" in content or "module" in content:
-            table, lines = json_reader.json_table(content, name), content.get("comment")
+            table, lines = reader.json_table(content, name), content.get("comment")
             header = "\n".join(map(str, lines)) if isinstance(lines, list) else ""
         else:
             return None

@@ -1,15 +1,17 @@
-"""Reads Open MPI's classic rules files as Open MPI does, but names the mistakes that it would pass over."""
+"""Reads Open MPI's rules files, classic and JSON, as it does, but names the mistakes that it would pass over."""
 
 import logging
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from simcore.algorithms.registry import lookup
-from simcore.errors import InputError
+from simcore.errors import InputError, suggestion, unknown
 from simcore.labels import Label
+from sweeper.inputs import values
+from sweeper.inputs.errors import blamed, check_version
 from sweeper.inputs.wording import count
-from sweeper.libraries.openmpi.algorithms import ALGORITHMS, COLLECTIVES, MEASURES, names, tuned
+from sweeper.libraries.openmpi.algorithms import ALGORITHMS, COLLECTIVES, MEASURES, json_names, names, tuned
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,13 @@ _HAN = re.compile(
     r"\b(global_communicator|int(er|ra)_node)\b|\bhan\s++@|^[ \t]*+\d++[ \t]++(han|tuned|basic|libnbc|sm|adapt)\s*$",
     re.MULTILINE,
 )
+
+
+_BLOCK_KEYS = ("comm_size_min", "comm_size_max", "comm_rank_distribution", "rules")
+_PARAMETER_KEYS = ("faninout", "seg_size", "reqs")
+_RULE_KEYS = ("msg_size_min", "msg_size_max", "alg", *_PARAMETER_KEYS)
+_LAYOUTS = ("any", "one-per-node", "single-node")
+_KEYS_NAMED = 5
 
 
 class Line(NamedTuple):
@@ -202,3 +211,51 @@ def label_of(collective: str, line: Line, settings: Mapping[str, int]) -> Label:
         return Label.of(name, {key: value for key, value in given.items() if value})
     given |= {key: settings.get(setting, default) for key, setting, default in tuned(collective, name).job_wide}
     return algorithm.label({key: value for key, value in given.items() if key in algorithm.parameters})
+
+
+def json_table(document: Mapping[str, Any], name: str) -> Table:
+    check_version("the rules file", values.whole(document.get("rule_file_version", 3)), 3)
+    settings = job_wide(str(document.get("comment")))
+    rules: dict[str, list[Rule]] = {}
+    ignored: dict[str, tuple[str, ...]] = {}
+    for key, blocks in values.mapping(document.get("collectives")).items():
+        if (collective := key.lower()) not in COLLECTIVES:
+            raise unknown("collective", key, ALGORITHMS)
+        for number, block in enumerate(values.listed(blocks) if collective in ALGORITHMS else (), 1):
+            with blamed(f"{collective}, block {number}"):
+                rules.setdefault(collective, []).extend(_json_block(collective, block, settings, ignored))
+    for key, known in list(ignored.items())[:_KEYS_NAMED]:
+        log.warning("%s: Open MPI ignores the key %.40r, and so does collsweep; %s", name, key, suggestion(key, known))
+    return as_table(rules)
+
+
+def _json_block(
+    collective: str, given: Any, settings: Mapping[str, int], ignored: dict[str, tuple[str, ...]]
+) -> Iterator[Rule]:
+    """Adds each key that Open MPI does not read to `ignored`, with those that it reads there."""
+    block = values.mapping(given)
+    ignored |= {key: _BLOCK_KEYS for key in block if key not in _BLOCK_KEYS}
+    ranks = _span(block, "comm_size")
+    layout = values.choice(block.get("comm_rank_distribution", "any"), "comm_rank_distribution", _LAYOUTS)
+    spelt = json_names(collective)
+    numbers = {
+        name: at
+        for at, json_name in enumerate(spelt)
+        for name in (json_name.removesuffix("-k-fanout"), json_name, str(at))
+    }
+    sizes = None
+    for rule in map(values.mapping, values.listed(block.get("rules"))):
+        ignored |= {key: _RULE_KEYS for key in rule if key not in _RULE_KEYS}
+        if (name := values.text(rule.get("alg", 0)).lower()) not in numbers:
+            raise unknown("algorithm", name, spelt)
+        line = Line(0, numbers[name], *(values.whole(rule.get(key, 0), 0) for key in _PARAMETER_KEYS))
+        yield Rule(label_of(collective, line, settings), ranks, sizes := _span(rule, "msg_size"), layout)
+    # Only the first block that matches is looked at.
+    if sizes != Span():
+        yield Rule(names(collective)[0], ranks, Span(), layout)
+
+
+def _span(keys: Mapping[str, Any], stem: str) -> Span:
+    last = keys.get(f"{stem}_max", "inf")
+    last = ENDLESS if str(last).lower() in ("inf", "-1") else min(values.whole(last, 0), ENDLESS)
+    return Span(values.whole(keys.get(f"{stem}_min", 0), 0), last)

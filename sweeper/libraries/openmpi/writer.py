@@ -8,11 +8,10 @@ from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.inputs.json_file import format_json
 from sweeper.libraries.assumptions import Version
-from sweeper.libraries.blocks import Block, blocks
 from sweeper.libraries.openmpi import algorithms
 from sweeper.libraries.openmpi.algorithms import LARGEST_INT
 from sweeper.libraries.openmpi.reader import HEADER, Line
-from sweeper.libraries.table import ENDLESS, Rule, Span, Table
+from sweeper.libraries.table import ENDLESS, Block, Rule, Span, Table, blocks
 
 
 def classic(table: Table, version: Version, header: Sequence[str] = ()) -> str:

@@ -7,9 +7,8 @@ from typing import ClassVar
 from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.libraries.assumptions import Version
-from sweeper.libraries.blocks import blocks
 from sweeper.libraries.library import Library, Target
-from sweeper.libraries.table import Table
+from sweeper.libraries.table import Table, blocks
 
 _WITHOUT_OPTION = ("exscan", "gatherv", "reduce_scatter_block", "scan", "scatterv")
 

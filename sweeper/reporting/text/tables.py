@@ -8,7 +8,7 @@ from sweeper.libraries.assumptions import ASSUMPTIONS, Version
 from sweeper.libraries.registry import ANY, title_of
 from sweeper.libraries.table import Table
 from sweeper.reporting import usage
-from sweeper.reporting.rows import rows_of
+from sweeper.reporting.records import rows_of
 from sweeper.reporting.text.layout import WIDTH, columns, paragraphs, wrapped
 from sweeper.results.slices import describe
 from sweeper.selection.selection import Score, Selection
