@@ -1,3 +1,4 @@
+from .api.cache import check_cache as check_cache
 from .api.calibrate import benchmark_plan as benchmark_plan
 from .api.calibrate import calibrate as calibrate
 from .api.catalogue import describe_platform as describe_platform

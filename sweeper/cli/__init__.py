@@ -1,45 +1,35 @@
 """The `collsweep` command.
 
-A command is a module of this package that is listed in COMMANDS. Its docstring is its help, and it has `EXAMPLE`,
-`add_arguments(parser)` and `main(arguments) -> exit status`. It imports what it needs inside `main`, so that help
-and mistakes are answered at once.
+A command is a function that adds its arguments to a parser, and returns what to call with them. That gives the exit
+status, or None for 0. The function's docstring is the command's help.
 """
 
 import argparse
 import atexit
 import codecs
 import gc
-import importlib
+import inspect
 import io
 import logging
 import os
 import signal
 import sys
-import textwrap
 from collections.abc import Sequence
 from importlib.metadata import version
 
+from simcore.errors import InputError
+from sweeper.cli import results, sweeps, tuning
+from sweeper.cli.terminal import notes_shown
 from sweeper.execution.interrupts import ending_as_ctrl_c
+from sweeper.inputs.errors import SweepError, encodable_names
 from sweeper.inputs.wording import as_options
 
-COMMANDS = (
-    "init",
-    "run",
-    "select",
-    "verify",
-    "report",
-    "plot",
-    "export",
-    "explain",
-    "calibrate",
-    "list",
-    "reproduce",
-    "diff",
-    "cache",
-    "platform",
-    "replay",
+_IN_ORDER = (
+    *(sweeps.init, sweeps.run, tuning.select, tuning.verify, results.report, results.plot, results.export),
+    *(results.explain, tuning.calibrate, sweeps.list_, results.reproduce, results.diff, sweeps.cache),
+    *(sweeps.platform, tuning.replay),
 )
-
+COMMANDS = {command.__name__.rstrip("_"): command for command in _IN_ORDER}
 BAD_INPUT = 2
 
 
@@ -65,17 +55,16 @@ def _allow_any_name() -> None:
 
 
 def _dispatch(words: Sequence[str]) -> int:
-    asked = words[0] if words and words[0] in COMMANDS else None
-    parser, commands = _parsers([asked] if asked else COMMANDS)
-    if asked is None:
+    parser, commands = _parsers()
+    if not words or words[0] not in commands:
         parser.parse_args(words)
         parser.print_help()
         return BAD_INPUT
     # Options and key=value overrides can come in any order.
-    return _reported(commands[asked].parse_intermixed_args(words[1:]))
+    return _reported(commands[words[0]].parse_intermixed_args(words[1:]))
 
 
-def _parsers(names: Sequence[str]) -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(
         prog="collsweep",
         description="Find the fastest MPI collective algorithms for a cluster without using it.",
@@ -85,30 +74,25 @@ def _parsers(names: Sequence[str]) -> tuple[argparse.ArgumentParser, dict[str, a
     parser.add_argument("--version", action="version", version=f"collsweep {version('collsweep')}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
     commands = {}
-    for name in names:
-        module = importlib.import_module(f"{__name__}.{name}")
+    for name, command in COMMANDS.items():
+        description, _, example = str(inspect.getdoc(command)).partition("\n\nexample:")
         commands[name] = subparsers.add_parser(
             name,
-            help=str(module.__doc__).partition("\n")[0],
-            description=module.__doc__,
-            epilog="example:\n" + textwrap.indent(module.EXAMPLE.strip("\n"), "  "),
+            help=description.partition("\n")[0],
+            description=description,
+            epilog=f"example:{example}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        commands[name].set_defaults(main=module.main)
-        module.add_arguments(commands[name])
+        commands[name].set_defaults(main=command(commands[name]))
     return parser, commands
 
 
 def _reported(arguments: argparse.Namespace) -> int:
     """Runs the command, with its log as notes and its errors as one line."""
-    from simcore.errors import InputError
-    from sweeper.cli.terminal import notes_shown
-    from sweeper.inputs.errors import SweepError, encodable_names
-
     try:
         with notes_shown(logging.getLogger("sweeper"), logging.getLogger("simcore")), encodable_names():
-            status = int(arguments.main(arguments))
+            status = arguments.main(arguments) or 0
         sys.stdout.flush()
     except (InputError, SweepError) as error:
         print(f"collsweep: error: {as_options(str(error))}", file=sys.stderr)

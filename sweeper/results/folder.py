@@ -30,7 +30,7 @@ from sweeper.inputs.wording import count
 from sweeper.results.changes import SIMULATED, lost_cells
 from sweeper.results.config import config_files
 from sweeper.results.provenance import provenance
-from sweeper.results.reader import Result, open_result, reason_texts
+from sweeper.results.reader import Result, open_result, reason_texts, with_source
 from sweeper.results.tree import build_tree, coordinates, series_keys, timings
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class ResultWriter:
             self._write_aside(tree)
         else:
             self._write(tree, has_gaps=bool(_count(groups, _GAPS)))
-        return tree
+        return with_source(tree, self._folder / TIMINGS, self._experiment.config.files.trusted)
 
     @cached_property
     def _provenance(self) -> dict[str, Any]:

@@ -114,9 +114,11 @@ def with_source(tree: xr.DataTree, path: Path, trust_code: bool) -> xr.DataTree:
 
 def _of_tree(tree: xr.DataTree, trust_code: bool) -> Result:
     """From a whole tree or one of its groups."""
-    root = tree.root
-    if "format_version" not in root.attrs:
-        raise InputError("the tree is not a result of collsweep; give what `sweeper.open_result` returns")
+    root = next((node for node in (tree, *tree.parents) if "format_version" in node.attrs), None)
+    if root is None:
+        raise InputError(
+            "the tree is not a result of collsweep; give what `open_result` returns, or one job of a multirun"
+        )
     check_version("the tree", int(root.attrs["format_version"]), FORMAT_VERSION)
     path = Path(os.path.relpath(root.encoding.get("source", TIMINGS)))
     tree = tree if tree is root else root.drop_nodes(set(root.children) - {str(tree.name)})

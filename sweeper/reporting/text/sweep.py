@@ -1,8 +1,9 @@
-"""A sweep as text: what it would do, and what became of its cells."""
+"""A sweep as text: what it would do, its tables, and what became of its cells."""
 
 import logging
 import shlex
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from simcore.errors import InputError
@@ -11,16 +12,27 @@ from simcore.status import Status
 from sweeper.execution.cache import Cache
 from sweeper.execution.group import WORKLOADS
 from sweeper.execution.runner import Runner
+from sweeper.execution.timing import time_cells
 from sweeper.experiment.cluster import BATCH_KINDS
 from sweeper.inputs.wording import count, duration, memory
 from sweeper.inputs.yaml_file import format_mapping
-from sweeper.reporting.text.layout import columns, heading
+from sweeper.reporting.text.layout import columns, heading, paragraphs
+from sweeper.reporting.text.replays import workloads_text
+from sweeper.reporting.text.tables import scored, selections_text
 from sweeper.results.folder import check_folder
+from sweeper.results.reader import open_result
 from sweeper.results.sweep import Sweep
+from sweeper.selection.curves import curves_of
+from sweeper.selection.local_work import local_work_notes
+from sweeper.selection.tables import places, selections
 
 log = logging.getLogger(__name__)
 
 _FAILURES_SHOWN = 5
+
+
+_MOST_PLACES = 32  # A grid of settings can have thousands, each with its own table.
+_MOST_LINES = 300
 
 
 def summarize(sweep: Sweep, seconds: float) -> int:
@@ -43,7 +55,6 @@ def summarize(sweep: Sweep, seconds: float) -> int:
             if Label(labels[algorithm]).family == USER:
                 invalid.setdefault(f"{group.name} {labels[algorithm]}", []).append(reasons[reason])
     others = ", ".join(f"{n:,} {status.text}" for status, n in statuses.items() if n and status != Status.DONE)
-    print(flush=True)
     log.info(
         f"{count(progress.total, 'cell')} in {duration(seconds)}: {progress.simulated:,} simulated, "
         f"{progress.reused:,} from the cache{f' ({others})' if others else ''}."
@@ -63,8 +74,8 @@ def summarize(sweep: Sweep, seconds: float) -> int:
     return failures.total()
 
 
-def describe(sweep: Sweep, cache_path: Path, force: bool) -> None:
-    """Prints the config, the work that is missing and any job script, for a dry run."""
+def describe(sweep: Sweep, cache_path: Path, force: bool) -> str:
+    """The config, the work that is missing and any job script, for a dry run."""
     from sweeper.execution.clusters.start import worker_count  # Dask takes half a second to import.
 
     cluster = sweep.experiment.cluster
@@ -84,13 +95,34 @@ def describe(sweep: Sweep, cache_path: Path, force: bool) -> None:
         shared = f", {duration(runner.seconds_on(workers))} on {workers:,}" if workers > 1 else ""
         facts.append(("estimated time", f"{duration(progress.seconds_left)} on one worker{shared}, plus start-up"))
         facts.append(("estimated memory", f"{memory(largest)} at most; the limit is {memory(runner.memory_limit)}"))
-    print(heading("Config"), format_mapping(sweep.experiment.config.values), sep="\n")
-    print(heading("Work"), columns([*facts, ("result folder", sweep.folder)]), sep="\n")
+    parts = [heading("Config"), format_mapping(sweep.experiment.config.values)]
+    parts += [heading("Work"), columns([*facts, ("result folder", sweep.folder)])]
     if cluster.kind in BATCH_KINDS:
         from sweeper.execution.clusters.job_scripts import job_script  # This import writes into ~/.config.
 
-        print("", heading("Job script"), job_script(cluster).rstrip(), sep="\n")
+        parts += ["", heading("Job script"), job_script(cluster).rstrip()]
     try:
         check_folder(sweep.folder, sweep.experiment, sweep.groups, force)
     except InputError as error:
         log.warning("The run would be refused: %s.", error)
+    return "\n".join(parts)
+
+
+def overview(folder: Path, cache: Path) -> str:
+    """The tables or, if those would fill many screens, a line for each. Then the workloads."""
+    result, timer, parts = open_result(folder), partial(time_cells, cache=cache), []
+    if result.collectives:
+        curves = curves_of(result)
+        if len(swept := places(curves)) > _MOST_PLACES:
+            curves = swept[0][1]
+            log.info("Showing the first of %s platforms and settings; `collsweep select` shows all.", f"{len(swept):,}")
+        tables = selections(curves, timer=timer)
+        if (text := selections_text(tables)).count("\n") > _MOST_LINES:
+            command = f"For the rules, run `collsweep select {shlex.quote(str(folder))}`."
+            text = paragraphs([*map(scored, tables), command]) + "\n"
+        parts.append(text)
+        for note in local_work_notes(result, timer):
+            log.warning("%s", note)
+    if result.workloads is not None:
+        parts.append(workloads_text(result.workloads))
+    return "\n".join(parts)

@@ -8,7 +8,7 @@ from sweeper.cli import COMMANDS, _parsers
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_fits_80_columns_and_its_examples_parse(name, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    _, parsers = _parsers(COMMANDS)
+    _, parsers = _parsers()
     text = parsers[name].format_help()
     assert [line for line in text.splitlines() if len(line) > 80] == []
     lines = text.partition("\nexample:\n")[2].replace("\\\n", "").splitlines()

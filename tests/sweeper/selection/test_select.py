@@ -15,7 +15,7 @@ from sweeper.libraries.policy import Policy
 from sweeper.libraries.table_file import read_table
 from sweeper.reporting import usage
 from sweeper.reporting.records import selections_json
-from sweeper.reporting.text.overview import overview
+from sweeper.reporting.text.sweep import overview
 from sweeper.results.reader import open_result
 from sweeper.selection.curves import curves_of
 from sweeper.selection.tables import selections
@@ -154,7 +154,7 @@ def test_a_file_on_standard_output_is_only_the_file():
 def test_tables_that_would_fill_many_screens_are_summed_up(monkeypatch):
     sweep(platforms=["fat-tree", "torus"])
     assert "simgrid.rdb" in overview(Path("outputs/small"), None)
-    monkeypatch.setattr("sweeper.reporting.text.overview._MOST_LINES", 10)
+    monkeypatch.setattr("sweeper.reporting.text.sweep._MOST_LINES", 10)
     short = overview(Path("outputs/small"), None)
     assert "simgrid.rdb" not in short
     assert short.count("Table for SimGrid") == 2
