@@ -2,10 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from simcore import units
 from simcore.errors import InputError
@@ -19,31 +18,58 @@ MIN_WORKER_MEMORY = 128 << 20
 MAX_WORKERS_PER_CORE = 8
 
 
+def _memory(value: Any) -> int:
+    if (nbytes := values.size(value)) < MIN_WORKER_MEMORY:
+        raise InputError(f"{value!r} is below the least of {units.format_size(MIN_WORKER_MEMORY)}; write it as 4GiB")
+    return nbytes
+
+
+def _timeout(value: Any) -> float:
+    seconds = units.parse_time(values.scalar(value, "a time such as 60s"))
+    if seconds <= 0:
+        raise InputError(f"{value!r} leaves no time; write it as 60s")
+    return seconds
+
+
+def _walltime(value: Any) -> str:
+    if not re.fullmatch(r"(\d+-)?\d+:\d\d:\d\d", str(value)):
+        raise InputError(f"{value!r} is not hours:minutes:seconds; write it as '01:30:00'")
+    return str(value)
+
+
+def _tls(value: Any) -> dict[str, str]:
+    paths = {key: values.text(path) for key, path in values.mapping(value, TLS_KEYS).items() if path is not None}
+    if paths and not {"ca_file", "cert"} <= set(paths):
+        raise InputError("TLS needs both ca_file and cert; add the missing one")
+    return {key: str(values.path(path)) for key, path in paths.items()}
+
+
 @dataclass(frozen=True)
 class Cluster:
-    """A kind ignores the keys of the others, so that one file can hold the settings of several."""
+    """Each key with its parser. A kind ignores the keys of the others, so one file can hold the settings of several."""
 
-    kind: str = "serial"
-    workers: int | None = None
-    worker_memory: int | None = None
-    timeout: float = 60.0
-    address: str | None = None
-    tls: dict[str, str] = field(default_factory=dict)
-    jobs: int = 1
-    cores: int = 1
-    walltime: str | None = None
-    queue: str | None = None
-    account: str | None = None
-    interface: str | None = None
-    options: dict[str, Any] = field(default_factory=dict)
+    kind: Annotated[str, lambda value: values.choice(value, "kind of cluster", KINDS)] = "serial"
+    workers: Annotated[int | None, values.whole] = None
+    worker_memory: Annotated[int | None, _memory] = None
+    timeout: Annotated[float, _timeout] = 60.0
+    address: Annotated[str | None, values.text] = None
+    tls: Annotated[dict[str, str], _tls] = field(default_factory=dict)
+    jobs: Annotated[int, values.whole] = 1
+    cores: Annotated[int, values.whole] = 1
+    walltime: Annotated[str | None, _walltime] = None
+    queue: Annotated[str | None, values.text] = None
+    account: Annotated[str | None, values.text] = None
+    interface: Annotated[str | None, values.text] = None
+    options: Annotated[dict[str, Any], values.mapping] = field(default_factory=dict)
 
 
 def parse_cluster(section: Any) -> Cluster:
+    parsers = {key: hint.__metadata__[0] for key, hint in Cluster.__annotations__.items()}
     parsed = {}
-    for key, value in values.mapping(section, _PARSERS).items():
+    for key, value in values.mapping(section, parsers).items():
         if value is not None:
             with blamed(key):
-                parsed[key] = _PARSERS[key](value)
+                parsed[key] = parsers[key](value)
     cluster = Cluster(**parsed)
     if cluster.kind == "remote" and not cluster.address:
         raise InputError("a remote cluster needs its scheduler's address; add cluster.address=tls://HOST:8786")
@@ -74,46 +100,3 @@ def _check_encrypted(options: dict[str, Any]) -> None:
         for key, allowed in (("security", (None, True)), ("protocol", (None, "tls", "tls://"))):
             if section.get(key) not in allowed:
                 raise InputError(f"options: {key}: batch jobs always use TLS with temporary keys; remove this option")
-
-
-def _memory(value: Any) -> int:
-    if (nbytes := values.size(value)) < MIN_WORKER_MEMORY:
-        raise InputError(f"{value!r} is below the least of {units.format_size(MIN_WORKER_MEMORY)}; write it as 4GiB")
-    return nbytes
-
-
-def _timeout(value: Any) -> float:
-    seconds = units.parse_time(values.scalar(value, "a time such as 60s"))
-    if seconds <= 0:
-        raise InputError(f"{value!r} leaves no time; write it as 60s")
-    return seconds
-
-
-def _walltime(value: Any) -> str:
-    if not re.fullmatch(r"(\d+-)?\d+:\d\d:\d\d", str(value)):
-        raise InputError(f"{value!r} is not hours:minutes:seconds; write it as '01:30:00'")
-    return str(value)
-
-
-def _tls(value: Any) -> dict[str, str]:
-    paths = {key: values.text(path) for key, path in values.mapping(value, TLS_KEYS).items() if path is not None}
-    if paths and not {"ca_file", "cert"} <= set(paths):
-        raise InputError("TLS needs both ca_file and cert; add the missing one")
-    return {key: os.path.expanduser(path) for key, path in paths.items()}  # noqa: PTH111 (Path's raises on ~nobody)
-
-
-_PARSERS: dict[str, Callable[[Any], Any]] = {
-    "kind": lambda value: values.choice(value, "kind of cluster", KINDS),
-    "workers": values.whole,
-    "worker_memory": _memory,
-    "timeout": _timeout,
-    "address": values.text,
-    "tls": _tls,
-    "jobs": values.whole,
-    "cores": values.whole,
-    "walltime": _walltime,
-    "queue": values.text,
-    "account": values.text,
-    "interface": values.text,
-    "options": values.mapping,
-}

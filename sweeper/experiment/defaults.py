@@ -1,8 +1,11 @@
 """Hydra's resolver of `defaults` lists, for experiments and for platforms.
 
 Hydra decides which files count, in which order and under which key. We find and read them, because Hydra reads YAML 1.1
-(see `yaml_file`) and cannot read from a result. `hydra.compose` would not say which file gave a value, so this calls
-the step below it. That step is internal to Hydra 1.3, to which collsweep is pinned.
+(see `yaml_file`) and cannot read from a result.
+
+The public `hydra.compose` returns only the merged config. Messages, relative paths and consent all need to know which
+file gave a value, so this calls the step below it, which also leaves the caller's `GlobalHydra` alone. That step is
+internal to Hydra 1.3, to which collsweep is pinned.
 """
 
 import posixpath

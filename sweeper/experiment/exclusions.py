@@ -4,10 +4,8 @@ from collections.abc import Callable, Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from simcore.algorithms.registry import COLLECTIVES
 from simcore.errors import InputError, unknown
 from simcore.labels import Label
-from sweeper.experiment.algorithms.candidate import Candidate
 from sweeper.experiment.settings import dimension_named, is_between, parse_axis, span
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
@@ -43,16 +41,11 @@ def _condition(dimension: str, item: Any, platforms: Mapping[str, str]) -> Condi
         return lambda name: fnmatchcase(name, values.text(item))
     if dimension in ("algorithm", "selector"):
         pattern, fixed = Label(values.text(item)).parts()
-        return lambda candidate: _matches(candidate, pattern, fixed)
+        return lambda found: fnmatchcase(found.origin.name, pattern) and fixed.items() <= found.parameters.items()
     if dimension == "platform":
         return lambda label: fnmatchcase(label, platforms.get(values.text(item), values.text(item)))
     if dimension == "collective":
-        collective = values.choice(item, "collective", COLLECTIVES)
-        return lambda value: bool(value == collective)
+        return {values.collective(item)}.__contains__
     if ends := span(dimension, item):
         return lambda value: is_between(dimension, value, ends)
-    return parse_axis(dimension, [item]).__contains__
-
-
-def _matches(candidate: Candidate, pattern: str, fixed: Mapping[str, int]) -> bool:
-    return fnmatchcase(candidate.origin.name, pattern) and fixed.items() <= candidate.parameters.items()
+    return parse_axis([item], dimension).__contains__

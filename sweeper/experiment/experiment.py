@@ -1,24 +1,35 @@
 """The experiment: a composed config, checked and in base units."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
 
-from simcore.algorithms.registry import COLLECTIVES, algorithms
+from simcore.algorithms.registry import algorithms
 from simcore.errors import InputError, unknown
 from sweeper.experiment.algorithms.entries import Entry
 from sweeper.experiment.algorithms.reader import parse_entry
 from sweeper.experiment.algorithms.user_function import UserFunction
 from sweeper.experiment.cluster import Cluster, parse_cluster
 from sweeper.experiment.exclusions import Exclusion, parse_exclusions
-from sweeper.experiment.files import Files, group_options, short_names
-from sweeper.experiment.platforms import PlatformSource, read_platform
-from sweeper.experiment.platforms.reader import UNNAMED
-from sweeper.experiment.settings import DIMENSIONS, Setting, dimension_named, is_setting, parse_axis, parse_settings
+from sweeper.experiment.files import Files, short_names
+from sweeper.experiment.platforms.reader import platform_name, read_platform
+from sweeper.experiment.platforms.source import PlatformSource
+from sweeper.experiment.settings import (
+    DIMENSIONS,
+    Setting,
+    dimension_named,
+    is_setting,
+    parse_axis,
+    parse_settings,
+    with_steps,
+)
 from sweeper.experiment.workloads import Workload, parse_workloads
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed, check_version
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 1
 COMMAND_LINE = "command line"
@@ -41,29 +52,17 @@ class Config:
     def where(self, key: str) -> str:
         return f"{self.origins.get(key, self.source)}: {key}"
 
-
-@dataclass(frozen=True)
-class Section:
-    """The keys of one grid: its own, and else the experiment's."""
-
-    config: Config
-    keys: Mapping[str, Any]
-    number: int
-
-    def __getitem__(self, key: str) -> Any:
-        return self.keys[key] if key in self.keys else self.config.values.get(key)
-
-    def where(self, key: str) -> str:
-        if key in self.keys:
-            return f"{self.config.where('grids')}: grid {self.number}: {key}"
-        return self.config.where(key)
+    def parse(self, key: str, parser: Callable[..., T], *arguments: Any) -> T:
+        """Calls the parser with the key's value and the arguments. An error names the file and the key."""
+        with blamed(self.where(key)):
+            return parser(self.values.get(key), *arguments)
 
 
 @dataclass(frozen=True)
 class Grid:
     """Every combination of its values, less the exclusions."""
 
-    section: Section
+    section: Config  # The experiment's keys, with the grid's in their place.
     collectives: tuple[str, ...]
     algorithms: tuple[Entry, ...]
     parameters: Mapping[str, tuple[int, ...]]
@@ -100,30 +99,41 @@ def parse_experiment(config: Config) -> Experiment:
         raise InputError(f"{origin} is a platform, not an experiment; write platforms={origin}")
     for key in keys:
         if key not in KEYS:
-            raise InputError(f"{config.where(key).removesuffix(f': {key}')}: {_unknown_key(key, config.files)}")
-    with blamed(config.where("grids")):
-        listed = [values.mapping(grid, _GRID_KEYS) for grid in values.listed(keys.get("grids"))] or [{}]
-    sections = [Section(config, grid, number) for number, grid in enumerate(listed, 1)]
+            origin = config.origins.get(key, config.source)
+            raise InputError(f"{origin}: {_unknown_key(key, origin)}")
+    sections = _sections(config)
     labels, platforms = _platforms(sections)
-    settings = [_settings(section) for section in sections]
+    common = config.parse("settings", parse_settings)
+    settings = [common | section.parse("settings", parse_settings) for section in sections]
     unset = {dimension: (Setting(),) for swept in settings for dimension in swept}
-    grids = tuple(_grid(section, labels, unset | swept) for section, swept in zip(sections, settings, strict=True))
-    parsers = {
-        "name": _name,
-        "together": lambda value: _together(value, grids),
-        "workloads": lambda value: parse_workloads(value, config.files),
-        "accuracy": lambda value: values.choice(value, "accuracy", ("fast", "exact")),
-        "prune": values.flag,
-        "cluster": parse_cluster,
-    }
-    parsed: dict[str, Any] = {}
-    for key, parse in parsers.items():
-        with blamed(config.where(key)):
-            parsed[key] = parse(keys.get(key))
-    return Experiment(config, platforms=platforms, settings=tuple(unset), grids=grids, **parsed)
+    grids = [_grid(config, section, labels, unset | swept) for section, swept in zip(sections, settings, strict=True)]
+    return Experiment(
+        config,
+        name=config.parse("name", _name),
+        platforms=platforms,
+        settings=tuple(unset),
+        grids=tuple(grids),
+        together=config.parse("together", _together, grids),
+        workloads=config.parse("workloads", parse_workloads, config.files),
+        accuracy=config.parse("accuracy", values.choice, "accuracy", ("fast", "exact")),
+        prune=config.parse("prune", values.flag),
+        cluster=config.parse("cluster", parse_cluster),
+    )
 
 
-def _unknown_key(key: str, files: Files) -> InputError:
+def _sections(config: Config) -> list[Config]:
+    """A config for each grid. Its `settings` and `exclude` are only those that it adds to the experiment's."""
+    inherited = config.values | {"settings": None, "exclude": None}
+    sections = []
+    for number, grid in enumerate(config.parse("grids", values.listed) or [{}], 1):
+        with blamed(config.where("grids")):
+            keys = values.mapping(grid, _GRID_KEYS)
+        origins = {**config.origins, **dict.fromkeys(keys, f"{config.where('grids')}: grid {number}")}
+        sections.append(replace(config, values=inherited | keys, origins=origins))
+    return sections
+
+
+def _unknown_key(key: str, origin: str) -> InputError:
     """A key that is known one level down is misplaced, not misspelt."""
     from_below = {
         "cluster": key in Cluster.__dataclass_fields__,
@@ -132,7 +142,7 @@ def _unknown_key(key: str, files: Files) -> InputError:
     }
     if homes := [f"{home}.{key}" for home, has in from_below.items() if has]:
         return InputError(f"unknown key {key!r}; did you mean {' or '.join(homes)}?")
-    if group_options(key, files.search):
+    if key in Path(origin).parent.parts:
         return InputError(f"unknown key {key!r}; start the files of the group {key}/ with # @package _global_")
     return unknown("key", key, KEYS)
 
@@ -144,65 +154,37 @@ def _name(value: Any) -> str:
     return name
 
 
-def _platforms(sections: Sequence[Section]) -> tuple[dict[str, str], dict[str, PlatformSource]]:
+def _platforms(sections: Sequence[Config]) -> tuple[dict[str, str], dict[str, PlatformSource]]:
     """The label of each platform as typed, and the platform of each label."""
     sources: dict[str, PlatformSource] = {}
-    inline = set()
+    files = sections[0].files
     for section in sections:
-        with blamed(section.where("platforms")):
-            for spec in values.several(section["platforms"], lambda spec: spec):
-                name = _platform_name(spec)
-                source = read_platform(spec if isinstance(spec, Mapping) else name, section.config.files)
-                if sources.setdefault(name, source) != source:
-                    raise InputError(f"two platforms are both called {name}; give each a `name` of its own")
-                if isinstance(spec, Mapping):
-                    inline.add(name)
-    labels = dict(zip(sources, short_names(list(sources)), strict=True)) | {name: name for name in inline}
+        for source in section.parse("platforms", values.several, lambda spec: read_platform(spec, files)):
+            if sources.setdefault(source.name, source) != source:
+                where = section.where("platforms")
+                raise InputError(f"{where}: two platforms are both called {source.name}; give each a different `name`")
+    short = dict(zip(sources, short_names(list(sources)), strict=True))
+    labels = {name: short[name] if name in files.contents else name for name in sources}  # Only paths are shortened.
     return labels, {labels[name]: source for name, source in sources.items()}
 
 
-def _platform_name(spec: Any) -> str:
-    return values.text(spec.get("name", UNNAMED) if isinstance(spec, Mapping) else spec)
-
-
-def _settings(section: Section) -> dict[str, tuple[Setting, ...]]:
-    with blamed(section.config.where("settings")):
-        common = parse_settings(section.config.values.get("settings"))
-    with blamed(section.where("settings")):
-        return common | parse_settings(section.keys.get("settings"))
-
-
-def _grid(section: Section, labels: Mapping[str, str], settings: Mapping[str, tuple[Setting, ...]]) -> Grid:
-    axes = {"platform": tuple(labels[spec] for spec in values.several(section["platforms"], _platform_name))}
+def _grid(config: Config, section: Config, labels: Mapping[str, str], settings: dict[str, tuple[Setting, ...]]) -> Grid:
+    axes = {"platform": tuple(labels[name] for name in section.parse("platforms", values.several, platform_name))}
     for key in _AXIS_KEYS:
-        with blamed(section.where(key)):
-            axes[DIMENSIONS.get(key, key)] = parse_axis(DIMENSIONS.get(key, key), section[key])
-    with blamed(section.where("collectives")):
-        names = section["collectives"]
-        only_workloads = section["workloads"] and not names
-        collectives = () if only_workloads else values.several(names, _collective)
-    with blamed(section.where("algorithms")):
-        only = collectives[0] if len(set(collectives)) == 1 else None
-        entries = values.several(section["algorithms"], lambda entry: parse_entry(entry, section.config.files, only))
+        dimension = DIMENSIONS.get(key, key)
+        axes[dimension] = section.parse(key, parse_axis, dimension)
+    only_workloads = section.values.get("workloads") and not section.values.get("collectives")
+    collectives = () if only_workloads else section.parse("collectives", values.several, values.collective)
+    only = collectives[0] if len(set(collectives)) == 1 else None
+    entries = section.parse("algorithms", values.several, lambda entry: parse_entry(entry, section.files, only))
     parameters = {}
-    for name, listed in _mapping(section, "parameters").items():
+    for name, listed in section.parse("parameters", values.mapping).items():
         with blamed(f"{section.where('parameters')}: {name}"):
-            parameters[name] = values.numbers(listed, values.size)
+            parameters[name] = values.numbers(with_steps(listed), values.size)
     dimensions = ["collective", "algorithm", "workload", "selector", *axes, *settings]
-    with blamed(section.config.where("exclude")):
-        exclusions = parse_exclusions(section.config.values.get("exclude"), dimensions, labels)
-    with blamed(section.where("exclude")):
-        exclusions += parse_exclusions(section.keys.get("exclude"), dimensions, labels)
+    exclusions = config.parse("exclude", parse_exclusions, dimensions, labels)
+    exclusions += section.parse("exclude", parse_exclusions, dimensions, labels)
     return Grid(section, collectives, entries, parameters, {**axes, **settings}, exclusions)
-
-
-def _collective(name: Any) -> str:
-    return values.choice(re.sub(r"(?i)^mpi_", "", values.text(name)), "collective", COLLECTIVES)
-
-
-def _mapping(section: Section, key: str) -> dict[str, Any]:
-    with blamed(section.where(key)):
-        return values.mapping(section[key])
 
 
 def _together(value: Any, grids: Sequence[Grid]) -> tuple[tuple[str, ...], ...]:

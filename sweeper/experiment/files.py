@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from simcore.errors import InputError, unknown
 from simcore.traces import TraceFile, read_files
+from sweeper.inputs import values
 from sweeper.inputs.files import read_file
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -91,7 +92,7 @@ class Files:
                 self.folders.setdefault(name, set()).add(folder)
 
     def find(self, name: str) -> Path:
-        relative = os.path.expanduser(name)  # noqa: PTH111 (Path's raises on ~nobody)
+        relative = values.path(name)
         paths = [folder / relative for folder in sorted(self.folders.get(name, ()))]
         found = [*filter(os.path.exists, paths)] or [*filter(os.path.exists, [self.folder / relative])]
         for other in found[1:]:

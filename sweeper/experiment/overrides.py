@@ -3,21 +3,25 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, OverrideType, Transformer, ValueType
 from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
 
 from simcore.errors import InputError
-from sweeper.experiment.experiment import COMMAND_LINE, KEYS, LIST_KEYS
+from sweeper.experiment.experiment import COMMAND_LINE, KEYS, LIST_KEYS, PATH_KEYS
 from sweeper.experiment.groups import PACKAGED_GROUPS, ExperimentRepository, hydra_setting
-from sweeper.inputs.yaml_file import MAX_VALUES, TEXT_KEYS
+from sweeper.inputs.yaml_file import TEXT_KEYS, limited
 
 MAX_JOBS = 1000
-# Hydra's grammar takes a label such as openmpi.chain(segment=8192) for a function call, and its range has no units.
-_NEEDS_QUOTES = re.compile(r"(?<![\w.])(\w+\.\w+\([^()]*\)|range\([^()=]*[a-df-zA-Z][^()=]*\))")
+# Hydra's grammar takes a label such as openmpi.chain(segment=8192) for a function call. Its range has no units, and
+# cannot be one item of a list.
+_NEEDS_QUOTES = re.compile(
+    r"(?<![\w.])(\w+\.\w+\([^()]*\)|range\([^()=]*[a-df-zA-Z][^()=]*\)|range\([^()=]*\)(?=\s*[,\]]))"
+)
 
 
 def parse_override(text: str, repository: ExperimentRepository) -> Override:
@@ -67,10 +71,25 @@ def split_jobs(texts: Sequence[str], repository: ExperimentRepository) -> dict[s
     return jobs
 
 
-def limited(items: Iterable[Any], what: str) -> list[Any]:
-    if len(taken := list(itertools.islice(items, MAX_VALUES + 1))) > MAX_VALUES:
-        raise InputError(f"{what} has more than {MAX_VALUES:,} values, which is the limit")
-    return taken
+def apply_override(override: Override, config: DictConfig) -> None:
+    """Changes a value. Any key is taken, and the check of the experiment names a misspelt one with its fix."""
+    key, value = override.key_or_group, override.value()
+    section, _, last = key.rpartition(".")
+    if override.package:
+        raise InputError(f"there is no config group {key}")
+    if override.is_delete():
+        if (found := OmegaConf.select(config, key)) is None or value not in (None, found):
+            raise InputError("there is no such value to delete")
+        del OmegaConf.select(config, section)[last]
+    elif section in PATH_KEYS and not last.lstrip("-").isdigit():
+        raise InputError(f"{section} is a list; for its first item write {section}.0.{last}")
+    else:
+        OmegaConf.update(config, key, as_list(key, value), force_add=True)
+
+
+def as_list(key: str, value: Any) -> Any:
+    """One platform, algorithm or workload that is given by its keys replaces the list, as a single name does."""
+    return [value] if key in PATH_KEYS and isinstance(value, dict) else value
 
 
 def _parsed(text: str, repository: Any) -> Override:

@@ -19,14 +19,14 @@ from sweeper.inputs.yaml_file import MAX_VALUES
 
 # The dimension of each key that lists an axis, where it has another name.
 DIMENSIONS = {f"{name}s": name for name in ("platform", "collective", "algorithm", "size", "workload", "selector")}
-# A platform's own `nodes` is its size, not the part of it that a job gets.
+# A platform's `nodes` is its size, not the part of it that a job gets.
 _PLATFORM_NODES = "platform_nodes"
 _QUANTITY = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*([^\d.,:]*)")
 
 
 @dataclass(frozen=True)
 class Setting:
-    """One value of a platform's key. None leaves the platform's own."""
+    """One value of a platform's key. None leaves the key as the platform has it."""
 
     value: Any = None  # In base units.
     typed: Any = field(default=None, compare=False)
@@ -47,10 +47,6 @@ def _placement(value: Any) -> str:
     return f"random:{int(seed or 0)}"
 
 
-def _element_bytes(value: Any) -> int:
-    return values.whole(values.size(value))
-
-
 def _imbalance(value: Any) -> int:
     if isinstance(value, int | float) and (value < 1 or value % 1):
         raise InputError(f"{value!r} is not the whole ratio of the largest block to the smallest; 1 is even")
@@ -61,26 +57,29 @@ NUMBERS: dict[str, Callable[[Any], int]] = {
     "nodes": values.whole,
     "ranks_per_node": values.whole,
     "size": values.size,
-    "element_bytes": _element_bytes,
+    "element_bytes": lambda value: values.whole(values.size(value)),
     "root": lambda value: values.whole(value, least=0),
     "imbalance": _imbalance,
 }
 
 
-def parse_axis(dimension: str, value: Any) -> tuple[Any, ...]:
+def parse_axis(value: Any, dimension: str) -> tuple[Any, ...]:
     """The values of any dimension but platform, collective and algorithm."""
-    if isinstance(value, list):
-        value = [step for item in value for step in _stepped(item) or [item]]
-    value = _stepped(value) or value
+    listed = with_steps(value)
     if dimension in NUMBERS:
-        return values.numbers(value, NUMBERS[dimension])
+        return values.numbers(listed, NUMBERS[dimension])
     if dimension == "placement":
-        return values.several(value, _placement)
-    if dimension == "dimensions" and all(isinstance(length, int) for length in values.listed(value)):
+        return values.several(listed, _placement)
+    if dimension == "dimensions" and all(isinstance(length, int) for length in listed):
         raise InputError(f"{value!r} could be one torus or several; write each like 8x8x16")
-    runs = values.several([None] if value is None else value, lambda item: _doubled(dimension, item))
+    runs = values.several([None] if value is None else listed, lambda item: _doubled(dimension, item))
     key = platform_key(dimension)
     return tuple(Setting(None if typed is None else parse_setting(key, typed), typed) for run in runs for typed in run)
+
+
+def with_steps(value: Any) -> list[Any]:
+    """The value as a list, with each `range(...)` written out."""
+    return _stepped(value) or [step for item in values.listed(value) for step in _stepped(item) or [item]]
 
 
 def magnitude(dimension: str, typed: Any) -> float:
@@ -125,8 +124,10 @@ def _doubled(dimension: str, item: Any) -> list[Any]:
 
 def _stepped(item: Any) -> list[str] | None:
     """Hydra's `range(start, stop, step)` as text, which may have a unit: the values below `stop`."""
-    if not (match := isinstance(item, str) and re.fullmatch(r"\s*range\((.*)\)\s*", item)):
+    if not (match := isinstance(item, str) and re.fullmatch(r"\s*range\(([^()]*)(\))?\s*", item)):
         return None
+    if not match[2]:
+        raise InputError(f"{item!r} is half a range; within brackets, put a range in quotes")
     numbers, units = zip(*map(_quantity, match[1].split(",")), strict=True)
     if len(numbers) not in (2, 3) or len(set(units)) > 1 or not (step := (*numbers, Decimal(1))[2]):
         raise InputError(f"{item!r} needs a start, a stop and a step in one unit, as in range(1us,5us,2us)")
@@ -152,7 +153,7 @@ def parse_settings(section: Any) -> dict[str, tuple[Setting, ...]]:
         dimension = _PLATFORM_NODES if key == "nodes" else key.removeprefix(PROTOCOL)
         if dimension in NUMBERS or dimension == "placement":
             raise InputError(f"{key} is no setting of a platform; move it out of settings")
-        parsed[dimension] = parse_axis(dimension, value)
+        parsed[dimension] = parse_axis(value, dimension)
     return parsed
 
 
@@ -171,6 +172,6 @@ def is_setting(dimension: str) -> bool:
 
 
 def dimension_named(name: Any) -> str:
-    """The dimension that `together` or `exclude` means, by its own name or by its key."""
+    """The dimension that `together` or `exclude` means, by its name or by its key."""
     name = values.text(name).removeprefix("settings.").removeprefix(PROTOCOL)
     return DIMENSIONS.get(name, name)

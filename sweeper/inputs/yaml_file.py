@@ -1,9 +1,12 @@
-"""Reading YAML as people mean it."""
+"""Reading YAML as people mean it, and writing it."""
 
+import os
 import re
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice, takewhile
 from typing import Any
 
+import numpy as np
 import yaml
 
 from simcore.errors import InputError
@@ -97,6 +100,28 @@ def _check_extent(content: bytes | str, name: str) -> None:
                 f"{name} is past the limit of {MAX_VALUES:,} values and {MAX_DEPTH} levels; simplify it, "
                 "with ranges such as 8..4MiB"
             )
+
+
+def plain(value: Any, convert: Callable[[Any], Any] = lambda value: value, depth: int = 0) -> Any:
+    """A caller's paths, arrays, ranges and Hydra nodes as YAML would hold them. `convert` sees each value first."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"config is past the limit of {MAX_DEPTH} levels; simplify it")
+    value = convert(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item, convert, depth + 1) for key, item in value.items()}
+    if isinstance(value, Iterable):
+        return [plain(item, convert, depth + 1) for item in limited(value, "config: a list")]
+    raise InputError(f"config: a {type(value).__name__} cannot be stored with the result; give its keys or its file")
+
+
+def limited(items: Iterable[Any], what: str) -> list[Any]:
+    if len(taken := list(islice(items, MAX_VALUES + 1))) > MAX_VALUES:
+        raise InputError(f"{what} has more than {MAX_VALUES:,} values, which is the limit")
+    return taken
 
 
 def format_mapping(values: dict[str, Any] | list[Any]) -> str:

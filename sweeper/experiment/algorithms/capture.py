@@ -33,8 +33,11 @@ _USE_A_FILE = "put it into a .py file, and import it from there"
 _CONTEXTUAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
 
 
-def function_entry(entry: Mapping[str, Any], code: dict[str, bytes]) -> dict[str, Any]:
-    """The entry of `algorithms` with a file, which is added to `code`, in place of its function."""
+def function_entry(value: Any, code: dict[str, bytes]) -> Any:
+    """An entry of `algorithms` with a file, which is added to `code`, in place of its function. Other values stay."""
+    entry = {"function": value} if callable(value) else value
+    if not (isinstance(entry, Mapping) and callable(entry.get("function"))):
+        return value
     function = inner = entry["function"]
     while isinstance(inner, partial):
         inner = inner.func
@@ -48,7 +51,7 @@ def function_entry(entry: Mapping[str, Any], code: dict[str, bytes]) -> dict[str
             source = _Module(None).source(name, function)
     file = f"functions/{hashlib.sha256(source).hexdigest()[:12]}/user.{name}.py"
     code[file] = source
-    others = {key: value for key, value in entry.items() if key not in ("name", "function")}
+    others = {key: item for key, item in entry.items() if key not in ("name", "function")}
     return {"file": file, "function": name, **others}
 
 
@@ -90,6 +93,9 @@ class _Module:
             return repr(value)
         if kind is float:
             return repr(value) if math.isfinite(value) else f"float('{value}')"
+        for name, known in self._values.items():  # Two names of one object stay one object.
+            if known is value:
+                return name
         if kind is dict:
             pairs = (f"{self._expression(key)}: {self._expression(item)}" for key, item in value.items())
             return f"{{{', '.join(pairs)}}}"
@@ -123,12 +129,10 @@ class _Module:
 
     def _define(self, function: FunctionType) -> str:
         """Adds the function's definition, and returns the name that it has there."""
-        for name, value in self._values.items():
-            if value is function:
-                return name
         node = _definition(function.__code__)
         name = node.name = f"_{node.name}_{len(self._values)}"
         self._values[name] = function
+        variables = _globals(function) | _closure(function, node)
         # A default has the value that it had when the function was defined.
         keywords = function.__kwdefaults__ or {}
         node.args.defaults = [ast.Name(self._expression(value)) for value in function.__defaults__ or ()]
@@ -137,9 +141,9 @@ class _Module:
             for arg in node.args.kwonlyargs
         ]
         self._statements.append(ast.unparse(node))
-        if wrapped := getattr(function, "__wrapped__", None):  # It gives a decorated function its parameters.
-            self._statements.append(f"{name}.__wrapped__ = {self._expression(wrapped)}")
-        for variable, value in _variables(function).items():
+        for key, value in vars(function).items():  # Such as `__wrapped__`, which gives a decorated one its parameters.
+            self._statements.append(f"{name}.{key} = {self._expression(value)}")
+        for variable, value in variables.items():
             self._pending.append((variable, value))
             if isinstance(value, ModuleType):  # `import scipy.sparse` binds only scipy.
                 names = (f"{value.__name__}.{part}" for code in _codes(function.__code__) for part in code.co_names)
@@ -148,14 +152,24 @@ class _Module:
         return name
 
 
-def _variables(function: FunctionType) -> dict[str, Any]:
-    """The globals and the variables of enclosing functions that it reads."""
+def _globals(function: FunctionType) -> dict[str, Any]:
+    """Those that it reads."""
     steps = [step for code in _codes(function.__code__) for step in dis.get_instructions(code)]
     names = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
     for name in sorted({"globals", "eval", "exec"}.intersection(names)):
         raise InputError(f"{name}() hides which values it uses; {_USE_A_FILE}")
-    found = {name: function.__globals__[name] for name in names if name in function.__globals__}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+    return {name: function.__globals__[name] for name in names if name in function.__globals__}
+
+
+def _closure(function: FunctionType, node: ast.FunctionDef) -> dict[str, Any]:
+    """The variables of the functions around it. In the file they are globals, so this renames them in `node`."""
+    rebound = {name for code in _codes(function.__code__) for name in (*code.co_varnames, *code.co_cellvars)}
+    renamed = {name: name if name in rebound else f"{node.name}_{name}" for name in function.__code__.co_freevars}
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.Name):
+            inner.id = renamed.get(inner.id, inner.id)
+    found = {}
+    for name, cell in zip(renamed.values(), function.__closure__ or (), strict=True):
         with suppress(ValueError):  # It has no value yet.
             found[name] = cell.cell_contents
     return found

@@ -22,21 +22,16 @@ class Entry:
     fixed: Mapping[str, int] | None = None  # A label's values, which `parameters` leaves alone.
     origin: Origin | None = None
 
-    def origins(self, collective: str | None) -> list[Origin]:
-        if self.origin is not None:
-            return [self.origin]
-        found = registry.algorithms(collective)
-        return [Catalogued(algorithm.name) for algorithm in found if fnmatchcase(algorithm.name, self.pattern)]
+    def matches(self, collective: str | None = None) -> list[registry.Algorithm]:
+        return [algorithm for algorithm in registry.algorithms(collective) if fnmatchcase(algorithm.name, self.pattern)]
 
 
 def check_known(entry: Entry) -> None:
     """Refuses an entry that no collective at all has."""
     if entry.origin is not None:
         return
-    everything = registry.algorithms()
-    matches = [algorithm for algorithm in everything if fnmatchcase(algorithm.name, entry.pattern)]
-    if not matches:
-        names = list(dict.fromkeys(algorithm.name for algorithm in everything))
+    if not (matches := entry.matches()):
+        names = [algorithm.name for algorithm in registry.algorithms()]
         families = [f"{family}.*" for family in registry.FAMILIES]
         fix = suggestion(entry.pattern, names + families, "`collsweep list` shows them all")
         raise InputError(f"no algorithm matches {entry.pattern!r}; {fix}")
@@ -47,7 +42,8 @@ def check_known(entry: Entry) -> None:
 def candidates(entry: Entry, collective: str, parameters: Mapping[str, Sequence[int]]) -> list[Candidate]:
     """The entry's algorithms for this collective, each with every combination of the parameters that it takes."""
     found = []
-    for origin in entry.origins(collective):
+    origins = [entry.origin] if entry.origin else [Catalogued(match.name) for match in entry.matches(collective)]
+    for origin in origins:
         if isinstance(origin, UserFunction) and not origin.trusted and not parameters:  # Its label needs no code.
             found += [Candidate(origin.name, origin, {})] if collective == origin.collective else []
             continue

@@ -9,7 +9,7 @@ import importlib.util
 import itertools
 import sys
 from collections.abc import Mapping, Sequence
-from importlib.abc import Loader, MetaPathFinder
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -19,21 +19,12 @@ from simcore.errors import InputError
 from sweeper.experiment.algorithms.helpers import PROVIDED, Imports, find_module, installed_digest, is_installed
 
 _NUMBERS = itertools.count()
-
-
-class _Finder(MetaPathFinder):
-    def __init__(self) -> None:
-        self.namespaces: dict[str, Namespace] = {}
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        package, _, module = name.partition(".")
-        return self.namespaces[package].spec(module) if package in self.namespaces else None
-
-
-_finder = _Finder()
+_namespaces: dict[str, "Namespace"] = {}  # By the name of their package.
 
 
 class Namespace(Loader):
+    """The class is the finder on `sys.meta_path`, and an instance loads the modules of one package."""
+
     def __init__(self, imports: Imports) -> None:
         self._name = f"collsweep_user_{next(_NUMBERS)}"
         self._helpers = {helper.module: helper for helper in imports.helpers}
@@ -44,20 +35,23 @@ class Namespace(Loader):
 
     def run(self, source: bytes, file: str) -> dict[str, Any]:
         """The file's names."""
-        _finder.namespaces[self._name] = self
-        if _finder not in sys.meta_path:
-            sys.meta_path.insert(0, _finder)
+        _namespaces[self._name] = self
+        if Namespace not in sys.meta_path:
+            sys.meta_path.insert(0, Namespace)
         module = sys.modules[self._name] = ModuleType(self._name)  # Dataclasses look their module up.
         module.__path__ = []
         self._execute(source, file, module)
         return vars(module)
 
-    def spec(self, module: str) -> ModuleSpec | None:
-        if helper := self._helpers.get(module):
-            return ModuleSpec(f"{self._name}.{module}", self, is_package=helper.is_package)
-        if module in self._installed:  # A compiled module in a package of helpers.
-            folder = Path(self._helpers[module.rpartition(".")[0]].path).parent
-            return PathFinder.find_spec(f"{self._name}.{module}", [str(folder)])
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None, /) -> ModuleSpec | None:
+        package, _, module = name.partition(".")
+        if (namespace := _namespaces.get(package)) is None:
+            return None
+        if helper := namespace._helpers.get(module):
+            return ModuleSpec(name, namespace, is_package=helper.is_package)
+        if module in namespace._installed:  # A compiled module in a package of helpers.
+            return PathFinder.find_spec(name, [str(Path(namespace._helpers[module.rpartition(".")[0]].path).parent)])
         return None
 
     def exec_module(self, module: ModuleType) -> None:

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from simcore.algorithms import registry
 from simcore.errors import InputError
 from simcore.labels import Label
-from sweeper.experiment.algorithms.candidate import Origin
 from sweeper.experiment.algorithms.entries import Entry
 from sweeper.experiment.algorithms.table import TableOrigin
 from sweeper.experiment.algorithms.user_function import UserFunction
 from sweeper.experiment.files import Files
 from sweeper.inputs import values
+from sweeper.libraries.table_file import parse_table
 
 _FUNCTION_FORM = "{file: mine.py, function: my_ring, collective: allreduce}"
 _TABLE_FILE = re.compile(r"/|\.(json|ya?ml|txt|conf|cfg|rules)$", re.IGNORECASE)
@@ -34,9 +35,11 @@ def parse_entry(entry: Any, files: Files, collective: str | None = None) -> Entr
     return Entry(name, fixed if "(" in text else None)
 
 
-def _table(entry: Any, files: Files) -> Origin:
+def _table(entry: Any, files: Files) -> TableOrigin:
+    """Labelled `table.<name>`, by default after the file."""
     keys = {key: values.text(value) for key, value in values.mapping(entry, ("table", "name")).items()}
-    return TableOrigin.from_file(keys["table"], files.read(keys["table"]), keys.get("name"))
+    name = re.sub(r"[\s(),]+", "_", keys.get("name") or Path(keys["table"]).stem)
+    return TableOrigin(f"table.{name}", parse_table(files.read(keys["table"]), keys["table"]))
 
 
 def _user_function(entry: Any, files: Files, collective: str | None) -> UserFunction:
@@ -46,4 +49,4 @@ def _user_function(entry: Any, files: Files, collective: str | None) -> UserFunc
     function, file = keys["function"], keys["file"]
     if not (named := keys.get("collective", collective)):
         raise InputError(f"say which collective {function} is, as in {{function: {function}, collective: allreduce}}")
-    return UserFunction.read(function, values.choice(named, "collective", registry.COLLECTIVES), file, files)
+    return UserFunction.read(function, values.collective(named), file, files)

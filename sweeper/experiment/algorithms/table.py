@@ -1,9 +1,7 @@
 """A table in a sweep's `algorithms`."""
 
 import hashlib
-import re
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from simcore.algorithms.call import Call, enter
 from simcore.algorithms.registry import Algorithm, lookup
@@ -11,7 +9,6 @@ from simcore.labels import Label
 from simcore.schedule import Comm
 from sweeper.experiment.algorithms.candidate import Candidate
 from sweeper.libraries.table import Table
-from sweeper.libraries.table_file import parse_table
 
 
 @dataclass(frozen=True)
@@ -28,11 +25,6 @@ class TableOrigin:
             (sorted(table.rules.items()), table.library, sorted(table.measures.items()), table.shared_nodes_only)
         )
         object.__setattr__(self, "digest", hashlib.sha256(content.encode()).hexdigest())
-
-    @classmethod
-    def from_file(cls, file: str, content: bytes, name: str | None = None) -> "TableOrigin":
-        """Labelled `table.<name>`, by default after the file."""
-        return cls("table." + re.sub(r"[\s(),]+", "_", name or Path(file).stem), parse_table(content, file))
 
     def algorithm(self, collective: str) -> Algorithm | None:
         if not (self.table.rules.get(collective) or lookup(collective, self.table.default)):

@@ -12,40 +12,38 @@ from sweeper.experiment.files import Document, Files, group_file
 from sweeper.experiment.platforms.source import PlatformSource
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
-from sweeper.inputs.yaml_file import parse_mapping
+from sweeper.inputs.yaml_file import parse_mapping, plain
 
 log = logging.getLogger(__name__)
-
-UNNAMED = "custom"
 
 
 def resolve_platform(spec: str | Path | Mapping[str, Any]) -> Platform:
     """Loads a platform.
 
-    Parameters
-    ----------
-    spec
-        A preset's name, the path of a YAML or SimGrid XML file, or a mapping of the keys that a YAML file has.
+    Args:
+        spec: A preset's name, the path of a YAML or SimGrid XML file, or a mapping of the keys that a YAML file has.
 
-    Examples
-    --------
-    >>> len(resolve_platform({"defaults": ["fat-tree"], "nodes": 64}).hosts)
-    64
+    Example:
+        >>> len(resolve_platform({"defaults": ["fat-tree"], "nodes": 64}).hosts)
+        64
     """
-    platform = read_platform(spec if isinstance(spec, Mapping) else str(spec)).load()
+    platform = read_platform(plain(spec) if isinstance(spec, Mapping) else str(spec)).load()
     for warning in platform.warnings:
         log.warning("%s", warning)
     return platform
 
 
+def platform_name(spec: Any) -> str:
+    return values.text(spec.get("name", "custom") if isinstance(spec, Mapping) else spec)
+
+
 def read_platform(spec: str | Mapping[str, Any], files: Files | None = None) -> PlatformSource:
-    reader = _Reader(files or Files())
+    reader, name = _Reader(files or Files()), platform_name(spec)
     if isinstance(spec, Mapping):
-        keys = dict(spec)
-        top = Document(values.text(keys.pop("name", UNNAMED)), Path(), keys)
-        reader.inline = keys
+        reader.inline = {key: value for key, value in spec.items() if key != "name"}
+        top = Document(name, Path(), reader.inline)
     else:
-        top = reader.read(spec)
+        top = reader.read(name)
     documents = [top]
     if top.keys.get("defaults"):
         from sweeper.experiment.defaults import Repository  # Hydra takes 0.2 s to import, and a preset needs none.

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 
-from simcore.algorithms.registry import check_collective
 from simcore.errors import InputError
 from simcore.units import parse_number, parse_size, parse_time
 from sweeper.inputs import values
@@ -152,8 +151,7 @@ def _seconds(row: Row) -> float:
 
 
 def _measured(row: Row, label: Callable[[str, str], str]) -> Measured:
-    collective = re.sub(r"[\s-]", "_", row["collective"].lower()).removeprefix("mpi_")
-    check_collective(collective[:80])
+    collective = values.collective(re.sub(r"[\s-]", "_", row["collective"]))
     return Measured(
         collective,
         label(collective, row["algorithm"][:200]),

@@ -85,8 +85,8 @@ def test_imbalance_weighs_the_v_collectives_only():
     assert "imbalance" not in tree["allreduce"].coords
     pairs = [[1, 2, 3, 1], [2, 3, 1, 2], [3, 1, 2, 3], [1, 2, 3, 1]]
     for collective, weights in (("allgatherv", pairs[0]), ("alltoallv", pairs)):
-        for imbalance, own in ((1, np.ones_like(weights)), (3, np.array(weights))):
-            expected = simulate(collective, "simgrid.default", range(4), weights=own)
+        for imbalance, blocks in ((1, np.ones_like(weights)), (3, np.array(weights))):
+            expected = simulate(collective, "simgrid.default", range(4), weights=blocks)
             assert times(tree[collective], imbalance=imbalance) == expected
 
 

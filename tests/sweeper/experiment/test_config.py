@@ -22,6 +22,8 @@ pytestmark = pytest.mark.usefixtures("workdir")
         ("sizes=[0..2,3KiB..10k,1MB]", "size", (0, 1, 2, 3072, 6144, 10240, 10**6)),
         ("sizes=4k,1e3", "size", (4096, 1000)),
         ("nodes=range(2,8,2)", "nodes", (2, 4, 6)),
+        ("nodes=[range(2,4),8,range(100,300,100)]", "nodes", (2, 3, 8, 100, 200)),
+        ("nodes='range(2,4), 8'", "nodes", (2, 3, 8)),
         ("+nodes=16", "nodes", (16,)),
         ("platform=torus", "platform", ("torus",)),
         ("placement=[Cyclic,random]", "placement", ("cyclic", "random:0")),
@@ -157,6 +159,7 @@ def test_the_default_experiment_is_large_enough_to_be_worth_a_look():
     ("keys", "message"),
     [
         ({"node": 4}, r"e.yaml: unknown key 'node'; did you mean 'nodes'"),
+        ({"platform": "torus"}, r"e.yaml: unknown key 'platform'; did you mean 'platforms'"),
         ({"version": 2, "novel": 1}, r"e.yaml has format version 2.*upgrade"),
         ({"collectives": "alreduce"}, r"e.yaml: collectives: unknown collective 'alreduce'; did you mean 'allreduce'"),
         ({"algorithms": "simgrid.rbd"}, r"e.yaml: algorithms: no algorithm matches 'simgrid.rbd'; did you mean"),
@@ -214,13 +217,14 @@ def test_bad_values(keys, message):
         (b"nodes:\n\t- 1", r"use spaces"),
         (b"name:\xc2\xa0x\nnodes: 4", r"no-break spaces"),
         (b"name:\nnodes: 4", r"name: the value is missing"),
+        (b"sizes: [range(8,33,8), 64]", r"sizes: .* put a range in quotes"),
         (b"algorithms: [*]", r"in quotes"),
         (b"name: \xe9", r"save it as UTF-8"),
         (b"a: &a [*a]", r"past the limit"),
         (b"a: " + b"[" * 5000, r"past the limit"),
         (b"a: &0 [1]\n" + b"".join(b"k%d: &%d [*%d,*%d]\n" % (n, n + 1, n, n) for n in range(40)), r"past the limit"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_broken_files(content, message):
     Path("e.yaml").write_bytes(content)
@@ -238,6 +242,9 @@ def test_broken_files(content, message):
         ("workers=2", r"did you mean cluster.workers"),
         ("hydra.run.dir=x", r"command line: .* `out=`"),
         ("nodes=[4", r"cannot read the override 'nodes=\[4'"),
+        ("platforms.latency=1us", r"^command line: .* write platforms.0.latency"),
+        ("nodes.first=1", r"^command line: nodes.first=1: "),
+        ("~settings.taper", r"^command line: ~settings.taper: there is no such value"),
         ("sizes=-1", r"command line: sizes: .* negative"),
         ("nodes=range(1,1000000000)", r"more than 100,000 values"),
     ],

@@ -108,6 +108,29 @@ functions["lam"] = lambda comm, call: send(comm, call, 2)
     assert (time.drop_sel(algorithm="user.one") == two).all()
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "def m(n): return lambda: n\na, b, n = m(1), m(2), 3\ndef factor(): return a() * b() * n",
+        "def m(max): return lambda: max(2, 9)\nleast = m(min)\ndef factor(): return least() * max(1, 3)",
+        "def m(n): return lambda: n * sum(n for n in (1, 2))\nfactor = m(2)",
+        "def m(n):\n  def g(k=3): return k and n + g(k - 1)\n  return g\nfactor = m(2)",
+        "def twice(g): return lambda: 2 * g()\n@twice\n@twice\ndef factor(): return 1.5",
+        "def factor(): return factor.value\nfactor.value = 6",
+        "A = B = [1]\ndef factor():\n  A[0] = 6\n  return B[0]",
+    ],
+)
+def test_each_name_keeps_the_value_that_python_gives_it(cell):
+    chain = "def f(comm, call):\n  comm.recv(comm.rank - 1)\n  comm.send(comm.rank + 1, int(factor()) * call.nbytes)"
+    assert_same_cells(bcast(notebook(cell, chain)["f"]), bcast(notebook("def factor(): return 6", chain)["f"]))
+
+
+def test_a_collective_may_be_spelt_as_in_mpi():
+    entry = {"function": notebook(CELL)["chain"], "collective": "MPI_Bcast"}
+    tree = sweep(collectives="bcast", algorithms=[entry], exclude=[{"collective": "MPI_Bcast", "nodes": 6}])
+    assert counts(tree) == (2, 0)
+
+
 def test_a_script_runs_it_on_workers_and_the_result_stands_alone():
     Path("script").mkdir()
     Path("script/trees.py").write_text("def peer(comm): return comm.rank + 1")
@@ -158,15 +181,13 @@ def test_a_function_as_a_selector():
         ("exec('def f(comm, call): pass')", r"did not keep the source of f"),
         ("f = lambda comm, call: None", r"<lambda> is no name"),
         ("N = []\nN.append(N)\ndef f(comm, call): N", r"contains itself"),
-        (
-            "def m(n):\n  def g(): return n\n  return g\na, b = m(1), m(2)\ndef f(comm, call): a(), b()",
-            r"both called n",
-        ),
+        ("def f(): pass\ndef g(comm, call): f()\nentry = {'function': g, 'name': 'f'}", r"both called f"),
     ],
 )
 def test_what_cannot_be_stored_is_refused(cell, message):
+    names = notebook(cell)
     with pytest.raises(InputError, match=message):
-        bcast(notebook(cell)["f"])
+        bcast(names.get("entry", names["f"]))
     assert not Path("outputs").exists()
 
 

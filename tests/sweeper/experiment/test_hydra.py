@@ -6,6 +6,7 @@ from pathlib import Path
 
 import h5py
 import hydra
+import numpy as np
 import pytest
 import yaml
 from omegaconf import OmegaConf
@@ -59,6 +60,9 @@ GROUPS = {
         ("defaults: [sizes: small, _self_]\nnodes: [3]", ["+experiment=huge"]),
         ("defaults: [sizes: small, _self_, experiment: null]\nnodes: [3]", ["experiment=huge"]),
         ("defaults: [site: a]\nnodes: ${site.hosts}\nranks_per_node: ${site.cpu.cores}", ["site/cpu=little"]),
+        ("defaults: [common]", ["~root"]),
+        ("nodes: ???", ["nodes=3"]),
+        ("defaults: [common]\nnodes: ???", []),
         ("defaults: [common]", ["~settings.taper", "+settings.cores=2"]),
     ],
 )
@@ -95,6 +99,12 @@ def test_any_file_can_choose_the_cluster(text, overrides, expected):
     assert (cluster.kind, cluster.jobs) == expected
 
 
+@pytest.mark.parametrize(("override", "nodes"), [("experiment=wide", 3), ("+experiment=wide", 9)])
+def test_an_experiment_beside_a_file_comes_last_only_if_it_is_added(override, nodes):
+    write_files({"e.yaml": "nodes: 3", "experiment/wide.yaml": "nodes: 9"})
+    assert compose_config("e.yaml", [override]).values["nodes"] == nodes
+
+
 def test_a_file_that_two_others_extend_counts_once():
     write_files(GROUPS | {"conf/a.yaml": "defaults: [common]\nroot: 3", "conf/e.yaml": "defaults: [a, wide]"})
     axes = experiment("conf/e.yaml").grids[0].axes
@@ -128,6 +138,7 @@ def test_a_folder_with_the_name_of_a_key_is_no_group():
         ("nodes: 4", "hydra/launcher=submitit_slurm", r"command line: .*cluster=slurm"),
         ("defaults: ['': a]", "root=0", r"is not one choice"),
         ("defaults: ['${']", "root=0", r"e.yaml: .*\$\{"),
+        ("nodes: ???", "root=0", r"e.yaml: Missing mandatory value: nodes"),
         ("nodes: 4", "cluster=null", r"must be a string"),
         ("nodes: 4", "accuracy=fast,exact", r"add `multirun=True`"),
         ("nodes: 4", "cluster=local,serial", r"add `multirun=True`"),
@@ -264,6 +275,10 @@ def test_bad_ranges(settings, message):
         experiment(SMALL | {"settings": settings})
 
 
+def test_steps_of_a_parameter():
+    assert experiment(SMALL, "parameters.segment=range(1KiB,3KiB)").grids[0].parameters == {"segment": (1024, 2048)}
+
+
 def test_a_range_in_an_exclusion_is_every_setting_between():
     tree = sweep(settings={"latency": ["1us", "1.5us", "3us"]}, exclude=[{"latency": "1us..2us"}])
     assert tree["allreduce"]["time"].count(["platform", "algorithm", "nodes", "size"]).values.tolist() == [[0, 0, 8]]
@@ -292,3 +307,8 @@ def test_one_platform_by_its_keys():
     keys = {"topology": "crossbar", "nodes": 8, "bandwidth": "1Gbps", "latency": "1us"}
     assert len(sweeper.resolve_platform(keys).hosts) == 8
     assert sweep(platforms=keys)["allreduce"]["platform"].item() == "custom"
+
+
+@pytest.mark.parametrize("kind", [lambda keys: keys | {"dimensions": np.array([2, 3])}, OmegaConf.create])
+def test_a_platform_may_hold_arrays_and_hydras_nodes(kind):
+    assert len(sweeper.resolve_platform(kind({"defaults": ["torus"], "dimensions": [2, 3]})).hosts) == 6

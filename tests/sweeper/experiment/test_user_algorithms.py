@@ -36,7 +36,7 @@ def fragile(comm, call):
 '''
 
 
-def own(*functions, source=SOURCE):
+def user_keys(*functions, source=SOURCE):
     Path("mine.py").write_text(source)
     entries = [{"file": "mine.py", "function": name, "collective": "bcast"} for name in functions]
     return {"collectives": "bcast", "algorithms": ["simgrid.binomial_tree", *entries]}
@@ -62,7 +62,7 @@ def halves(comm, call):
     nested(comm, "scatter", block, "openmpi.linear_nb(requests=2)")
     nested(comm, "allgather", block, "openmpi.linear")
 """
-    assert (sweep(**own("halves", source=source), root=[0, 3])["bcast"]["status"] == Status.DONE).all()
+    assert (sweep(**user_keys("halves", source=source), root=[0, 3])["bcast"]["status"] == Status.DONE).all()
 
 
 @pytest.mark.parametrize(
@@ -76,36 +76,36 @@ def halves(comm, call):
     ],
 )
 def test_a_mistake_in_a_function_is_reported_with_its_line(body, reason):
-    group = sweep(**own("f", source=f"from simcore import nested\ndef f(comm, call):\n    {body}"))["bcast"]
+    group = sweep(**user_keys("f", source=f"from simcore import nested\ndef f(comm, call):\n    {body}"))["bcast"]
     assert (group["status"].sel(algorithm="user.f") == Status.FAILED).all()
     assert only_reason(group).startswith(reason)
 
 
 def test_an_if_on_the_rank_points_to_where():
-    group = sweep(**own("f", source="def f(comm, call):\n    if comm.rank == 0: comm.send(1, 8)"))["bcast"]
+    group = sweep(**user_keys("f", source="def f(comm, call):\n    if comm.rank == 0: comm.send(1, 8)"))["bcast"]
     assert only_reason(group).endswith("write where= in place of if")
 
 
 def test_two_functions_of_one_name_are_refused():
     Path("other.py").write_text("def chain(comm, call): pass")
-    keys = own("chain")
+    keys = user_keys("chain")
     keys["algorithms"].append({"file": "other.py", "function": "chain", "collective": "bcast"})
     with pytest.raises(InputError, match=r"user\.chain"):
         sweep(**keys)
 
 
 def test_its_parameters_are_swept():
-    group = sweep(**own("chain"), parameters={"padding": [0, "1MiB"]})["bcast"]
+    group = sweep(**user_keys("chain"), parameters={"padding": [0, "1MiB"]})["bcast"]
     assert (group["status"] == Status.DONE).all()
     padded, plain = (group["time"].sel(algorithm=name) for name in ("user.chain(padding=1048576)", "user.chain"))
     assert (padded > plain).all()
 
 
 def test_an_edit_invalidates_only_the_functions_that_it_can_change():
-    assert counts(sweep(**own("chain", "lazy"))) == (12, 0)
-    assert counts(sweep(**own("chain", "lazy", source="# a comment\n" + SOURCE))) == (0, 12)
-    assert counts(sweep(**own("chain", "lazy", source=SOURCE.replace("1, nbytes", "1, 2 * nbytes")))) == (4, 8)
-    assert counts(sweep(**own("chain", "lazy", source="import math\n" + SOURCE))) == (8, 4)
+    assert counts(sweep(**user_keys("chain", "lazy"))) == (12, 0)
+    assert counts(sweep(**user_keys("chain", "lazy", source="# a comment\n" + SOURCE))) == (0, 12)
+    assert counts(sweep(**user_keys("chain", "lazy", source=SOURCE.replace("1, nbytes", "1, 2 * nbytes")))) == (4, 8)
+    assert counts(sweep(**user_keys("chain", "lazy", source="import math\n" + SOURCE))) == (8, 4)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_the_digest_covers_the_code_that_a_function_can_reach(source, changes):
 
 
 def test_an_invalid_cell_keeps_its_time_and_never_wins():
-    group = sweep(**own("lazy"))["bcast"]
+    group = sweep(**user_keys("lazy"))["bcast"]
     lazy = group.sel(algorithm="user.lazy")
     assert (lazy["status"] == Status.INVALID).all()
     assert (lazy["time"] < group["time"].sel(algorithm="simgrid.binomial_tree")).all()
@@ -139,19 +139,19 @@ def test_an_invalid_cell_keeps_its_time_and_never_wins():
 
 
 def test_a_cell_that_raises_fails_alone_and_is_tried_again(caplog):
-    group = sweep(**own("fragile"))["bcast"]
+    group = sweep(**user_keys("fragile"))["bcast"]
     assert "2 cells failed" in caplog.text
     assert (group["status"].sel(algorithm="user.fragile", size=65536) == Status.FAILED).all()
     assert (group["status"] == Status.DONE).sum() == 6
     assert reasons(group.sel(size=65536)) == {"out of memory", "SystemExit: enough"}
-    again = collsweep("run", write_experiment(**own("fragile")))
+    again = collsweep("run", write_experiment(**user_keys("fragile")))
     assert again.returncode == 1
     assert "2 simulated, 6 from the cache (2 failed)" in again.stderr
     assert "Failed, 1 cell of bcast user.fragile: out of memory" in again.stderr
 
 
 def test_opening_a_result_runs_none_of_its_code():
-    sweep(**own("chain", source=SOURCE + "open('ran', 'w').close()"))
+    sweep(**user_keys("chain", source=SOURCE + "open('ran', 'w').close()"))
     Path("ran").unlink()
     assert collsweep("select", "outputs/small").returncode == 0
     assert open_result("outputs/small").experiment.name == "small"
@@ -170,5 +170,5 @@ def test_opening_a_result_runs_none_of_its_code():
 )
 def test_a_broken_file_is_refused_before_any_work(source, message):
     with pytest.raises(InputError, match=message):
-        sweep(**own("chain", source=source))
+        sweep(**user_keys("chain", source=source))
     assert not Path("outputs").exists()

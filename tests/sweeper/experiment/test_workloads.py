@@ -80,9 +80,9 @@ def test_a_result_of_only_traces_gives_a_table_for_each(capsys):
 def test_a_table_and_a_users_algorithm_are_selectors():
     Path("table.yaml").write_text("collectives:\n  alltoall:\n    - {algorithm: simgrid.ring}\n")
     Path("mine.py").write_text("def slow(comm, call):\n    comm.sleep(1.0)\n")
-    own = {"file": "./mine.py", "function": "slow", "collective": "alltoall"}
+    function = {"file": "./mine.py", "function": "slow", "collective": "alltoall"}
     Path("app.txt").write_text("".join(f"{rank} alltoall 1e4 1e4\n" for rank in range(6)))
-    workloads = [{"trace": "./app.txt", "selectors": ["simgrid.ring", "./table.yaml", own]}]
+    workloads = [{"trace": "./app.txt", "selectors": ["simgrid.ring", "./table.yaml", function]}]
     times = sweep(collectives=[], workloads=workloads)["workloads"]["time"].squeeze()
     assert times.sel(selector="table.table") == times.sel(selector="simgrid.ring")
     assert times.sel(selector="user.slow") == 1
