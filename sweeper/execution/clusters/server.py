@@ -6,6 +6,7 @@ users could read the keys, and its processes outlive a client that is killed.
 """
 
 import asyncio
+import gc
 import json
 import logging
 import multiprocessing
@@ -70,6 +71,8 @@ async def _start(options: dict[str, Any], workers: list[dict[str, Any]]) -> dict
     # A browser cannot show the cluster's certificate, so the dashboard answers only below a secret path.
     secret = secrets.token_urlsafe(24)
     scheduler = Scheduler(**{"dashboard": True, **options, "http_prefix": f"/{secret}"})
+    gc.freeze()
+    gc.enable()  # `start.py` turns it off for the imports, which end with the dashboard's.
     # Dask's prefix alone is no secret: `/` redirects to it, and `/sitemap.json` lists it.
     http = scheduler.services["dashboard"]
     http.request_callback = routing.RuleRouter(

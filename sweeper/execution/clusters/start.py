@@ -25,7 +25,8 @@ from sweeper.inputs.errors import SweepError
 # The rest of a worker's memory is left to Python itself and to the error of the estimates.
 _USABLE = 0.75
 _SECONDS_WORTH_A_WORKER = 0.5
-_SERVER = "import sys; sys.path[:] = sys.argv[1:]; from sweeper.execution.clusters.server import main; main()"
+# The server turns garbage collection on again after its imports, which it would slow by 0.1 s.
+_SERVER = f"import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; from {__package__}.server import main; main()"
 # The tracker removes the semaphores of the workers that the server kills, and would warn that it had to.
 _NO_TRACKER_WARNING = "-Wignore:resource_tracker"
 
