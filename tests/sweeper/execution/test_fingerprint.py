@@ -2,7 +2,6 @@
 
 import ast
 import io
-import os
 import shutil
 import subprocess
 import sys
@@ -159,13 +158,11 @@ def test_it_is_the_same_under_every_python_on_the_path():
     others = {shutil.which(f"python3.{minor}") for minor in range(11, 20) if minor != sys.version_info.minor} - {None}
     if not (others := [other for other in others if not subprocess.run([other, "-V"], capture_output=True).returncode]):
         (pytest.fail if REQUIRED else pytest.skip)("needs another version of Python on PATH")
-    # That Python may lack NumPy, and the fingerprint needs only the simulator's place.
+    # That Python may lack the packages' dependencies, and the fingerprint needs only the simulator's place.
     script = (
-        f"import sys, types; sys.modules['simcore'] = types.SimpleNamespace(__file__={simcore.__file__!r})\n"
-        "from sweeper.execution.fingerprint import core_fingerprint; print(core_fingerprint())"
+        f"import runpy, sys, types; sys.modules['simcore'] = types.SimpleNamespace(__file__={simcore.__file__!r})\n"
+        f"print(runpy.run_path({fingerprint.__file__!r})['core_fingerprint']())"
     )
     for other in others:
-        found = subprocess.check_output(
-            [other, "-B", "-c", script], env=os.environ | {"PYTHONPATH": PACKAGES[1].parent}
-        )
+        found = subprocess.check_output([other, "-B", "-c", script])
         assert found.decode().strip() == fingerprint.core_fingerprint.__wrapped__()
