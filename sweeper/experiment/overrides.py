@@ -17,10 +17,10 @@ from sweeper.experiment.groups import PACKAGED_GROUPS, ExperimentRepository, hyd
 from sweeper.inputs.yaml_file import TEXT_KEYS, limited
 
 MAX_JOBS = 1000
-# Hydra's grammar takes a label such as openmpi.chain(segment=8192) for a function call. Its range has no units, and
-# cannot be one item of a list.
 _NEEDS_QUOTES = re.compile(
-    r"(?<![\w.])(\w+\.\w+\([^()]*\)|range\([^()=]*[a-df-zA-Z][^()=]*\)|range\([^()=]*\)(?=\s*[,\]]))"
+    r"(?<![\w.])\w+\.\w+\([^()]*\)"  # Hydra's grammar takes a label such as openmpi.chain(segment=8192) for a call.
+    r"|(?<![\w.])range\([^()=]*[a-df-zA-Z][^()=]*\)"  # Its range has no units,
+    r"|(?<=[\[,])range\([^()=]*\)|(?<![\w.(])range\([^()=]*\)(?=\s*[,\]])"  # and cannot be one item of a list.
 )
 
 

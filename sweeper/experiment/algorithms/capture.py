@@ -1,4 +1,4 @@
-"""Writing a Python function as a file of its own, so that it can be cached, sent to workers and stored like any other.
+"""Writing a Python function as a file, so that it can be cached, sent to workers and stored like any other.
 
 The file has the function's source, that of the functions beside it that it calls, and the present values of the
 variables that they use. Whatever comes from another module is imported.

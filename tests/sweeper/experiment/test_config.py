@@ -24,6 +24,7 @@ pytestmark = pytest.mark.usefixtures("workdir")
         ("nodes=range(2,8,2)", "nodes", (2, 4, 6)),
         ("nodes=[range(2,4),8,range(100,300,100)]", "nodes", (2, 3, 8, 100, 200)),
         ("nodes='range(2,4), 8'", "nodes", (2, 3, 8)),
+        ("nodes=8,range(2,4)", "nodes", (8, 2, 3)),
         ("+nodes=16", "nodes", (16,)),
         ("platform=torus", "platform", ("torus",)),
         ("placement=[Cyclic,random]", "placement", ("cyclic", "random:0")),
