@@ -35,6 +35,7 @@ REDUCTIONS = frozenset({"allreduce", "exscan", "reduce", "reduce_scatter", "redu
 WEIGHTED = frozenset({"allgatherv", "alltoallv", "gatherv", "scatterv"})
 FAMILIES = ("simgrid", "openmpi", "mpich", "research")
 
+Collectives = str | tuple[str, ...]
 Build = TypeVar("Build", bound=Callable[..., None])
 
 
@@ -100,14 +101,33 @@ def define(collective: str, name: str, function: Callable[..., None], *needs: Ne
     return Algorithm(collective, name, function, {p.name: p.default for p in keywords}, summary, needs)
 
 
-def algorithm(collective: str, name: str, *needs: Needs) -> Callable[[Build], Build]:
+def algorithm(collectives: Collectives, name: str, *needs: Needs) -> Callable[[Build], Build]:
     """Registers a function in the catalogue. Stack the decorator to give it several names."""
 
     def register(function: Build) -> Build:
-        _catalogue[collective, name] = define(collective, name, function, *needs)
+        for collective in [collectives] if isinstance(collectives, str) else collectives:
+            _catalogue[collective, name] = define(collective, name, function, *needs)
         return function
 
     return register
+
+
+def variant(
+    collectives: Collectives,
+    name: str,
+    pattern: Callable[..., object],
+    /,
+    *needs: Needs,
+    summary: str = "",
+    **options: Any,
+) -> None:
+    """Registers `pattern(comm, call, **options)` as an algorithm without parameters, by default with its summary."""
+
+    def build(comm: Any, call: Any) -> None:
+        pattern(comm, call, **options)
+
+    build.__doc__ = summary or pattern.__doc__
+    algorithm(collectives, name, *needs)(build)
 
 
 def algorithms(collective: str | None = None) -> list[Algorithm]:
@@ -160,6 +180,7 @@ def _modules(family: str, collective: str) -> list[str]:
     """All of a family's modules, first those named after the collective."""
     package = importlib.import_module(f"simcore.algorithms.{family}")
     stem = collective.removeprefix("ex").removesuffix("v").removesuffix("_block")
+    stem = "gather_scatter" if stem in ("gather", "scatter") else stem
     names = [module.name for module in pkgutil.iter_modules(package.__path__)]
     return [f"{package.__name__}.{name}" for name in sorted(names, key=lambda name: not name.startswith(stem))]
 

@@ -3,18 +3,24 @@
 import numpy as np
 
 from simcore.algorithms.call import Call, choose, unless_empty
-from simcore.algorithms.patterns.allgathers import bruck_allgather, digits_reversed, double_blocks, ring_in_pieces
+from simcore.algorithms.patterns.allgathers import (
+    bruck_allgather,
+    digits_reversed,
+    double_blocks,
+    ring_allgather,
+    ring_in_pieces,
+)
 from simcore.algorithms.patterns.alltoalls import ahead, behind, copy_own, radix_rounds
 from simcore.algorithms.patterns.blocks import Blocks
 from simcore.algorithms.patterns.digits import Proxies, gather_by_digits
 from simcore.algorithms.patterns.primitives import mpich_sendrecv, one_buffer
-from simcore.algorithms.patterns.rings import ring
-from simcore.algorithms.registry import POWER_OF_TWO, algorithm
+from simcore.algorithms.registry import POWER_OF_TWO, algorithm, variant
 from simcore.schedule import Comm, Value
 
+BOTH = "allgather", "allgatherv"
 
-@algorithm("allgather", "mpich.default")
-@algorithm("allgatherv", "mpich.default")
+
+@algorithm(BOTH, "mpich.default")
 def default(comm: Comm, call: Call) -> None:
     """MPICH's built-in decision."""
     # The limits are from maint/tuning/coll/mpir/generic.json of MPICH 4.0.2.
@@ -22,8 +28,7 @@ def default(comm: Comm, call: Call) -> None:
     choose(comm, call, short if call.blocks(comm).total < limit else "mpich.ring")
 
 
-@algorithm("allgather", "mpich.brucks")
-@algorithm("allgatherv", "mpich.brucks")
+@algorithm(BOTH, "mpich.brucks")
 @unless_empty
 def brucks(comm: Comm, call: Call) -> None:
     """Bruck: send all that is held 1, 2, 4, ... ranks back, then rotate the buffer."""
@@ -65,12 +70,7 @@ def packed_doubling(comm: Comm, call: Call) -> None:
     comm.copy(call.blocks(comm).total)
 
 
-@algorithm("allgather", "mpich.ring")
-@unless_empty
-def one_lap(comm: Comm, call: Call) -> None:
-    """Every block travels once round a ring."""
-    comm.copy(call.nbytes)
-    ring(comm, call.blocks(comm), sendrecv=mpich_sendrecv)
+variant("allgather", "mpich.ring", unless_empty(ring_allgather), sendrecv=mpich_sendrecv)
 
 
 @algorithm("allgatherv", "mpich.ring")

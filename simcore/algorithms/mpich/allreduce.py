@@ -48,8 +48,7 @@ def recursive_doubling(comm: Comm, call: Call) -> None:
     """Recursive doubling."""
     one_buffer(comm, call.nbytes)
     copy_in(comm, call)
-    with hypercube.power_of_two_core(comm, call.nbytes) as core:
-        hypercube.exchange_all(core, call.nbytes, mpich_sendrecv)
+    hypercube.allreduce_by_doubling(comm, call, mpich_sendrecv)
 
 
 @algorithm("allreduce", "mpich.reduce_scatter_allgather", ENOUGH_ELEMENTS)

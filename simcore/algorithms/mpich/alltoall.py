@@ -5,7 +5,7 @@ import numpy as np
 from simcore.algorithms.call import ANY, Call, choose, decide, unless_empty
 from simcore.algorithms.patterns import alltoalls
 from simcore.algorithms.patterns.primitives import mpich_sendrecv
-from simcore.algorithms.registry import Needs, algorithm
+from simcore.algorithms.registry import Needs, algorithm, variant
 from simcore.schedule import Comm
 
 _THROTTLE = 32
@@ -29,19 +29,14 @@ def default(comm: Comm, call: Call) -> None:
     choose(comm, call, decide(_DECISION, comm.size, call.nbytes))
 
 
-@algorithm("alltoallv", "mpich.default")
-def uneven_default(comm: Comm, call: Call) -> None:
-    """MPICH's built-in decision."""
-    choose(comm, call, "mpich.scattered")
+variant("alltoallv", "mpich.default", choose, name="mpich.scattered", summary="MPICH's built-in decision.")
 
 
-@algorithm("alltoall", "mpich.scattered")
-@algorithm("alltoallv", "mpich.scattered")
+@algorithm(("alltoall", "alltoallv"), "mpich.scattered")
 @unless_empty
 def scattered(comm: Comm, call: Call, *, requests: int = _THROTTLE) -> None:
     """Batches of `requests` receives and as many sends, the first to the rank itself; 0 is no limit."""
-    blocks = call.blocks(comm)
-    alltoalls.in_batches(comm, blocks, requests or comm.size, empty=False)
+    alltoalls.in_batches(comm, call.blocks(comm), requests or comm.size, empty=False)
 
 
 @algorithm("alltoall", "mpich.pairwise")
@@ -62,7 +57,7 @@ def sendrecv_replace(comm: Comm, call: Call) -> None:
         mpich_sendrecv(comm, peer, nbytes, peer)
 
 
-algorithm("alltoall", "mpich.pairwise_sendrecv_replace")(unless_empty(sendrecv_replace))
+variant("alltoall", "mpich.pairwise_sendrecv_replace", unless_empty(sendrecv_replace))
 
 
 @algorithm("alltoall", "mpich.brucks")

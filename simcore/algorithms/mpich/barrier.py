@@ -1,13 +1,12 @@
 """MPICH's barrier algorithms."""
 
-from simcore.algorithms.call import Call, choose, nested
+from simcore.algorithms.call import Call, choose
 from simcore.algorithms.mpich import allreduce_later
 from simcore.algorithms.mpich.bcast import SHARED_NODE
-from simcore.algorithms.patterns.barriers import disseminate
+from simcore.algorithms.patterns.barriers import by_node, disseminate
 from simcore.algorithms.patterns.digits import digit_places
-from simcore.algorithms.patterns.nodes import leaders, within_nodes
 from simcore.algorithms.patterns.primitives import mpich_sendrecv
-from simcore.algorithms.registry import algorithm
+from simcore.algorithms.registry import algorithm, variant
 from simcore.schedule import Comm, Request
 
 
@@ -17,20 +16,8 @@ def default(comm: Comm, call: Call) -> None:
     choose(comm, call, "mpich.smp" if SHARED_NODE.holds(comm, call) else "mpich.dissemination")
 
 
-@algorithm("barrier", "mpich.dissemination")
-def dissemination(comm: Comm, call: Call) -> None:
-    """Every rank signals the ranks 1, 2, 4, ... ahead of it."""
-    disseminate(comm, mpich_sendrecv)
-
-
-@algorithm("barrier", "mpich.smp", SHARED_NODE)
-def smp(comm: Comm, call: Call) -> None:
-    """A barrier within each node and one across nodes; then each node's leader broadcasts a byte."""
-    nodes = within_nodes(comm)
-    for part in [*nodes, leaders(comm)]:
-        disseminate(part, mpich_sendrecv)
-    for node in nodes:
-        nested(node, "bcast", call.of(1, element_bytes=1), "mpich.binomial")
+variant("barrier", "mpich.dissemination", disseminate, sendrecv=mpich_sendrecv)
+variant("barrier", "mpich.smp", by_node, SHARED_NODE, bcast="mpich.binomial", sendrecv=mpich_sendrecv)
 
 
 @algorithm("barrier", "mpich.k_dissemination")
@@ -38,7 +25,7 @@ def k_dissemination(comm: Comm, call: Call, *, radix: int = 2) -> None:
     """Dissemination in which a rank signals radix - 1 others in each round (MPICH 4.1)."""
     rank, size, radix = comm.rank, comm.size, min(radix, comm.size)
     if radix == 2:
-        disseminate(comm, mpich_sendrecv)
+        disseminate(comm, call, mpich_sendrecv)
         return
     receives: list[Request] = []
     for place in digit_places((size - 1) * radix, radix):

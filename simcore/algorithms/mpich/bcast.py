@@ -2,15 +2,16 @@
 
 from simcore.algorithms.call import Call, choose, fall_back, nested, unless_empty
 from simcore.algorithms.patterns import trees
-from simcore.algorithms.patterns.binomial import from_root, send_down
-from simcore.algorithms.patterns.blocks import cut, rounded_up, whole
+from simcore.algorithms.patterns.binomial import from_root
+from simcore.algorithms.patterns.blocks import cut, whole
 from simcore.algorithms.patterns.nodes import leaders
 from simcore.algorithms.patterns.pipelines import stream
 from simcore.algorithms.patterns.primitives import hand_over, mpich_sendrecv
-from simcore.algorithms.patterns.rooted import around_root, scatter_then_double, scatter_then_ring
-from simcore.algorithms.registry import Needs, algorithm
+from simcore.algorithms.patterns.rooted import around_root, binomial_bcast, scatter_then_double, scatter_then_ring
+from simcore.algorithms.registry import Needs, algorithm, variant
 from simcore.schedule import Comm
 
+DOUBLING, RING = "mpich.scatter_recursive_doubling_allgather", "mpich.scatter_ring_allgather"
 SHORT_BYTES, LONG_BYTES, FEW_RANKS = 12288, 2**19, 8  # from maint/tuning/coll/mpir/generic.json of MPICH 4.0.2
 POSTED_AHEAD = 3
 
@@ -20,35 +21,15 @@ SHARED_NODE = Needs("a node with several ranks", lambda comm, call: comm.node.ma
 @algorithm("bcast", "mpich.default")
 def default(comm: Comm, call: Call) -> None:
     """MPICH's own choice, by rank count and size."""
-    choose(comm, call, _choice(comm, call))
-
-
-def _choice(comm: Comm, call: Call) -> str:
     if comm.size < FEW_RANKS or call.nbytes <= SHORT_BYTES:
-        return "mpich.binomial"
-    doubling = comm.size.bit_count() == 1 and call.nbytes <= LONG_BYTES
-    return "mpich.scatter_recursive_doubling_allgather" if doubling else "mpich.scatter_ring_allgather"
+        choose(comm, call, "mpich.binomial")
+    else:
+        choose(comm, call, DOUBLING if comm.size.bit_count() == 1 and call.nbytes <= LONG_BYTES else RING)
 
 
-@algorithm("bcast", "mpich.binomial")
-@unless_empty
-def binomial(comm: Comm, call: Call) -> None:
-    """Binomial tree, one child after another."""
-    send_down(from_root(comm, call.root), call.nbytes)
-
-
-@algorithm("bcast", "mpich.scatter_recursive_doubling_allgather")
-@unless_empty
-def scatter_recursive_doubling_allgather(comm: Comm, call: Call) -> None:
-    """Binomial scatter, then allgather by recursive doubling."""
-    scatter_then_double(comm, rounded_up(call.nbytes, comm.size, 1), call.root, mpich_sendrecv)
-
-
-@algorithm("bcast", "mpich.scatter_ring_allgather")
-@unless_empty
-def scatter_ring_allgather(comm: Comm, call: Call) -> None:
-    """Binomial scatter, then ring allgather."""
-    scatter_then_ring(comm, rounded_up(call.nbytes, comm.size, 1), call.root, mpich_sendrecv)
+variant("bcast", "mpich.binomial", unless_empty(binomial_bcast))
+variant("bcast", DOUBLING, unless_empty(scatter_then_double), sendrecv=mpich_sendrecv)
+variant("bcast", RING, unless_empty(scatter_then_ring), sendrecv=mpich_sendrecv)
 
 
 @algorithm("bcast", "mpich.smp", SHARED_NODE)
@@ -57,7 +38,7 @@ def smp(comm: Comm, call: Call) -> None:
     """Across nodes, then within them."""
     short = call.nbytes < SHORT_BYTES or comm.size < FEW_RANKS
     if not short and (call.nbytes >= LONG_BYTES or comm.size.bit_count() > 1):
-        fall_back(comm, call, "mpich.scatter_ring_allgather")
+        fall_back(comm, call, RING)
         return
     home, local_root, elsewhere = around_root(comm, call.root)
     home_first = local_root and not short

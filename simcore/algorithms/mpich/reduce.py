@@ -3,12 +3,11 @@
 from simcore.algorithms.call import Call, choose, nested, unless_empty
 from simcore.algorithms.mpich.allreduce import ENOUGH_ELEMENTS
 from simcore.algorithms.mpich.bcast import SHARED_NODE
-from simcore.algorithms.patterns.binomial import from_root, reduce_in_turn
 from simcore.algorithms.patterns.blocks import balanced
 from simcore.algorithms.patterns.hypercube import largest_power_of_two
 from simcore.algorithms.patterns.nodes import leaders
-from simcore.algorithms.patterns.primitives import mpich_sendrecv, two_buffers
-from simcore.algorithms.patterns.rooted import absorb_odd_ranks, around_root, halve_then_gather
+from simcore.algorithms.patterns.primitives import copy_to_halve, mpich_sendrecv, two_buffers
+from simcore.algorithms.patterns.rooted import absorb_odd_ranks, around_root, binomial_reduce, halve_then_gather
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 
@@ -27,14 +26,13 @@ def binomial(comm: Comm, call: Call) -> None:
     """Binomial tree, one child after another."""
     two_buffers(comm, call.nbytes)
     comm.copy(call.nbytes)
-    _binomial(comm, call)
+    binomial_reduce(comm, call)
 
 
 @algorithm("reduce", "mpich.reduce_scatter_gather", ENOUGH_ELEMENTS)
 def reduce_scatter_gather(comm: Comm, call: Call) -> None:
     """Reduce-scatter by recursive halving, then binomial gather."""
-    two_buffers(comm, call.nbytes, second_used=call.nbytes // 2)
-    comm.copy(call.nbytes)
+    copy_to_halve(comm, call.nbytes)
     _reduce_scatter_gather(comm, call)
 
 
@@ -52,15 +50,11 @@ def smp(comm: Comm, call: Call) -> None:
     if home.size > 1:
         # A root that leads its node already holds its share in the result buffer.
         home.copy(call.nbytes, where=home.rank >= (local_root == 0))
-        (_reduce_scatter_gather if _is_long(home, call) else _binomial)(home, call.of(root=local_root))
+        (_reduce_scatter_gather if _is_long(home, call) else binomial_reduce)(home, call.of(root=local_root))
 
 
 def _is_long(comm: Comm, call: Call) -> bool:
     return call.nbytes > SHORT_BYTES and ENOUGH_ELEMENTS.holds(comm, call)
-
-
-def _binomial(comm: Comm, call: Call) -> None:
-    reduce_in_turn(from_root(comm, call.root), call.nbytes)
 
 
 def _reduce_scatter_gather(comm: Comm, call: Call) -> None:

@@ -7,9 +7,10 @@ from simcore.algorithms.mpich.allreduce import is_parent
 from simcore.algorithms.patterns.hypercube import scan_by_doubling
 from simcore.algorithms.patterns.nodes import is_blocked, leaders, within_nodes
 from simcore.algorithms.patterns.primitives import hand_over, mpich_sendrecv
-from simcore.algorithms.registry import Needs, algorithm
+from simcore.algorithms.registry import Needs, algorithm, variant
 from simcore.schedule import Comm
 
+BOTH = "scan", "exscan"
 FLAG_BYTES = 4
 
 # Forced, MPICH also tries the algorithm on its inner communicators, and falls back there.
@@ -19,20 +20,14 @@ CONSECUTIVE = Needs(
 )
 
 
-@algorithm("scan", "mpich.default")
-@algorithm("exscan", "mpich.default")
+@algorithm(BOTH, "mpich.default")
 def default(comm: Comm, call: Call) -> None:
     """MPICH's own choice: node by node for a scan whose nodes hold consecutive ranks, else recursive doubling."""
     by_node = call.collective == "scan" and _node_consecutive(comm, call)
     choose(comm, call, "mpich.smp" if by_node else "mpich.recursive_doubling")
 
 
-@algorithm("scan", "mpich.recursive_doubling")
-@algorithm("exscan", "mpich.recursive_doubling")
-@unless_empty
-def recursive_doubling(comm: Comm, call: Call) -> None:
-    """Recursive doubling."""
-    scan_by_doubling(comm, call.nbytes, mpich_sendrecv, exclusive=call.collective == "exscan")
+variant(BOTH, "mpich.recursive_doubling", unless_empty(scan_by_doubling), sendrecv=mpich_sendrecv)
 
 
 @algorithm("scan", "mpich.smp", CONSECUTIVE)

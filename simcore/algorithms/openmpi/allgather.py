@@ -1,14 +1,14 @@
 """Open MPI's allgather and allgatherv algorithms."""
 
 from simcore.algorithms.call import ANY, Call, choose, decide, fall_back, nested, unless_empty
-from simcore.algorithms.patterns.allgathers import bruck_allgather, double_blocks, neighbour_exchange
+from simcore.algorithms.patterns.allgathers import bruck_allgather, double_blocks, neighbour_exchange, ring_allgather
 from simcore.algorithms.patterns.alltoalls import XOR, ahead, behind, copy_own, in_turn
 from simcore.algorithms.patterns.hypercube import powers_below
 from simcore.algorithms.patterns.primitives import one_buffer, openmpi_sendrecv
-from simcore.algorithms.patterns.rings import ring
-from simcore.algorithms.registry import POWER_OF_TWO, TWO_RANKS, algorithm
+from simcore.algorithms.registry import POWER_OF_TWO, TWO_RANKS, algorithm, variant
 from simcore.schedule import Comm
 
+BOTH = "allgather", "allgatherv"
 GATHER_BCAST, BRUCK, DOUBLING = "openmpi.gatherv_bcast", "openmpi.bruck", "openmpi.recursive_doubling"
 RING, NEIGHBOR, TWO_PROC = "openmpi.ring", "openmpi.neighbor", "openmpi.two_proc"
 
@@ -54,19 +54,20 @@ def decision(comm: Comm, call: Call) -> str:
     return decide(_DECISIONS[call.collective], comm.size, call.blocks(comm).total // comm.size)
 
 
-@algorithm("allgather", "openmpi.default")
-@algorithm("allgatherv", "openmpi.default")
+@algorithm(BOTH, "openmpi.default")
 def default(comm: Comm, call: Call) -> None:
     """Open MPI's built-in decision."""
     choose(comm, call, decision(comm, call))
 
 
-@algorithm("allgather", "openmpi.linear")
-@unless_empty
-def linear(comm: Comm, call: Call) -> None:
+def gather_then_bcast(comm: Comm, call: Call) -> None:
     """Gather to rank 0, then broadcast."""
-    nested(comm, "gather", call)
-    nested(comm, "bcast", call.of(call.count * comm.size))
+    nested(comm, call.collective.removeprefix("all"), call)
+    nested(comm, "bcast", call.of(call.counts(comm).sum()))
+
+
+variant("allgather", "openmpi.linear", unless_empty(gather_then_bcast))
+variant(BOTH, RING, unless_empty(ring_allgather), sendrecv=openmpi_sendrecv)
 
 
 @algorithm("allgatherv", GATHER_BCAST)
@@ -107,18 +108,7 @@ def recursive_doubling(comm: Comm, call: Call) -> None:
     double_blocks(comm, call.blocks(comm), openmpi_sendrecv)
 
 
-@algorithm("allgather", RING)
-@algorithm("allgatherv", RING)
-@unless_empty
-def one_lap(comm: Comm, call: Call) -> None:
-    """Every block travels once round a ring."""
-    blocks = call.blocks(comm)
-    copy_own(comm, blocks)
-    ring(comm, blocks, sendrecv=openmpi_sendrecv)
-
-
-@algorithm("allgather", NEIGHBOR)
-@algorithm("allgatherv", NEIGHBOR)
+@algorithm(BOTH, NEIGHBOR)
 @unless_empty
 def neighbor(comm: Comm, call: Call) -> None:
     """Swap two blocks with the left and right neighbour in turn; ring if the rank count is odd."""
@@ -130,8 +120,7 @@ def neighbor(comm: Comm, call: Call) -> None:
     neighbour_exchange(comm, blocks, openmpi_sendrecv)
 
 
-@algorithm("allgather", TWO_PROC, TWO_RANKS)
-@algorithm("allgatherv", TWO_PROC, TWO_RANKS)
+@algorithm(BOTH, TWO_PROC, TWO_RANKS)
 @algorithm("alltoall", TWO_PROC, TWO_RANKS)
 @unless_empty
 def two_proc(comm: Comm, call: Call) -> None:
@@ -141,8 +130,7 @@ def two_proc(comm: Comm, call: Call) -> None:
     copy_own(comm, blocks)
 
 
-@algorithm("allgather", "openmpi.sparbit")
-@algorithm("allgatherv", "openmpi.sparbit")
+@algorithm(BOTH, "openmpi.sparbit")
 @unless_empty
 def sparbit(comm: Comm, call: Call) -> None:
     """A binomial tree from every rank, the longest distance first and each block in its own message (from 5.0)."""

@@ -8,7 +8,7 @@ from simcore.algorithms.patterns.blocks import bisected, nearest_elements
 from simcore.algorithms.patterns.primitives import hand_over, one_buffer, openmpi_sendrecv
 from simcore.algorithms.patterns.rings import allreduce_in_laps
 from simcore.algorithms.patterns.rooted import absorb_by_halves
-from simcore.algorithms.registry import algorithm
+from simcore.algorithms.registry import algorithm, variant
 from simcore.schedule import Comm
 
 TREES, DOUBLING, RING = "nonoverlapping", "recursive_doubling", "ring"
@@ -44,12 +44,13 @@ def basic_linear(comm: Comm, call: Call) -> None:
     nested(comm, "bcast", call, "openmpi.basic_linear")
 
 
-@algorithm("allreduce", "openmpi.nonoverlapping")
-@unless_empty
-def nonoverlapping(comm: Comm, call: Call) -> None:
+def reduce_then_bcast(comm: Comm, call: Call) -> None:
     """Reduce to rank 0, then broadcast."""
     nested(comm, "reduce", call)
     nested(comm, "bcast", call)
+
+
+variant("allreduce", "openmpi.nonoverlapping", unless_empty(reduce_then_bcast))
 
 
 @algorithm("allreduce", "openmpi.recursive_doubling")
@@ -58,12 +59,9 @@ def recursive_doubling(comm: Comm, call: Call) -> None:
     """Recursive doubling."""
     one_buffer(comm, call.nbytes)
     comm.copy(call.nbytes)
-    with hypercube.power_of_two_core(comm, call.nbytes) as core:
-        hypercube.exchange_all(core, call.nbytes, openmpi_sendrecv)
+    core = hypercube.allreduce_by_doubling(comm, call, openmpi_sendrecv)
     # The sum changes buffers whenever the peer is higher, and is copied back if it ends in the scratch one.
-    swaps = np.zeros(1, np.int8)
-    while swaps.size < core.size:
-        swaps = np.concatenate([swaps + 1, swaps])
+    swaps = np.bitwise_count(core.rank ^ (core.size - 1))
     core.copy(call.nbytes, where=swaps % 2 == 0)
 
 

@@ -51,8 +51,7 @@ def decision(comm: Comm, call: Call) -> str:
     return decide(_DECISIONS[call.collective], comm.size, call.nbytes)
 
 
-@algorithm("alltoall", "openmpi.default")
-@algorithm("alltoallv", "openmpi.default")
+@algorithm(("alltoall", "alltoallv"), "openmpi.default")
 def default(comm: Comm, call: Call) -> None:
     """Open MPI's built-in decision."""
     choose(comm, call, decision(comm, call))

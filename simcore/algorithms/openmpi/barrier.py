@@ -3,7 +3,7 @@
 from simcore.algorithms.call import ANY, Call, below, choose
 from simcore.algorithms.patterns import barriers
 from simcore.algorithms.patterns.primitives import openmpi_sendrecv
-from simcore.algorithms.registry import TWO_RANKS, algorithm
+from simcore.algorithms.registry import TWO_RANKS, algorithm, variant
 from simcore.schedule import Comm
 
 # Ranks below. From coll_tuned_decision_fixed.c of Open MPI 4.1.4 and 5.0.10.
@@ -28,35 +28,21 @@ def default(comm: Comm, call: Call) -> None:
 @algorithm("barrier", "openmpi.linear")
 def linear(comm: Comm, call: Call) -> None:
     """Every rank reports to rank 0, which then releases them one by one."""
-    barriers.report_to_first(comm, blocking=True)
+    barriers.report_to_first(comm, call, blocking=True)
 
 
 @algorithm("barrier", "openmpi.double_ring")
 def double_ring(comm: Comm, call: Call) -> None:
     """A token goes round the ring twice, the second time with synchronous sends."""
-    barriers.pass_token(comm)
-    barriers.pass_token(comm, synchronous=True)
-
-
-@algorithm("barrier", "openmpi.recursive_doubling")
-def recursive_doubling(comm: Comm, call: Call) -> None:
-    """Pairs of ranks at distances 1, 2, 4, ... signal each other."""
-    barriers.double_recursively(comm, openmpi_sendrecv, synchronous=True)
-
-
-@algorithm("barrier", "openmpi.bruck")
-def bruck(comm: Comm, call: Call) -> None:
-    """Every rank signals the ranks 1, 2, 4, ... ahead of it."""
-    barriers.disseminate(comm, openmpi_sendrecv)
+    barriers.double_ring(comm, call, second_synchronous=True)
 
 
 @algorithm("barrier", "openmpi.two_proc", TWO_RANKS)
 def two_proc(comm: Comm, call: Call) -> None:
     """The two ranks signal each other."""
-    barriers.disseminate(comm, openmpi_sendrecv)
+    barriers.disseminate(comm, call, openmpi_sendrecv)
 
 
-@algorithm("barrier", "openmpi.tree")
-def tree(comm: Comm, call: Call) -> None:
-    """Up a binomial tree to rank 0, and down again."""
-    barriers.up_and_down(comm)
+variant("barrier", "openmpi.bruck", barriers.disseminate, sendrecv=openmpi_sendrecv)
+variant("barrier", "openmpi.recursive_doubling", barriers.doubling, sendrecv=openmpi_sendrecv, synchronous=True)
+variant("barrier", "openmpi.tree", barriers.up_and_down)

@@ -3,11 +3,11 @@
 from simcore.algorithms.call import ANY, Call, choose, decide, fall_back, unless_empty
 from simcore.algorithms.patterns import trees
 from simcore.algorithms.patterns.binomial import from_root
-from simcore.algorithms.patterns.blocks import nearest_elements, rounded_up
+from simcore.algorithms.patterns.blocks import nearest_elements
 from simcore.algorithms.patterns.pipelines import relay, split_relay
 from simcore.algorithms.patterns.primitives import openmpi_sendrecv
 from simcore.algorithms.patterns.rooted import scatter_then_double, scatter_then_ring, send_to_all
-from simcore.algorithms.registry import algorithm
+from simcore.algorithms.registry import algorithm, variant
 from simcore.schedule import Comm
 
 MAX_CHAINS = 32
@@ -49,11 +49,7 @@ def default(comm: Comm, call: Call) -> None:
     choose(comm, call, f"openmpi.{name}", **({"fanout": 0} if name == CHAIN else {}))
 
 
-@algorithm("bcast", "openmpi.basic_linear")
-@unless_empty
-def basic_linear(comm: Comm, call: Call) -> None:
-    """The root sends to all other ranks at once."""
-    send_to_all(comm, call.nbytes, call.root)
+variant("bcast", "openmpi.basic_linear", unless_empty(send_to_all))
 
 
 @algorithm("bcast", "openmpi.chain")
@@ -108,7 +104,7 @@ def scatter_allgather(comm: Comm, call: Call) -> None:
     if call.count < comm.size:
         fall_back(comm, call, "openmpi.basic_linear")
     else:
-        scatter_then_double(comm, rounded_up(call.count, comm.size, call.element_bytes), call.root, openmpi_sendrecv)
+        scatter_then_double(comm, call, openmpi_sendrecv, unit=call.element_bytes)
 
 
 @algorithm("bcast", "openmpi.scatter_allgather_ring")
@@ -117,7 +113,7 @@ def scatter_allgather_ring(comm: Comm, call: Call) -> None:
     if call.count < comm.size:
         fall_back(comm, call, "openmpi.basic_linear")
     else:
-        scatter_then_ring(comm, rounded_up(call.count, comm.size, call.element_bytes), call.root, openmpi_sendrecv)
+        scatter_then_ring(comm, call, openmpi_sendrecv, unit=call.element_bytes)
 
 
 def _relay(comm: Comm, call: Call, tree: trees.Tree, segment: int) -> None:

@@ -7,9 +7,9 @@ from simcore.algorithms.patterns.binomial import from_root
 from simcore.algorithms.patterns.blocks import bisected, nearest_elements
 from simcore.algorithms.patterns.hypercube import largest_power_of_two, surplus_pairs
 from simcore.algorithms.patterns.pipelines import reduce_up
-from simcore.algorithms.patterns.primitives import hand_over, openmpi_sendrecv, two_buffers
+from simcore.algorithms.patterns.primitives import copy_to_halve, hand_over, openmpi_sendrecv
 from simcore.algorithms.patterns.rooted import absorb_by_halves, halve_then_gather, reduce_from_last
-from simcore.algorithms.registry import algorithm
+from simcore.algorithms.registry import algorithm, variant
 from simcore.schedule import Comm
 
 LINEAR, CHAIN, PIPE, BINARY = "linear", "chain", "pipeline", "binary"
@@ -36,11 +36,7 @@ def default(comm: Comm, call: Call) -> None:
     choose(comm, call, f"openmpi.{name}", **({"fanout": 0} if name == CHAIN else {}))
 
 
-@algorithm("reduce", "openmpi.linear")
-@unless_empty
-def linear(comm: Comm, call: Call) -> None:
-    """The root receives from one rank after another."""
-    reduce_from_last(comm, call.nbytes, call.root)
+variant("reduce", "openmpi.linear", unless_empty(reduce_from_last))
 
 
 @algorithm("reduce", "openmpi.chain")
@@ -85,8 +81,7 @@ def rabenseifner(comm: Comm, call: Call) -> None:
     if call.count < core:
         fall_back(comm, call, "openmpi.linear")
         return
-    two_buffers(comm, call.nbytes, second_used=call.nbytes // 2)
-    comm.copy(call.nbytes)
+    copy_to_halve(comm, call.nbytes)
     if pairs := surplus_pairs(comm):
         absorb_by_halves(pairs, bisected(call.count, 2, call.element_bytes), openmpi_sendrecv)
     halve_then_gather(comm, bisected(call.count, core, call.element_bytes), call.root, openmpi_sendrecv)

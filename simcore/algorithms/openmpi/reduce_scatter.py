@@ -1,11 +1,18 @@
 """Open MPI's reduce_scatter and reduce_scatter_block algorithms."""
 
 from simcore.algorithms.call import ANY, Call, choose, decide, nested, unless_empty
-from simcore.algorithms.patterns import reduce_scatters
 from simcore.algorithms.patterns.primitives import openmpi_sendrecv
-from simcore.algorithms.registry import POWER_OF_TWO, algorithm
+from simcore.algorithms.patterns.reduce_scatters import (
+    butterfly,
+    doubling,
+    halving,
+    mirrored_halving,
+    round_the_ring,
+)
+from simcore.algorithms.registry import POWER_OF_TWO, algorithm, variant
 from simcore.schedule import Comm
 
+BOTH = "reduce_scatter", "reduce_scatter_block"
 ROOT, HALVING, RING, BUTTERFLY = "non_overlapping", "recursive_halving", "ring", "butterfly"
 LINEAR, DOUBLING = "basic_linear", "recursive_doubling"
 
@@ -72,38 +79,15 @@ def basic_linear(comm: Comm, call: Call) -> None:
     nested(comm, "scatter", call)
 
 
-@algorithm("reduce_scatter", "openmpi.recursive_halving")
-@algorithm("reduce_scatter_block", "openmpi.recursive_halving")
-@unless_empty
-def recursive_halving(comm: Comm, call: Call) -> None:
-    """Recursive halving, from the farthest peer inwards."""
-    reduce_scatters.recursive_halving(comm, call.blocks(comm), openmpi_sendrecv)
-
-
-@algorithm("reduce_scatter_block", "openmpi.recursive_doubling")
-@unless_empty
-def recursive_doubling(comm: Comm, call: Call) -> None:
-    """Recursive doubling of all but the blocks of a rank's own subcube."""
-    reduce_scatters.recursive_doubling(comm, call.blocks(comm), openmpi_sendrecv)
-
-
-@algorithm("reduce_scatter", "openmpi.ring")
-@unless_empty
-def ring(comm: Comm, call: Call) -> None:
-    """Each block goes round the ring to its owner."""
-    reduce_scatters.round_the_ring(comm, call.blocks(comm))
-
-
-@algorithm("reduce_scatter", "openmpi.butterfly")
-@unless_empty
-def butterfly(comm: Comm, call: Call) -> None:
-    """Recursive halving from the nearest peer outwards, then a swap of blocks."""
-    reduce_scatters.butterfly(comm, call.blocks(comm), openmpi_sendrecv)
+variant(BOTH, "openmpi.recursive_halving", unless_empty(halving), sendrecv=openmpi_sendrecv)
+variant("reduce_scatter_block", "openmpi.recursive_doubling", unless_empty(doubling), sendrecv=openmpi_sendrecv)
+variant("reduce_scatter", "openmpi.ring", unless_empty(round_the_ring))
+variant("reduce_scatter", "openmpi.butterfly", unless_empty(butterfly), sendrecv=openmpi_sendrecv)
 
 
 @algorithm("reduce_scatter_block", "openmpi.butterfly")
 @unless_empty
 def block_butterfly(comm: Comm, call: Call) -> None:
     """Recursive halving from the nearest peer outwards; a swap of blocks follows unless ranks are a power of two."""
-    pattern = reduce_scatters.mirrored_halving if POWER_OF_TWO.holds(comm, call) else reduce_scatters.butterfly
-    pattern(comm, call.blocks(comm), openmpi_sendrecv)
+    pattern = mirrored_halving if POWER_OF_TWO.holds(comm, call) else butterfly
+    pattern(comm, call, openmpi_sendrecv)

@@ -3,19 +3,17 @@
 from simcore.algorithms.call import Call, choose, unless_empty
 from simcore.algorithms.patterns.hypercube import scan_by_doubling
 from simcore.algorithms.patterns.primitives import openmpi_sendrecv
-from simcore.algorithms.registry import algorithm
+from simcore.algorithms.registry import algorithm, variant
 from simcore.schedule import Comm
 
+BOTH = "scan", "exscan"
+LINEAR = "openmpi.linear"
 
-@algorithm("scan", "openmpi.default")
-@algorithm("exscan", "openmpi.default")
-def default(comm: Comm, call: Call) -> None:
-    """Open MPI's own choice, which is always linear."""
-    choose(comm, call, "openmpi.linear")
+variant(BOTH, "openmpi.default", choose, name=LINEAR, summary="Open MPI's own choice, which is always linear.")
+variant(BOTH, "openmpi.recursive_doubling", unless_empty(scan_by_doubling), sendrecv=openmpi_sendrecv)
 
 
-@algorithm("scan", "openmpi.linear")
-@algorithm("exscan", "openmpi.linear")
+@algorithm(BOTH, LINEAR)
 @unless_empty
 def linear(comm: Comm, call: Call) -> None:
     """The sum passes along the ranks in order."""
@@ -25,11 +23,3 @@ def linear(comm: Comm, call: Call) -> None:
     comm.recv(rank - 1)
     comm.reduce(call.nbytes, where=adds)
     comm.send(rank + 1, call.nbytes)
-
-
-@algorithm("scan", "openmpi.recursive_doubling")
-@algorithm("exscan", "openmpi.recursive_doubling")
-@unless_empty
-def recursive_doubling(comm: Comm, call: Call) -> None:
-    """Recursive doubling."""
-    scan_by_doubling(comm, call.nbytes, openmpi_sendrecv, exclusive=call.collective == "exscan")

@@ -4,11 +4,20 @@ import math
 
 import numpy as np
 
+from simcore.algorithms.call import Call
 from simcore.algorithms.patterns.blocks import Blocks
 from simcore.algorithms.patterns.hypercube import powers_below
 from simcore.algorithms.patterns.primitives import Sendrecv
+from simcore.algorithms.patterns.rings import ring
 from simcore.arrays import Ints
 from simcore.schedule import NOBODY, Comm, Lookup, Value
+
+
+def ring_allgather(comm: Comm, call: Call, sendrecv: Sendrecv) -> None:
+    """Every block travels once round a ring."""
+    blocks = call.blocks(comm)
+    comm.copy(blocks[comm.rank])
+    ring(comm, blocks, sendrecv=sendrecv)
 
 
 def bruck_allgather(comm: Comm, blocks: Blocks, sendrecv: Sendrecv) -> None:

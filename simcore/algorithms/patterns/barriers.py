@@ -1,14 +1,16 @@
 """Patterns of empty messages after which every rank knows that all have arrived."""
 
+from simcore.algorithms.call import Call, nested
 from simcore.algorithms.patterns.binomial import binomial_levels
 from simcore.algorithms.patterns.gathers import others
 from simcore.algorithms.patterns.hypercube import largest_power_of_two, powers_below
+from simcore.algorithms.patterns.nodes import leaders, within_nodes
 from simcore.algorithms.patterns.primitives import Sendrecv
 from simcore.schedule import Comm
 
 
-def report_to_first(comm: Comm, *, blocking: bool = False) -> None:
-    """All ranks report to rank 0, which then releases them: at once, or one by one with blocking sends."""
+def report_to_first(comm: Comm, call: Call, *, blocking: bool = False) -> None:
+    """Every rank reports to rank 0, which then releases them."""
     first = comm.rank == 0
     comm.send(0, 0, where=~first)
     comm.recv(0, where=~first)
@@ -24,21 +26,23 @@ def report_to_first(comm: Comm, *, blocking: bool = False) -> None:
         comm.wait(releases)
 
 
-def pass_token(comm: Comm, *, synchronous: bool = False) -> None:
-    """One lap of the ring, from rank 0 back to it."""
-    comm.recv(comm.rank - 1)
-    comm.send((comm.rank + 1) % comm.size, 0, synchronous=synchronous)
-    comm.recv(comm.size - 1, where=comm.rank == 0)
+def double_ring(comm: Comm, call: Call, *, second_synchronous: bool = False) -> None:
+    """A token goes round the ring twice."""
+    for synchronous in (False, second_synchronous):
+        comm.recv(comm.rank - 1)
+        comm.send((comm.rank + 1) % comm.size, 0, synchronous=synchronous)
+        comm.recv(comm.size - 1, where=comm.rank == 0)
 
 
-def disseminate(comm: Comm, sendrecv: Sendrecv) -> None:
+def disseminate(comm: Comm, call: Call, sendrecv: Sendrecv = Comm.sendrecv) -> None:
     """Every rank signals the ranks 1, 2, 4, ... ahead of it."""
     for distance in powers_below(comm.size):
         sendrecv(comm, (comm.rank + distance) % comm.size, 0, (comm.rank - distance) % comm.size)
 
 
-def double_recursively(comm: Comm, sendrecv: Sendrecv, *, synchronous: bool = False) -> None:
-    """Pairs signal each other along a hypercube. Each rank beyond it is stood in for by one of the first."""
+def doubling(comm: Comm, call: Call, sendrecv: Sendrecv = Comm.sendrecv, synchronous: bool = False) -> None:
+    """Pairs of ranks at distances 1, 2, 4, ... signal each other."""
+    # Each rank beyond the largest power of two is stood in for by one of the first.
     rank, core = comm.rank, largest_power_of_two(comm.size)
     if core < comm.size:
         sendrecv(comm, rank - core, 0, rank - core, where=rank >= core)
@@ -49,10 +53,19 @@ def double_recursively(comm: Comm, sendrecv: Sendrecv, *, synchronous: bool = Fa
         comm.send(rank + core, 0, synchronous=synchronous)
 
 
-def up_and_down(comm: Comm) -> None:
-    """Reports climb a binomial tree to rank 0, and the release comes down it."""
+def up_and_down(comm: Comm, call: Call) -> None:
+    """Up a binomial tree to rank 0, and down again."""
     levels = binomial_levels(comm)
     for level in levels:
         level.up(0)
     for level in reversed(levels):
         level.down(0)
+
+
+def by_node(comm: Comm, call: Call, bcast: str, sendrecv: Sendrecv = Comm.sendrecv) -> None:
+    """A barrier within each node and one across nodes; then each node's leader broadcasts a byte."""
+    nodes = within_nodes(comm)
+    for part in [*nodes, leaders(comm)]:
+        disseminate(part, call, sendrecv)
+    for node in nodes:
+        nested(node, "bcast", call.of(1, element_bytes=1), bcast)

@@ -85,9 +85,3 @@ def binomial_levels(tree: Comm) -> list[Level]:
         subtree = distance if full else np.tile(np.minimum(distance, tree.size - children), 2)
         levels.append(Level(tree.subset(np.concatenate([children - distance, children])), distance, subtree))
     return levels
-
-
-def gather_up(tree: Comm, block_bytes: int) -> None:
-    """Blocks climb a binomial tree to rank 0. A parent receives from its nearest child first."""
-    for level in binomial_levels(tree):
-        level.up(block_bytes)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from simcore.algorithms.call import Call
+from simcore.algorithms.patterns.binomial import binomial_levels, from_root
 from simcore.algorithms.patterns.blocks import Blocks
 from simcore.schedule import Comm, Value
 
@@ -28,28 +30,34 @@ def receive_at_once(comm: Comm, blocks: Blocks, root: int, *, skip_empty: bool =
     comm.wait([comm.irecv(peer, where=(comm.rank == root) & (blocks[peer] >= least)) for peer in peers])
 
 
-def scatter_at_once(comm: Comm, blocks: Blocks, root: int, *, skip_empty: bool = False) -> None:
-    """The root posts all its sends, then waits."""
-    at_root, least = comm.rank == root, int(skip_empty)
-    comm.recv(root, where=~at_root & (blocks[comm.rank] >= least))
-    peers = others_and_copy(comm, root, blocks[root])
+def scatter_at_once(comm: Comm, call: Call, *, skip_empty: bool = False) -> None:
+    """The root posts all its sends at once."""
+    blocks, at_root, least = call.blocks(comm), comm.rank == call.root, int(skip_empty)
+    comm.recv(call.root, where=~at_root & (blocks[comm.rank] >= least))
+    peers = others_and_copy(comm, call.root, blocks[call.root])
     comm.wait([comm.isend(peer, blocks[peer], where=at_root & (blocks[peer] >= least)) for peer in peers])
 
 
-def gather_in_turn(comm: Comm, blocks: Blocks, root: int, *, skip_empty: bool = False) -> None:
-    """The root takes one block after another, with blocking calls."""
-    at_root, least = comm.rank == root, int(skip_empty)
-    comm.send(root, blocks[comm.rank], where=~at_root & (blocks[comm.rank] >= least))
-    for peer in others_and_copy(comm, root, blocks[root]):
+def gather_in_turn(comm: Comm, call: Call, *, skip_empty: bool = False) -> None:
+    """The root receives from one rank after another."""
+    blocks, at_root, least = call.blocks(comm), comm.rank == call.root, int(skip_empty)
+    comm.send(call.root, blocks[comm.rank], where=~at_root & (blocks[comm.rank] >= least))
+    for peer in others_and_copy(comm, call.root, blocks[call.root]):
         comm.recv(peer, where=at_root & (blocks[peer] >= least))
 
 
-def scatter_in_turn(comm: Comm, blocks: Blocks, root: int, *, skip_empty: bool = False) -> None:
-    """The root sends one block after another, with blocking calls."""
-    at_root, least = comm.rank == root, int(skip_empty)
-    comm.recv(root, where=~at_root & (blocks[comm.rank] >= least))
-    for peer in others_and_copy(comm, root, blocks[root]):
+def scatter_in_turn(comm: Comm, call: Call, *, skip_empty: bool = False) -> None:
+    """The root sends to one rank after another."""
+    blocks, at_root, least = call.blocks(comm), comm.rank == call.root, int(skip_empty)
+    comm.recv(call.root, where=~at_root & (blocks[comm.rank] >= least))
+    for peer in others_and_copy(comm, call.root, blocks[call.root]):
         comm.send(peer, blocks[peer], where=at_root & (blocks[peer] >= least))
+
+
+def gather_up(comm: Comm, call: Call) -> None:
+    """Blocks climb a binomial tree; a parent receives from its nearest child first."""
+    for level in binomial_levels(from_root(comm, call.root)):
+        level.up(call.nbytes)
 
 
 def gather_on_request(comm: Comm, nbytes: int, root: int, first_bytes: int) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simcore.algorithms.call import Call
 from simcore.algorithms.patterns.blocks import Blocks
 from simcore.algorithms.patterns.primitives import Sendrecv, two_buffers
 from simcore.arrays import Ints
@@ -60,12 +61,14 @@ def power_of_two_core(comm: Comm, nbytes: int) -> Iterator[Comm]:
         pairs.recv(pairs.rank + 1)
 
 
-def exchange_all(core: Comm, nbytes: int, sendrecv: Sendrecv = Comm.sendrecv) -> None:
-    """Recursive doubling of a whole vector."""
-    for distance in powers_below(core.size):
-        peer = core.rank ^ distance
-        sendrecv(core, peer, nbytes, peer)
-        core.reduce(nbytes)
+def allreduce_by_doubling(comm: Comm, call: Call, sendrecv: Sendrecv = Comm.sendrecv) -> Comm:
+    """Recursive doubling of the whole vector. Returns the power of two of the ranks that took part in it."""
+    with power_of_two_core(comm, call.nbytes) as core:
+        for distance in powers_below(core.size):
+            peer = core.rank ^ distance
+            sendrecv(core, peer, call.nbytes, peer)
+            core.reduce(call.nbytes)
+    return core
 
 
 def halvings(core: Comm, blocks: Blocks, *, farthest_first: bool = False) -> Iterator[Halving]:
@@ -98,9 +101,10 @@ def halve_then_double(core: Comm, blocks: Blocks, sendrecv: Sendrecv = Comm.send
     double(core, steps, sendrecv)
 
 
-def scan_by_doubling(comm: Comm, nbytes: int, sendrecv: Sendrecv, *, exclusive: bool) -> None:
-    """Ranks swap the totals of ever larger subcubes, and add those of lower ones to their result."""
-    rank = comm.rank
+def scan_by_doubling(comm: Comm, call: Call, sendrecv: Sendrecv) -> None:
+    """Recursive doubling."""
+    # Ranks swap the totals of ever larger subcubes, and add those of lower ones to their result.
+    rank, nbytes, exclusive = comm.rank, call.nbytes, call.collective == "exscan"
     two_buffers(comm, nbytes)
     comm.copy(nbytes if exclusive else 2 * nbytes)
     for distance in powers_below(comm.size):

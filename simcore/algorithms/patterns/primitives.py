@@ -45,3 +45,9 @@ def one_buffer(comm: Comm, nbytes: Value, *, used: Value | None = None, where: V
 def two_buffers(comm: Comm, nbytes: int, *, second_used: int | None = None, where: Value = True) -> None:
     for used in (nbytes, nbytes if second_used is None else second_used):
         comm.allocate(used * (nbytes > HEAP_PAD), where=where)
+
+
+def copy_to_halve(comm: Comm, nbytes: int) -> None:
+    """Recursive halving sums in a copy of the vector, and receives into half of a second buffer."""
+    two_buffers(comm, nbytes, second_used=nbytes // 2)
+    comm.copy(nbytes)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from simcore.algorithms.call import Call
 from simcore.algorithms.patterns.allgathers import digits_reversed, serve_unpaired
 from simcore.algorithms.patterns.blocks import Blocks
 from simcore.algorithms.patterns.hypercube import halve, halvings, powers_below, shrink, surplus_ranks
-from simcore.algorithms.patterns.primitives import Sendrecv, two_buffers
+from simcore.algorithms.patterns.primitives import Sendrecv, copy_to_halve, two_buffers
 from simcore.algorithms.patterns.rings import reduce_ahead
 from simcore.algorithms.registry import Needs
 from simcore.arrays import Ints
@@ -14,9 +15,9 @@ from simcore.schedule import NOBODY, Comm, Lookup
 EQUAL_BLOCKS = Needs("equal blocks", lambda comm, call: call.blocks(comm).uniform)
 
 
-def pairwise(comm: Comm, blocks: Blocks, sendrecv: Sendrecv) -> None:
-    """In step i each rank sends the rank i ahead its block."""
-    rank, size = comm.rank, comm.size
+def pairwise(comm: Comm, call: Call, sendrecv: Sendrecv = Comm.sendrecv) -> None:
+    """Pairwise exchange of blocks."""
+    rank, size, blocks = comm.rank, comm.size, call.blocks(comm)
     comm.copy(blocks[rank])
     for i in comm.loop(size - 1):
         to = (rank + i + 1) % size
@@ -24,18 +25,20 @@ def pairwise(comm: Comm, blocks: Blocks, sendrecv: Sendrecv) -> None:
         comm.reduce(blocks[rank])
 
 
-def round_the_ring(comm: Comm, blocks: Blocks) -> None:
+def round_the_ring(comm: Comm, call: Call) -> None:
+    """Each block goes round the ring to its owner."""
+    blocks = call.blocks(comm)
     comm.copy(blocks.total)
     reduce_ahead(comm, blocks, shift=-1, scratch=True)
     comm.copy(blocks[comm.rank])
 
 
-def recursive_halving(comm: Comm, blocks: Blocks, sendrecv: Sendrecv, *, only_swaps: bool = False) -> None:
-    """Halves from the farthest peer inwards. Empty halves are not sent; with `only_swaps`, nor are their replies."""
-    two_buffers(comm, blocks.total, second_used=blocks.total // 2)
-    leaving, staying = surplus_ranks(comm)
-    comm.copy(blocks.total)
+def halving(comm: Comm, call: Call, sendrecv: Sendrecv, *, only_swaps: bool = False) -> None:
+    """Recursive halving, from the farthest peer inwards."""
+    blocks, (leaving, staying) = call.blocks(comm), surplus_ranks(comm)
+    copy_to_halve(comm, blocks.total)
     core = shrink(comm, blocks.total)
+    # Empty halves are not sent; with `only_swaps`, nor are their replies.
     for peer, given, kept in halvings(core, _merged(blocks, leaving), farthest_first=True):
         sendrecv(core, peer, given, peer, where=(given > 0) & (kept > 0))
         if not only_swaps and not blocks.values.all():
@@ -50,14 +53,13 @@ def recursive_halving(comm: Comm, blocks: Blocks, sendrecv: Sendrecv, *, only_sw
         comm.recv(rank + 1, where=served & (rank % 2 == 0))
 
 
-def butterfly(comm: Comm, blocks: Blocks, sendrecv: Sendrecv) -> None:
-    """Halves from the nearest peer outwards, which leaves each block at its owner's mirror image, then swaps."""
-    two_buffers(comm, blocks.total, second_used=blocks.total // 2)
-    leaving, staying = surplus_ranks(comm)
-    comm.copy(blocks.total)
+def butterfly(comm: Comm, call: Call, sendrecv: Sendrecv = Comm.sendrecv) -> None:
+    """Recursive halving from the nearest peer outwards, then a swap of blocks."""
+    blocks, (leaving, staying) = call.blocks(comm), surplus_ranks(comm)
+    copy_to_halve(comm, blocks.total)
     core = shrink(comm, blocks.total)
     halve(core, halvings(core, _merged(blocks, leaving)), sendrecv)
-    mirror = digits_reversed(core.size, 2)
+    mirror = digits_reversed(core.size, 2)  # Halving has left each block at its owner's mirror image.
     if leaving.size:
         to, source = np.full((2, comm.size), NOBODY)
         holders = staying[mirror[: leaving.size]]
@@ -69,16 +71,18 @@ def butterfly(comm: Comm, blocks: Blocks, sendrecv: Sendrecv) -> None:
     core.copy(nbytes, where=mirror == core.rank)
 
 
-def mirrored_halving(comm: Comm, blocks: Blocks, sendrecv: Sendrecv) -> None:
-    """A butterfly of equal blocks on a power of two of ranks, which mirrors the blocks beforehand by a copy."""
-    two_buffers(comm, blocks.total, second_used=blocks.total // 2)
-    comm.copy(blocks.total)
+def mirrored_halving(comm: Comm, call: Call, sendrecv: Sendrecv = Comm.sendrecv) -> None:
+    """Recursive halving from the nearest peer outwards."""
+    blocks = call.blocks(comm)
+    # With equal blocks on a power of two of ranks, this copy can mirror them, which spares the butterfly's swap.
+    copy_to_halve(comm, blocks.total)
     halve(comm, halvings(comm, blocks), sendrecv)
     comm.copy(blocks[0])
 
 
-def recursive_doubling(comm: Comm, blocks: Blocks, sendrecv: Sendrecv) -> None:
-    """Ranks swap the whole vector but for the blocks of their own subcube, which doubles in every step."""
+def doubling(comm: Comm, call: Call, sendrecv: Sendrecv = Comm.sendrecv) -> None:
+    """Recursive doubling of all but the blocks of a rank's own subcube."""
+    blocks = call.blocks(comm)
     rank, size, total = comm.rank, comm.size, blocks.total
     two_buffers(comm, total)
     comm.copy(total)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from simcore.algorithms.call import Call
 from simcore.algorithms.patterns.allgathers import double_blocks
-from simcore.algorithms.patterns.binomial import from_root, reduce_in_turn, scatter_down
-from simcore.algorithms.patterns.blocks import Blocks
+from simcore.algorithms.patterns.binomial import from_root, reduce_in_turn, scatter_down, send_down
+from simcore.algorithms.patterns.blocks import Blocks, rounded_up
 from simcore.algorithms.patterns.gathers import others
 from simcore.algorithms.patterns.hypercube import halve, halvings, surplus_pairs, surplus_ranks
 from simcore.algorithms.patterns.primitives import Sendrecv, hand_over, one_buffer
@@ -12,17 +13,27 @@ from simcore.algorithms.patterns.rings import ring
 from simcore.schedule import Comm
 
 
-def send_to_all(comm: Comm, nbytes: int, root: int) -> None:
-    """The root posts a send to every other rank, then waits."""
-    comm.recv(root, where=comm.rank != root)
-    for peer in others(comm, root):
-        sends = comm.isend(peer, nbytes, where=comm.rank == root)
+def send_to_all(comm: Comm, call: Call) -> None:
+    """The root sends to all other ranks at once."""
+    comm.recv(call.root, where=comm.rank != call.root)
+    for peer in others(comm, call.root):
+        sends = comm.isend(peer, call.nbytes, where=comm.rank == call.root)
     comm.wait(sends)
 
 
-def reduce_from_last(comm: Comm, nbytes: int, root: int) -> None:
-    """The root takes the ranks' vectors one by one, from the last rank to the first."""
-    at_root = comm.rank == root
+def binomial_bcast(comm: Comm, call: Call) -> None:
+    """Binomial tree, one child after another."""
+    send_down(from_root(comm, call.root), call.nbytes)
+
+
+def binomial_reduce(comm: Comm, call: Call) -> None:
+    """Binomial tree, one child after another."""
+    reduce_in_turn(from_root(comm, call.root), call.nbytes)
+
+
+def reduce_from_last(comm: Comm, call: Call) -> None:
+    """The root receives from one rank after another."""
+    root, nbytes, at_root = call.root, call.nbytes, comm.rank == call.root
     comm.send(root, nbytes, where=~at_root)
     one_buffer(comm, nbytes, where=at_root)
     if root == comm.size - 1:
@@ -33,17 +44,21 @@ def reduce_from_last(comm: Comm, nbytes: int, root: int) -> None:
         comm.reduce(nbytes, where=at_root & (i > 0))
 
 
-def scatter_then_ring(comm: Comm, blocks: Blocks, root: int, sendrecv: Sendrecv) -> None:
-    tree = from_root(comm, root)
-    scatter_down(tree, blocks)
-    ring(tree, blocks, sendrecv=sendrecv)
+def scatter_then_ring(comm: Comm, call: Call, sendrecv: Sendrecv = Comm.sendrecv, unit: int = 1) -> None:
+    """Binomial scatter, then ring allgather."""
+    ring(*_scattered(comm, call, unit), sendrecv=sendrecv)
 
 
-def scatter_then_double(comm: Comm, blocks: Blocks, root: int, sendrecv: Sendrecv) -> None:
-    """A binomial scatter, then recursive doubling on any number of ranks."""
-    tree = from_root(comm, root)
+def scatter_then_double(comm: Comm, call: Call, sendrecv: Sendrecv = Comm.sendrecv, unit: int = 1) -> None:
+    """Binomial scatter, then allgather by recursive doubling."""
+    double_blocks(*_scattered(comm, call, unit), sendrecv)
+
+
+def _scattered(comm: Comm, call: Call, unit: int) -> tuple[Comm, Blocks]:
+    """The ranks from the root on, once each has got its block; and the blocks, in multiples of `unit` bytes."""
+    tree, blocks = from_root(comm, call.root), rounded_up(call.nbytes // unit, comm.size, unit)
     scatter_down(tree, blocks)
-    double_blocks(tree, blocks, sendrecv)
+    return tree, blocks
 
 
 def absorb_odd_ranks(comm: Comm, nbytes: int) -> None:

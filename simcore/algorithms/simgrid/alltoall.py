@@ -4,11 +4,13 @@ from simcore.algorithms.call import Call, choose, nested, unless_empty
 from simcore.algorithms.openmpi import alltoall as openmpi
 from simcore.algorithms.patterns import alltoalls
 from simcore.algorithms.patterns.allgathers import double_blocks
+from simcore.algorithms.patterns.alltoalls import FORWARDS, XOR, Pairing
 from simcore.algorithms.patterns.blocks import equal
-from simcore.algorithms.registry import POWER_OF_TWO, algorithm
+from simcore.algorithms.registry import POWER_OF_TWO, algorithm, variant
 from simcore.errors import TooLarge
 from simcore.schedule import Comm
 
+BOTH = "alltoall", "alltoallv"
 _BATCH = 4
 _MAX_BARRIERS = 2048
 
@@ -23,8 +25,7 @@ _FOR_OPENMPI = {
 
 
 @algorithm("alltoall", "simgrid.default")
-@algorithm("alltoall", "simgrid.ompi")
-@algorithm("alltoallv", "simgrid.ompi")
+@algorithm(BOTH, "simgrid.ompi")
 def ompi(comm: Comm, call: Call) -> None:
     """Open MPI's decision, with SimGrid's nearest algorithms."""
     choose(comm, call, _FOR_OPENMPI[openmpi.decision(comm, call)])
@@ -43,10 +44,7 @@ def mpich(comm: Comm, call: Call) -> None:
         choose(comm, call, "simgrid.pair" if comm.size % 2 else "simgrid.ring")
 
 
-@algorithm("alltoallv", "simgrid.mpich")
-def uneven_mpich(comm: Comm, call: Call) -> None:
-    """SimGrid's version of MPICH's decision."""
-    choose(comm, call, "simgrid.bruck")
+variant("alltoallv", "simgrid.mpich", choose, name="simgrid.bruck", summary="SimGrid's version of MPICH's decision.")
 
 
 @algorithm("alltoall", "simgrid.bruck")
@@ -88,21 +86,16 @@ def batches(comm: Comm, call: Call) -> None:
     alltoalls.in_batches(comm, call.blocks(comm), _BATCH, to_self=False)
 
 
-@algorithm("allgather", "simgrid.ring")
-@algorithm("allgatherv", "simgrid.ring")
-@algorithm("alltoall", "simgrid.ring")
+@algorithm(("allgather", "allgatherv", "alltoall"), "simgrid.ring")
 def ring(comm: Comm, call: Call) -> None:
     """In step i, send to the rank i ahead and receive from the rank i behind."""
-    alltoalls.in_turn(comm, call.blocks(comm), alltoalls.FORWARDS, Comm.sendrecv)
+    alltoalls.in_turn(comm, call.blocks(comm), FORWARDS, Comm.sendrecv)
 
 
-@algorithm("allgather", "simgrid.pair", POWER_OF_TWO)
-@algorithm("allgatherv", "simgrid.pair", POWER_OF_TWO)
-@algorithm("alltoall", "simgrid.pair", POWER_OF_TWO)
-@algorithm("alltoallv", "simgrid.pair", POWER_OF_TWO)
+@algorithm(("allgather", "allgatherv", *BOTH), "simgrid.pair", POWER_OF_TWO)
 def pair(comm: Comm, call: Call) -> None:
     """In step i, exchange with the rank XOR i."""
-    alltoalls.in_turn(comm, call.blocks(comm), alltoalls.XOR, Comm.sendrecv)
+    alltoalls.in_turn(comm, call.blocks(comm), XOR, Comm.sendrecv)
 
 
 @algorithm("alltoallv", "simgrid.ring")
@@ -111,51 +104,40 @@ def pair_or_ring(comm: Comm, call: Call) -> None:
     alltoalls.in_turn(comm, call.blocks(comm), alltoalls.xor_if_possible(comm), Comm.sendrecv)
 
 
-@algorithm("alltoall", "simgrid.ring_one_barrier")
-@algorithm("alltoallv", "simgrid.ring_one_barrier")
-def ring_one_barrier(comm: Comm, call: Call) -> None:
-    """Ring after a barrier."""
+def _after_barrier(comm: Comm, call: Call, pairing: Pairing) -> None:
     nested(comm, "barrier", call.of(0))
-    ring(comm, call)
+    alltoalls.in_turn(comm, call.blocks(comm), pairing, Comm.sendrecv)
 
 
-@algorithm("alltoall", "simgrid.pair_one_barrier", POWER_OF_TWO)
-@algorithm("alltoallv", "simgrid.pair_one_barrier", POWER_OF_TWO)
-def pair_one_barrier(comm: Comm, call: Call) -> None:
-    """Pair after a barrier."""
-    nested(comm, "barrier", call.of(0))
-    pair(comm, call)
+variant(BOTH, "simgrid.ring_one_barrier", _after_barrier, pairing=FORWARDS, summary="Ring after a barrier.")
+variant(BOTH, "simgrid.pair_one_barrier", _after_barrier, POWER_OF_TWO, pairing=XOR, summary="Pair after a barrier.")
 
 
-@algorithm("alltoall", "simgrid.ring_light_barrier")
-@algorithm("alltoallv", "simgrid.ring_light_barrier")
+@algorithm(BOTH, "simgrid.ring_light_barrier")
 def ring_light_barrier(comm: Comm, call: Call) -> None:
     """Ring in which each receiver tells its next sender that it is ready."""
-    _with_signals(comm, call, alltoalls.FORWARDS)
+    _with_signals(comm, call, FORWARDS)
 
 
-@algorithm("alltoall", "simgrid.pair_light_barrier", POWER_OF_TWO)
-@algorithm("alltoallv", "simgrid.pair_light_barrier", POWER_OF_TWO)
+@algorithm(BOTH, "simgrid.pair_light_barrier", POWER_OF_TWO)
 def pair_light_barrier(comm: Comm, call: Call) -> None:
     """Pair in which partners tell each other that they are ready."""
-    _with_signals(comm, call, alltoalls.XOR)
+    _with_signals(comm, call, XOR)
 
 
-@algorithm("alltoall", "simgrid.ring_mpi_barrier")
-@algorithm("alltoallv", "simgrid.ring_mpi_barrier")
+@algorithm(BOTH, "simgrid.ring_mpi_barrier")
 def ring_mpi_barrier(comm: Comm, call: Call) -> None:
     """Ring with a barrier before every step."""
-    _with_barriers(comm, call, alltoalls.FORWARDS)
+    _with_barriers(comm, call, FORWARDS)
 
 
-@algorithm("alltoall", "simgrid.pair_mpi_barrier", POWER_OF_TWO)
-@algorithm("alltoallv", "simgrid.pair_mpi_barrier", POWER_OF_TWO)
+@algorithm(BOTH, "simgrid.pair_mpi_barrier", POWER_OF_TWO)
 def pair_mpi_barrier(comm: Comm, call: Call) -> None:
     """Pair with a barrier before every step."""
-    _with_barriers(comm, call, alltoalls.XOR)
+    _with_barriers(comm, call, XOR)
 
 
-def _with_signals(comm: Comm, call: Call, pairing: alltoalls.Pairing) -> None:
+def _with_signals(comm: Comm, call: Call, pairing: Pairing) -> None:
     blocks = call.blocks(comm)
     for i in comm.loop(comm.size - 1):
         to, source = (peer(comm, i + 1) for peer in pairing)
@@ -163,7 +145,7 @@ def _with_signals(comm: Comm, call: Call, pairing: alltoalls.Pairing) -> None:
         comm.sendrecv(to, alltoalls.between(blocks, comm.rank, to), source)
 
 
-def _with_barriers(comm: Comm, call: Call, pairing: alltoalls.Pairing) -> None:
+def _with_barriers(comm: Comm, call: Call, pairing: Pairing) -> None:
     # The selector's barrier may hold loops, and loops do not nest: this one is unrolled.
     if comm.size > _MAX_BARRIERS:
         raise TooLarge(f"a barrier in every step is limited to {_MAX_BARRIERS:,} ranks, not {comm.size:,}")

@@ -4,13 +4,13 @@ from simcore.algorithms.call import Call, choose, decide, fall_back, nested, unl
 from simcore.algorithms.openmpi.bcast import DECISION
 from simcore.algorithms.patterns import trees
 from simcore.algorithms.patterns.binomial import from_root, send_down
-from simcore.algorithms.patterns.blocks import nearest_elements, rounded_up
+from simcore.algorithms.patterns.blocks import nearest_elements
 from simcore.algorithms.patterns.hypercube import powers_below
 from simcore.algorithms.patterns.nodes import is_uniform, node_sizes
 from simcore.algorithms.patterns.pipelines import pass_down, relay, split_relay, stream
 from simcore.algorithms.patterns.primitives import hand_over
-from simcore.algorithms.patterns.rooted import scatter_then_double, scatter_then_ring, send_to_all
-from simcore.algorithms.registry import Needs, algorithm
+from simcore.algorithms.patterns.rooted import binomial_bcast, scatter_then_double, scatter_then_ring, send_to_all
+from simcore.algorithms.registry import Needs, algorithm, variant
 from simcore.algorithms.simgrid.common import AN_ELEMENT, RADIX, full_segments, run_length
 from simcore.schedule import Comm
 
@@ -42,22 +42,21 @@ def ompi(comm: Comm, call: Call) -> None:
 @algorithm("bcast", "simgrid.mpich")
 def mpich(comm: Comm, call: Call) -> None:
     """MPICH's choice as SimGrid has it: by node if all hold equally many ranks."""
-    choose(comm, call, "simgrid.SMP_binomial" if is_uniform(comm) else _flat_choice(comm, call))
-
-
-def _flat_choice(comm: Comm, call: Call) -> str:
     # The limits are from smpi_mpich_selector.cpp of SimGrid 3.32.
-    if call.nbytes < 12288 or comm.size <= 8:
-        return "simgrid.binomial_tree"
-    doubling = call.nbytes < 2**19 and comm.size % 2 == 0
-    return "simgrid.scatter_rdb_allgather" if doubling else "simgrid.scatter_LR_allgather"
+    if is_uniform(comm):
+        choose(comm, call, "simgrid.SMP_binomial")
+    elif call.nbytes < 12288 or comm.size <= 8:
+        choose(comm, call, "simgrid.binomial_tree")
+    else:
+        doubling = call.nbytes < 2**19 and comm.size % 2 == 0
+        choose(comm, call, "simgrid.scatter_rdb_allgather" if doubling else "simgrid.scatter_LR_allgather")
 
 
-@algorithm("bcast", "simgrid.default")
-@algorithm("bcast", "simgrid.binomial_tree")
-def binomial_tree(comm: Comm, call: Call) -> None:
-    """Binomial tree, one child after another."""
-    send_down(from_root(comm, call.root), call.nbytes)
+variant("bcast", "simgrid.default", binomial_bcast)
+variant("bcast", "simgrid.binomial_tree", binomial_bcast)
+variant("bcast", "simgrid.flattree", send_to_all)
+variant("bcast", "simgrid.scatter_LR_allgather", scatter_then_ring)
+variant("bcast", "simgrid.scatter_rdb_allgather", unless_empty(scatter_then_double))
 
 
 @algorithm("bcast", "simgrid.mvapich2_knomial_intra_node")
@@ -69,12 +68,6 @@ def mvapich2_knomial_intra_node(comm: Comm, call: Call) -> None:
         digit = level.rank % RADIX
         level.recv(level.rank - digit, where=digit > 0)
         level.wait([level.isend(level.rank + k, call.nbytes, where=digit == 0) for k in range(1, RADIX)])
-
-
-@algorithm("bcast", "simgrid.flattree")
-def flattree(comm: Comm, call: Call) -> None:
-    """The root sends to all other ranks at once."""
-    send_to_all(comm, call.nbytes, call.root)
 
 
 @algorithm("bcast", "simgrid.flattree_pipeline")
@@ -90,19 +83,6 @@ def flattree_pipeline(comm: Comm, call: Call) -> None:
         turn = i // segments.count
         comm.send(turn + (turn >= call.root), segments.each, where=comm.rank == call.root)
     comm.wait(receives)
-
-
-@algorithm("bcast", "simgrid.scatter_LR_allgather")
-def scatter_lr_allgather(comm: Comm, call: Call) -> None:
-    """Binomial scatter, then ring allgather."""
-    scatter_then_ring(comm, rounded_up(call.nbytes, comm.size, 1), call.root, Comm.sendrecv)
-
-
-@algorithm("bcast", "simgrid.scatter_rdb_allgather")
-@unless_empty
-def scatter_rdb_allgather(comm: Comm, call: Call) -> None:
-    """Binomial scatter, then allgather by recursive doubling."""
-    scatter_then_double(comm, rounded_up(call.nbytes, comm.size, 1), call.root, Comm.sendrecv)
 
 
 @algorithm("bcast", "simgrid.NTSL")

@@ -5,15 +5,15 @@ import numpy as np
 from simcore.algorithms.call import Call, choose, decide, nested, unless_empty
 from simcore.algorithms.openmpi import reduce as openmpi
 from simcore.algorithms.patterns import trees
-from simcore.algorithms.patterns.binomial import from_root, reduce_in_turn
+from simcore.algorithms.patterns.binomial import from_root
 from simcore.algorithms.patterns.blocks import rest_in_last, whole
 from simcore.algorithms.patterns.gathers import others
 from simcore.algorithms.patterns.hypercube import largest_power_of_two
 from simcore.algorithms.patterns.nodes import leader_ranks, within_nodes
 from simcore.algorithms.patterns.pipelines import stream
 from simcore.algorithms.patterns.primitives import hand_over
-from simcore.algorithms.patterns.rooted import absorb_odd_ranks, halve_then_gather, reduce_from_last
-from simcore.algorithms.registry import Needs, algorithm
+from simcore.algorithms.patterns.rooted import absorb_odd_ranks, binomial_reduce, halve_then_gather, reduce_from_last
+from simcore.algorithms.registry import Needs, algorithm, variant
 from simcore.algorithms.simgrid.common import AN_ELEMENT, RADIX, full_segments
 from simcore.schedule import Comm
 
@@ -62,7 +62,7 @@ def mvapich2_two_level(comm: Comm, call: Call) -> None:
             _flat_choice(part, call.of())
         _flat_choice(comm.subset(leaders), call.of(root=node))
     elif call.nbytes <= 2048:
-        reduce_from_last(comm, call.nbytes, 0)
+        reduce_from_last(comm, call.of())
     else:
         choose(comm, call, "simgrid.mvapich2_knomial")
         return
@@ -79,18 +79,10 @@ def mvapich2_knomial(comm: Comm, call: Call) -> None:
     comm.wait(comm.isend(tree.parent, call.nbytes))
 
 
-@algorithm("reduce", "simgrid.binomial")
-@unless_empty
-def binomial(comm: Comm, call: Call) -> None:
-    """Binomial tree, one child after another."""
-    reduce_in_turn(from_root(comm, call.root), call.nbytes)
-
-
-@algorithm("reduce", "simgrid.flat_tree")
-@algorithm("reduce", "simgrid.ompi_basic_linear")
-def flat_tree(comm: Comm, call: Call) -> None:
-    """The root receives from one rank after another."""
-    reduce_from_last(comm, call.nbytes, call.root)
+variant("reduce", "simgrid.binomial", unless_empty(binomial_reduce))
+variant("reduce", "simgrid.flat_tree", reduce_from_last)
+variant("reduce", "simgrid.ompi_basic_linear", reduce_from_last)
+variant("reduce", "simgrid.ompi_in_order_binary", openmpi.in_order_binary, AN_ELEMENT)
 
 
 @algorithm("reduce", "simgrid.NTSL")
@@ -140,9 +132,3 @@ def ompi_binomial(comm: Comm, call: Call) -> None:
     """Binomial tree, in 1 KiB segments at middling sizes."""
     segmented = call.nbytes >= (20480 if comm.size < 8 else 2048) and comm.size > 1.3496 + 0.6016 * call.nbytes / 1024
     openmpi.binomial(comm, call, segment=1024 if segmented else 0)
-
-
-@algorithm("reduce", "simgrid.ompi_in_order_binary", AN_ELEMENT)
-def ompi_in_order_binary(comm: Comm, call: Call) -> None:
-    """Binary tree in rank order to the last rank, then on to the root."""
-    openmpi.in_order_binary(comm, call)

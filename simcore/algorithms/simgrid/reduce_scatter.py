@@ -2,9 +2,17 @@
 
 from simcore.algorithms.call import Call, choose, decide, fall_back, nested, unless_empty
 from simcore.algorithms.openmpi import reduce_scatter as openmpi
-from simcore.algorithms.patterns import reduce_scatters
 from simcore.algorithms.patterns.primitives import openmpi_sendrecv
-from simcore.algorithms.registry import POWER_OF_TWO, algorithm
+from simcore.algorithms.patterns.reduce_scatters import (
+    EQUAL_BLOCKS,
+    butterfly,
+    doubling,
+    halving,
+    mirrored_halving,
+    pairwise,
+    round_the_ring,
+)
+from simcore.algorithms.registry import POWER_OF_TWO, algorithm, variant
 from simcore.schedule import Comm
 
 LONG_ELEMENTS = 524288  # from smpi_mpich_selector.cpp of SimGrid 3.32
@@ -45,39 +53,15 @@ def mpich(comm: Comm, call: Call) -> None:
     choose(comm, call, "simgrid.mpich_pair" if call.counts(comm).sum() > LONG_ELEMENTS else "simgrid.mpich_rdb")
 
 
-@algorithm("reduce_scatter", "simgrid.mpich_pair")
-@unless_empty
-def mpich_pair(comm: Comm, call: Call) -> None:
-    """Pairwise exchange of blocks."""
-    reduce_scatters.pairwise(comm, call.blocks(comm), Comm.sendrecv)
-
-
-@algorithm("reduce_scatter", "simgrid.mpich_noncomm", POWER_OF_TWO, reduce_scatters.EQUAL_BLOCKS)
-def mpich_noncomm(comm: Comm, call: Call) -> None:
-    """Recursive halving from the nearest peer outwards."""
-    reduce_scatters.mirrored_halving(comm, call.blocks(comm), Comm.sendrecv)
-
-
-@algorithm("reduce_scatter", "simgrid.mpich_rdb")
-def mpich_rdb(comm: Comm, call: Call) -> None:
-    """Recursive doubling of all but the blocks of a rank's own subcube."""
-    reduce_scatters.recursive_doubling(comm, call.blocks(comm), Comm.sendrecv)
+variant("reduce_scatter", "simgrid.mpich_pair", unless_empty(pairwise))
+variant("reduce_scatter", "simgrid.mpich_noncomm", mirrored_halving, POWER_OF_TWO, EQUAL_BLOCKS)
+variant("reduce_scatter", "simgrid.mpich_rdb", doubling)
+variant("reduce_scatter", "simgrid.ompi_ring", round_the_ring)
+variant("reduce_scatter", "simgrid.ompi_butterfly", butterfly)
 
 
 @algorithm("reduce_scatter", "simgrid.ompi_basic_recursivehalving")
 @unless_empty
 def ompi_basic_recursivehalving(comm: Comm, call: Call) -> None:
     """Recursive halving, from the farthest peer inwards."""
-    reduce_scatters.recursive_halving(comm, call.blocks(comm), openmpi_sendrecv, only_swaps=True)
-
-
-@algorithm("reduce_scatter", "simgrid.ompi_ring")
-def ompi_ring(comm: Comm, call: Call) -> None:
-    """Each block goes round the ring to its owner."""
-    reduce_scatters.round_the_ring(comm, call.blocks(comm))
-
-
-@algorithm("reduce_scatter", "simgrid.ompi_butterfly")
-def ompi_butterfly(comm: Comm, call: Call) -> None:
-    """Recursive halving from the nearest peer outwards, then a swap of blocks."""
-    reduce_scatters.butterfly(comm, call.blocks(comm), Comm.sendrecv)
+    halving(comm, call, openmpi_sendrecv, only_swaps=True)

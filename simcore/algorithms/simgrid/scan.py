@@ -5,8 +5,7 @@ from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 
 
-@algorithm("scan", "simgrid.default")
-@algorithm("exscan", "simgrid.default")
+@algorithm(("scan", "exscan"), "simgrid.default")
 def default(comm: Comm, call: Call) -> None:
     """Every rank sends its vector to all higher ranks at once."""
     rank = comm.rank

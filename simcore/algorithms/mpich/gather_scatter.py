@@ -1,30 +1,29 @@
-"""MPICH's gather and gatherv algorithms. It has one of each."""
+"""MPICH's gather, gatherv, scatter and scatterv algorithms. It has one of each."""
 
 from simcore.algorithms.call import Call, choose, unless_empty
-from simcore.algorithms.patterns.binomial import from_root, gather_up
-from simcore.algorithms.patterns.gathers import receive_at_once
-from simcore.algorithms.registry import algorithm
+from simcore.algorithms.patterns.binomial import binomial_levels, from_root
+from simcore.algorithms.patterns.gathers import gather_up, receive_at_once, scatter_at_once
+from simcore.algorithms.registry import algorithm, variant
 from simcore.schedule import Comm
 
+BOTH = "gather", "scatter"
 PACKED_BELOW = 1024
 """Smaller blocks are copied side by side before they travel on; larger ones are sent from where they lie."""
 SYNCHRONOUS_FROM = 32
 """From this many ranks on, gatherv sends synchronously, so as not to flood the root. From MPICH 4.3 it never does."""
 
 
-@algorithm("gather", "mpich.default")
-def default(comm: Comm, call: Call) -> None:
-    """MPICH's own choice: always binomial."""
-    choose(comm, call, "mpich.binomial")
+variant(BOTH, "mpich.default", choose, name="mpich.binomial", summary="MPICH's own choice: always binomial.")
+variant("scatterv", "mpich.default", choose, name="mpich.linear", summary="MPICH's own choice: always linear.")
 
 
 @algorithm("gather", "mpich.binomial")
 @unless_empty
-def binomial(comm: Comm, call: Call) -> None:
+def binomial_gather(comm: Comm, call: Call) -> None:
     """Blocks climb a binomial tree; a parent receives from its nearest child first."""
     tree, packed = from_root(comm, call.root), call.nbytes < PACKED_BELOW
     tree.copy(call.nbytes, where=packed | (tree.rank == 0))
-    gather_up(tree, call.nbytes)
+    gather_up(tree, call.of())
     if packed:
         tree.copy(_wrapping_blocks(comm.size, call.root) * call.nbytes, where=tree.rank == 0)
 
@@ -43,7 +42,7 @@ def gatherv_default(comm: Comm, call: Call, *, synchronous_from: int = SYNCHRONO
 
 
 @algorithm("gatherv", "mpich.linear")
-def linear(comm: Comm, call: Call, *, synchronous_from: int = SYNCHRONOUS_FROM) -> None:
+def gatherv(comm: Comm, call: Call, *, synchronous_from: int = SYNCHRONOUS_FROM) -> None:
     """Every rank sends to the root, which has posted all its receives; empty blocks are not sent."""
     blocks = call.blocks(comm)
     block = blocks[comm.rank]
@@ -51,3 +50,21 @@ def linear(comm: Comm, call: Call, *, synchronous_from: int = SYNCHRONOUS_FROM) 
         call.root, block, where=(comm.rank != call.root) & (block > 0), synchronous=0 < synchronous_from <= comm.size
     )
     receive_at_once(comm, blocks, call.root, skip_empty=True)
+
+
+@algorithm("scatter", "mpich.binomial")
+@unless_empty
+def binomial_scatter(comm: Comm, call: Call) -> None:
+    """Blocks go down a binomial tree; a parent sends to its largest subtree first."""
+    tree = from_root(comm, call.root)
+    if call.root:
+        tree.copy(call.nbytes * tree.size, where=tree.rank == 0)
+    for level in reversed(binomial_levels(tree)):
+        level.down(call.nbytes)
+    tree.copy(call.nbytes, where=tree.rank % 2 == 0)
+
+
+@algorithm("scatterv", "mpich.linear")
+def scatterv(comm: Comm, call: Call) -> None:
+    """The root posts all its sends at once; empty blocks are not sent."""
+    scatter_at_once(comm, call, skip_empty=True)

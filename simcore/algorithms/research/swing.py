@@ -1,5 +1,8 @@
-"""The Swing and Bine allreduces.
+"""Swing, and the Bine trees that share its pairing: partners alternate sides at distances 1, 1, 3, 5, 11, ...
 
+The hops of a Bine tree are about a third shorter than a binomial tree's.
+
+De Sensi, Bonato, Saam and Hoefler, "Swing: Short-cutting Rings for Higher Bandwidth Allreduce", NSDI 2024.
 De Sensi and others, "Bine Trees: Enhancing Collective Operations by Optimizing Communication Locality", SC 2025.
 """
 
@@ -10,14 +13,20 @@ from itertools import pairwise
 import numpy as np
 
 from simcore.algorithms.call import Call, unless_empty
+from simcore.algorithms.patterns.binomial import from_root
 from simcore.algorithms.patterns.blocks import Blocks, balanced
 from simcore.algorithms.patterns.digits import digit_places
-from simcore.algorithms.patterns.hypercube import double, halve, largest_power_of_two, power_of_two_core
+from simcore.algorithms.patterns.hypercube import Halving, double, halve, largest_power_of_two, power_of_two_core
+from simcore.algorithms.patterns.pipelines import pass_down
 from simcore.algorithms.patterns.primitives import mpich_sendrecv
-from simcore.algorithms.patterns.swings import swing_halvings, swing_peer, swing_steps
+from simcore.algorithms.patterns.trees import Tree
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
 from simcore.arrays import Ints
-from simcore.schedule import Comm, Lookup
+from simcore.schedule import NOBODY, Comm, Lookup, Value
+
+
+def swing_steps(size: int) -> range:
+    return range((size - 1).bit_length())
 
 
 @algorithm("allreduce", "research.swing_latency")
@@ -31,6 +40,42 @@ def swing_latency(comm: Comm, call: Call) -> None:
             peer = swing_peer(core.rank, step, core.size)
             mpich_sendrecv(core, peer, call.nbytes, peer)
             core.reduce(call.nbytes)
+
+
+@algorithm("bcast", "research.bine")
+@unless_empty
+def bine_bcast(comm: Comm, call: Call) -> None:
+    """Bine tree, one child after another, the farthest first."""
+    pass_down(from_root(comm, call.root), _bine_tree(comm.size), call.nbytes)
+
+
+def swing_peer(rank: Value, step: Value, size: Value) -> Value:
+    """On a ring of an even size, even ranks go 1 - 2 + 4 - ... places ahead, and odd ranks as far back."""
+    reach = (1 - (-2) ** (step + 1)) // 3
+    return (rank + reach * (1 - 2 * (rank & 1))) % size
+
+
+def swing_halvings(size: int, count: int, larger: int, element_bytes: int) -> list[Halving]:
+    """The reduce-scatter on an even ring whose blocks hold `count` elements, and the first `larger` one more.
+
+    Unless the size is a power of two, some blocks could travel in two steps. They take the later one.
+    """
+    rank = np.arange(size)
+    # Follow block 0 backwards from its owner. Every other block's way is the same, turned or mirrored.
+    passed = rank == 0
+    steps = []
+    for step in reversed(swing_steps(size)):
+        peer = swing_peer(rank, step, size)
+        senders = np.flatnonzero(passed[peer] & ~passed)
+        passed[senders] = True
+        given: Value = senders.size * count
+        if larger:
+            # An even rank r gives the blocks r + offset, an odd one the blocks r - offset.
+            offsets = Blocks(np.bincount(np.where(senders & 1, senders, -senders % size), minlength=size))
+            given = given + offsets.span(np.where(rank & 1, rank - larger + 1, -rank), larger)
+        given = given * element_bytes
+        steps.append(Halving(peer, given, given[peer] if np.ndim(given) else given))
+    return steps[::-1]
 
 
 @algorithm("allreduce", "research.bine_bandwidth")
@@ -119,3 +164,37 @@ def _swing_dimensions(comm: Comm, places: list[int], side: int, mirrored: int, c
             comm.wait(comm.irecv(peer, tag=tag), comm.isend(peer, nbytes, tag=tag))
             if reducing:
                 comm.reduce(nbytes)
+
+
+@algorithm("bcast", "research.bine_bandwidth", POWER_OF_TWO)
+@unless_empty
+def bine_bandwidth_bcast(comm: Comm, call: Call) -> None:
+    """Scatter along a Bine tree, the nearest child first, then the allgather that retraces it."""
+    ring = from_root(comm, call.root)
+    steps = swing_halvings(ring.size, *divmod(call.count, ring.size), call.element_bytes)
+    holders = [ring.rank == 0]
+    for peer, given, _ in steps:
+        ring.send(peer, given, where=holders[-1])
+        ring.recv(peer, where=holders[-1][peer])
+        holders.append(holders[-1] | holders[-1][peer])
+    # A rank that gave blocks away in a step still has them.
+    for (peer, _, kept), gave in zip(steps[::-1], holders[-2::-1], strict=True):
+        mpich_sendrecv(ring, np.where(gave[peer], NOBODY, peer), kept, np.where(gave, NOBODY, peer))
+
+
+def _bine_tree(size: int) -> Tree:
+    """In each step, every rank that has the data serves its partner, unless that has it too.
+
+    Partners need an even ring. Of an odd one, a power of two of the ranks serve the others in a last step.
+    """
+    ring = largest_power_of_two(size) if size % 2 else size
+    parent, served = np.full(size, NOBODY), np.full(size, size)
+    holders = np.array([0])
+    served[0] = 0
+    for turn, step in enumerate(reversed(swing_steps(ring))):
+        peer = swing_peer(holders, step, ring)
+        new = served[peer] == size
+        parent[peer[new]], served[peer[new]] = holders[new], turn
+        holders = np.concatenate([holders, peer[new]])
+    parent[ring:] = np.arange(size - ring)
+    return Tree(parent, served)
