@@ -49,33 +49,24 @@ def simulate(
     The time is NaN where the algorithm does not apply, and infinite where one of the catalogue deadlocks. A function
     is checked as in a sweep: if it deadlocks, or moves or reduces too little, InputError gives the size and the fault.
 
-    Parameters
-    ----------
-    platform, collective
-        What `load_platform` returns, and a name such as "allreduce".
-    algorithm
-        A label such as "openmpi.chain(fanout=2)", or a function `f(comm, call, *, parameter=default)`.
-    hosts
-        The host of each rank. Repeat a name for several ranks on a node.
-    sizes
-        Bytes of the buffer for bcast, reduce, allreduce and the scans, and otherwise of one block.
-    root, element_bytes
-        The root's rank, and the size of an element. A size rounds up to whole elements.
-    weights
-        For a v-collective, multiplies the size: for each rank, or in alltoallv for each pair.
-    accuracy
-        "exact" or "fast".
-    **parameters
-        The algorithm's parameters, such as `segment=8192`. They override the label's.
+    Args:
+        platform, collective: What `load_platform` returns, and a name such as "allreduce".
+        algorithm: A label such as "openmpi.chain(fanout=2)", or a function `f(comm, call, *, parameter=default)`.
+        hosts: The host of each rank. Repeat a name for several ranks on a node.
+        sizes: Bytes of the buffer for bcast, reduce, allreduce and the scans, and otherwise of one block.
+        root, element_bytes: The root's rank, and the size of an element. A size rounds up to whole elements.
+        weights: For a v-collective, multiplies the size: for each rank, or in alltoallv for each pair.
+        accuracy: "exact" or "fast".
+        **parameters: The algorithm's parameters, such as `segment=8192`. They override the label's.
 
-    Examples
-    --------
-    >>> platform = simcore.load_platform({"topology": "crossbar", "nodes": 4, "bandwidth": "1GB/s", "latency": "1us"})
-    >>> def chain(comm, call):
-    ...     comm.recv(comm.rank - 1)
-    ...     comm.send(comm.rank + 1, call.nbytes)
-    >>> simcore.simulate(platform, "bcast", chain, platform.hosts, [10**6]).round(4)
-    array([0.003])
+    Example:
+        >>> keys = {"topology": "crossbar", "nodes": 4, "bandwidth": "1GB/s", "latency": "1us"}
+        >>> platform = simcore.load_platform(keys)
+        >>> def chain(comm, call):
+        ...     comm.recv(comm.rank - 1)
+        ...     comm.send(comm.rank + 1, call.nbytes)
+        >>> simcore.simulate(platform, "bcast", chain, platform.hosts, [10**6]).round(4)
+        array([0.003])
     """
     found, parameters = resolve(collective, algorithm, parameters)
     indices = platform.host_indices(_listed(hosts))
@@ -106,17 +97,16 @@ def explain(
 
     An invalid algorithm is explained too, and `fault` says what is wrong. For a function that is also a warning.
 
-    Parameters
-    ----------
-    platform, collective, algorithm, hosts, size, root, element_bytes, weights, accuracy, **parameters
-        As for `simulate`, with one size.
+    Args:
+        size: One of the `sizes` of `simulate`.
+        platform, collective, algorithm, hosts, root, element_bytes, weights, accuracy, **parameters: As for `simulate`.
 
-    Examples
-    --------
-    >>> platform = simcore.load_platform({"topology": "crossbar", "nodes": 4, "bandwidth": "1GB/s", "latency": "1us"})
-    >>> why = simcore.explain(platform, "bcast", "openmpi.basic_linear", platform.hosts, 10**6)
-    >>> round(why.contention, 4), why.busiest_links[0].senders
-    (0.002, [0])
+    Example:
+        >>> keys = {"topology": "crossbar", "nodes": 4, "bandwidth": "1GB/s", "latency": "1us"}
+        >>> platform = simcore.load_platform(keys)
+        >>> why = simcore.explain(platform, "bcast", "openmpi.basic_linear", platform.hosts, 10**6)
+        >>> round(why.contention, 4), why.busiest_links[0].senders
+        (0.002, [0])
     """
     found, parameters = resolve(collective, algorithm, parameters)
     indices = platform.host_indices(_listed(hosts))
@@ -141,17 +131,13 @@ def messages(
 ) -> Messages:
     """What one call sends, whether or not that is valid. Raises NotApplicable if the algorithm refuses the call.
 
-    Parameters
-    ----------
-    ranks, hosts
-        The rank count, and any name for each rank's node. By default each rank is alone on its node.
-    collective, algorithm, size, root, element_bytes, weights, **parameters
-        As for `simulate`, with one size.
+    Args:
+        ranks, hosts: The rank count, and any name for each rank's node. By default each rank is alone on its node.
+        collective, algorithm, size, root, element_bytes, weights, **parameters: As for `simulate`, with one size.
 
-    Examples
-    --------
-    >>> simcore.messages("bcast", "openmpi.pipeline", ranks=4, size=4096).dst
-    array([1, 2, 3])
+    Example:
+        >>> simcore.messages("bcast", "openmpi.pipeline", ranks=4, size=4096).dst
+        array([1, 2, 3])
     """
     ranks = check_whole("ranks", ranks, 1, MAX_RANKS)
     if hosts is not None and np.shape(hosts) != (ranks,):

@@ -55,6 +55,13 @@ class Outcome:
     reason: str = ""
     error: Exception | None = field(default=None, repr=False, compare=False)
 
+    def end_with(self, error: Exception) -> None:
+        if isinstance(error, NotApplicable):
+            self.status, self.reason = Status.NOT_APPLICABLE, str(error)
+        else:
+            name = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+            self.status, self.reason, self.error = Status.FAILED, f"{name}{error}", error
+
 
 def plan(
     algorithm: Algorithm,
@@ -136,13 +143,10 @@ def _advance(cell: Iterator[None], outcome: Outcome) -> bool:
     try:
         for _ in cell:
             return True
-    except NotApplicable as refusal:
-        outcome.status, outcome.reason = Status.NOT_APPLICABLE, str(refusal)
     except MemoryError:
         raise
     except Exception as error:  # A user's algorithm may raise anything, and must not stop the others.
-        name = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-        outcome.status, outcome.reason, outcome.error = Status.FAILED, f"{name}{error}", error
+        outcome.end_with(error)
     return False
 
 

@@ -124,20 +124,16 @@ def fall_back(comm: Comm, call: Call, name: str, **parameters: int) -> None:
 def nested(comm: Comm, collective: str, call: Call, algorithm: str | None = None, **parameters: int) -> None:
     """Runs another collective inside an algorithm.
 
-    Parameters
-    ----------
-    comm, collective
-        The ranks that take part, such as a `comm.subset`, and the name of the collective that they run.
-    call
-        Its size and root: the outer call, or `call.of(count, root=...)`.
-    algorithm, **parameters
-        A label and its parameters. By default the simulated library decides.
+    Args:
+        comm: The ranks that take part, such as a `comm.subset`.
+        collective: The name of the collective that they run.
+        call: Its size and root: the outer call, or `call.of(count, root=...)`.
+        algorithm, **parameters: A label and its parameters. By default the simulated library decides.
 
-    Examples
-    --------
-    >>> def reduce_then_bcast(comm, call):
-    ...     simcore.nested(comm, "reduce", call, "mpich.binomial")
-    ...     simcore.nested(comm, "bcast", call, "openmpi.chain", fanout=2)
+    Example:
+        >>> def reduce_then_bcast(comm, call):
+        ...     simcore.nested(comm, "reduce", call, "mpich.binomial")
+        ...     simcore.nested(comm, "bcast", call, "openmpi.chain", fanout=2)
     """
     if call.depth >= MAX_DEPTH:
         raise InputError(f"collectives call each other more than {MAX_DEPTH} deep: the selector loops at {collective}")

@@ -19,17 +19,13 @@ Source = str | os.PathLike[str] | Mapping[str, Any]
 def load_platform(source: Source, name: str | None = None) -> Platform:
     """A cluster's hosts, links and protocol.
 
-    Parameters
-    ----------
-    source
-        The path of a SimGrid XML file, or a mapping with the keys of a platform YAML file.
-    name
-        Stands for the source in messages.
+    Args:
+        source: The path of a SimGrid XML file, or a mapping with the keys of a platform YAML file.
+        name: Stands for the source in messages.
 
-    Examples
-    --------
-    >>> simcore.load_platform({"topology": "crossbar", "nodes": 2, "bandwidth": "100Gbps", "latency": "1us"}).hosts
-    ['n0', 'n1']
+    Example:
+        >>> simcore.load_platform({"topology": "crossbar", "nodes": 2, "bandwidth": "1GB/s", "latency": "1us"}).hosts
+        ['n0', 'n1']
     """
     if isinstance(source, Mapping):
         return _described({}, source, name or "platform")

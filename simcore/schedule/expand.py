@@ -10,7 +10,7 @@ from simcore.arrays import Array, Floats, Ints, stable_order
 from simcore.errors import TooLarge
 from simcore.schedule.form import Kind, Schedule, Statement
 from simcore.schedule.lazy import Lazy, Value, evaluate, is_constant, support
-from simcore.schedule.operations import NEVER, Operations, gathered, matched
+from simcore.schedule.operations import NEVER, Operations, batched, gathered, matched
 
 WINDOW = 2**20
 """Operations expanded at once."""
@@ -89,7 +89,7 @@ class Expansion:
         covered = 0
         for actives in self.blocks:
             block = actives[0].statement.block
-            parts = list(_by_width(actives, self.window))
+            parts = list(batched(actives, lambda active: active.width, self.window))
             stride = max(self.window // sum(active.width for active in actives), 1)
             for first in range(0, block.iterations, stride):
                 iterations = np.arange(first, min(first + stride, block.iterations))
@@ -107,18 +107,6 @@ def _active_ranks(statement: Statement) -> Ints:
     if statement.kind <= Kind.SIGNAL and not isinstance(statement.peer, Lazy):
         mask = np.logical_and(mask, (statement.peer >= 0) & (statement.peer < size))
     return np.arange(size if mask else 0) if is_constant(mask) else mask.nonzero()[0]
-
-
-def _by_width(actives: list[Active], limit: int) -> Iterator[list[Active]]:
-    part: list[Active] = []
-    width = 0
-    for active in actives:
-        if part and width + active.width > limit:
-            yield part
-            part, width = [], 0
-        part.append(active)
-        width += active.width
-    yield part
 
 
 def _expand(ranks: int, actives: list[Active], iterations: Ints, first_slot: int, end_slot: int) -> Operations:

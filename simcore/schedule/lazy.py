@@ -47,17 +47,14 @@ ITERATION = Lazy(None)
 class Lookup:
     """An array that the `i` of a `comm.loop` can index.
 
-    Parameters
-    ----------
-    values
-        The entries. An index out of range gives the nearest one.
+    Args:
+        values: The entries. An index out of range gives the nearest one.
 
-    Examples
-    --------
-    >>> def two_segments(comm, call):
-    ...     for i in comm.loop(2):
-    ...         comm.recv(comm.rank - 1)
-    ...         comm.send(comm.rank + 1, simcore.Lookup([8, call.nbytes - 8])[i])
+    Example:
+        >>> def two_segments(comm, call):
+        ...     for i in comm.loop(2):
+        ...         comm.recv(comm.rank - 1)
+        ...         comm.send(comm.rank + 1, simcore.Lookup([8, call.nbytes - 8])[i])
     """
 
     def __init__(self, values: ArrayLike) -> None:

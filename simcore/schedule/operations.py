@@ -1,7 +1,8 @@
 """A window of a schedule as a flat table, and the matching of its sends with its receives."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ MAX_HELD = 2**25
 """The most operations held in memory at once, at about 300 bytes each in the engine."""
 
 _COLUMNS = ("slot", "strand", "kind", "peer", "tag", "until", "pool", "partner")
+
+Item = TypeVar("Item")
 
 
 @dataclass(eq=False)
@@ -119,12 +122,17 @@ def matched(windows: Iterable[Operations], slots: int) -> Iterator[Operations]:
 
 def gathered(windows: Iterable[Operations], rows: int) -> Iterator[Operations]:
     """Joins neighbouring windows, up to about `rows` rows each."""
-    parts: list[Operations] = []
+    return map(Operations.join, batched(windows, len, rows))
+
+
+def batched(items: Iterable[Item], size: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:
+    """Runs of items whose sizes add up to at most `limit`. A larger item is a run by itself."""
+    run: list[Item] = []
     total = 0
-    for window in windows:
-        if parts and total + len(window) > rows:
-            yield Operations.join(parts)
-            parts, total = [], 0
-        parts.append(window)
-        total += len(window)
-    yield Operations.join(parts)
+    for item in items:
+        if run and total + size(item) > limit:
+            yield run
+            run, total = [], 0
+        run.append(item)
+        total += size(item)
+    yield run

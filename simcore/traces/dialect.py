@@ -136,20 +136,14 @@ def _sign(name: str, arguments: list[str], ranks: int) -> str:
     return ""
 
 
-class Arguments(NamedTuple):
-    sent: Buffer
-    received: Buffer
-    root: str = "0"
-
-
-def split_arguments(name: str, words: list[str], dialect: Dialect) -> Arguments:
-    """`name` is that of the blocking collective, and `words` have passed the check of their number."""
+def split_arguments(name: str, words: list[str], dialect: Dialect) -> tuple[Buffer, Buffer, str]:
+    """What is sent, what is received, and the root. `name` is the blocking collective's, and `words` are enough."""
     ranks, usage = dialect.ranks, COLLECTIVES[name].split()
     if name == "barrier":
-        return Arguments(Buffer(["0"], []), Buffer(["0"], []))
+        return Buffer(["0"], []), Buffer(["0"], []), "0"
     if is_block(name, words, dialect):
         blocks = Buffer([str(len(words) - 1)] * ranks, words[-1:])
-        return Arguments(blocks, blocks)
+        return blocks, blocks, "0"
     if name == "alltoallv":
         side = 1 + (2 * ranks if dialect.alltoallv_displaced else ranks)
         sent, received, rest = words[1 : ranks + 1], words[side + 1 : side + ranks + 1], words[2 * side :]
@@ -161,8 +155,8 @@ def split_arguments(name: str, words: list[str], dialect: Dialect) -> Arguments:
     if name == "allgatherv" and len(rest) > 2:  # It has displacements.
         rest = rest[ranks:] if dialect.allgatherv_displaced else rest[:-ranks]
     if name == "bcast" or "flops" in usage:
-        return Arguments(Buffer(sent, rest[:1]), Buffer(sent, rest[:1]), root)
-    return Arguments(Buffer(sent, rest[:1]), Buffer(received, rest[1:2]), root)
+        return Buffer(sent, rest[:1]), Buffer(sent, rest[:1]), root
+    return Buffer(sent, rest[:1]), Buffer(received, rest[1:2]), root
 
 
 def is_block(name: str, words: list[str], dialect: Dialect) -> bool:

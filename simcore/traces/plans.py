@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Protocol, runtime_checkable
 
 from simcore.algorithms.call import Call, Named, Selector, build, nested
 from simcore.algorithms.patterns.nodes import leaders, within_nodes
@@ -24,14 +23,6 @@ _ASK_FOR_NODES = {
 }
 
 
-@runtime_checkable
-class _Table(Protocol):
-    """A selector that stands for a library's tuning file."""
-
-    @property
-    def default(self) -> str: ...
-
-
 @dataclass(frozen=True, eq=False)
 class Plans:
     schedules: list[Schedule]
@@ -42,8 +33,8 @@ class Plans:
 def plan_calls(trace: Trace, hosts: Ints, selector: Selector, overhead: float) -> Plans:
     """Every call takes `overhead` seconds more. Raises NotApplicable if a chosen algorithm refuses its call."""
     schedules, calls, sequence = [], [], trace.sequence.copy()
-    # No library applies its tuning file to non-blocking collectives.
-    untuned = Named(selector.default) if isinstance(selector, _Table) else selector
+    # A selector with a `default` stands for a tuning file, which no library applies to non-blocking collectives.
+    untuned = Named(selector.default) if hasattr(selector, "default") else selector
     for index, made in enumerate(trace.all_calls):
         try:
             schedule, call = _plan(made, hosts, selector if made.blocking else untuned, overhead)

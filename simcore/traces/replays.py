@@ -80,25 +80,19 @@ def replay(
 ) -> Replay:
     """The time of an application's trace, and where it goes. A deadlock raises InputError.
 
-    Parameters
-    ----------
-    platform, accuracy
-        As for `simulate`.
-    trace
-        The path of a SimGrid time-independent trace: one file for all ranks, or an index of files.
-    hosts
-        Rank r runs on `hosts[r % len(hosts)]`. By default these are all of the platform's.
-    selector
-        Picks the algorithms: a library's default, one label for the collectives that have it, or a table's selector.
-    dialect
-        "current", "3.20-3.28" or "no-tags", where the file does not tell.
+    Args:
+        platform, accuracy: As for `simulate`.
+        trace: The path of a SimGrid time-independent trace: one file for all ranks, or an index of files.
+        hosts: Rank r runs on `hosts[r % len(hosts)]`. By default these are all of the platform's.
+        selector: What picks algorithms: a library's default, a label for the collectives that have it, or a table's.
+        dialect: "current", "3.20-3.28" or "no-tags", where the file does not tell.
 
-    Examples
-    --------
-    >>> platform = simcore.load_platform({"topology": "crossbar", "nodes": 2, "bandwidth": "1GB/s", "latency": "1us"})
-    >>> _ = Path("app.txt").write_text("0 bcast 1e6\\n1 bcast 1e6\\n")
-    >>> round(simcore.replay(platform, "app.txt", selector="openmpi.default").seconds, 4)
-    0.001
+    Example:
+        >>> keys = {"topology": "crossbar", "nodes": 2, "bandwidth": "1GB/s", "latency": "1us"}
+        >>> platform = simcore.load_platform(keys)
+        >>> _ = Path("app.txt").write_text("0 bcast 1e6\\n1 bcast 1e6\\n")
+        >>> round(simcore.replay(platform, "app.txt", selector="openmpi.default").seconds, 4)
+        0.001
     """
     if not isinstance(platform, Platform):
         raise InputError(f"{platform!r:.80} is no loaded platform; give what load_platform returns")
@@ -176,14 +170,12 @@ def _run_together(trace: Trace, cases: Sequence[ReplayCase], accuracy: str) -> l
                 program = Program(trace, case.selector, traits)
                 faults[program] = _first_fault(program, case)
             running.append((program, _lane(program, case.platform, case.hosts), outcome))
-        except NotApplicable as refusal:
-            outcome.status, outcome.reason = Status.NOT_APPLICABLE, str(refusal)
-        except InputError as error:
-            outcome.status, outcome.reason, outcome.error = Status.FAILED, str(error), error
+        except (NotApplicable, InputError) as error:
+            outcome.end_with(error)
     run_programs([lane for _, lane, _ in running], accuracy)
     for program, lane, outcome in running:
         if lane.error:
-            outcome.status, outcome.reason, outcome.error = Status.FAILED, str(lane.error), lane.error
+            outcome.end_with(lane.error)
         elif np.isnan(lane.times).any():
             outcome.seconds, outcome.status = np.inf, Status.INVALID
             outcome.reason = deadlock(trace, program.rows_at(*lane.stuck))

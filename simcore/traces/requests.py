@@ -163,26 +163,11 @@ def find_partners(rows: Parsed, lines: Lines, warnings: list[str]) -> Ints:
     undecided = (rows.action <= Action.RECV) & (rows.src == NULL_OR_ANY)
     matchable = np.flatnonzero((rows.action <= Action.RECV) & ~undecided)
     receiving: Bools = rows.action[matchable] >= Action.IRECV
-    kind, peer = (
-        np.where(receiving, Kind.RECV, Kind.SEND),
-        np.where(receiving, rows.src[matchable], rows.dst[matchable]),
-    )
+    kind = np.where(receiving, Kind.RECV, Kind.SEND)
+    peer = np.where(receiving, rows.src[matchable], rows.dst[matchable])
+    rank, tag = rows.rank[matchable], rows.tag[matchable]
     unused, found = np.zeros(matchable.size, np.int64), np.full(matchable.size, NEVER)
-    match(
-        Operations(
-            lines.ranks,
-            0,
-            rows.rank.size,
-            matchable,
-            rows.rank[matchable],
-            kind,
-            peer,
-            rows.tag[matchable],
-            unused,
-            unused,
-            found,
-        )
-    )
+    match(Operations(lines.ranks, 0, rows.rank.size, matchable, rank, kind, peer, tag, unused, unused, found))
     partner = np.full(rows.rank.size, NONE)
     partner[matchable] = np.where(found == NEVER, NONE, found)
 

@@ -3,13 +3,7 @@
 import numpy as np
 
 from simcore.algorithms.call import Call, choose, unless_empty
-from simcore.algorithms.patterns.allgathers import (
-    bruck_allgather,
-    digits_reversed,
-    double_blocks,
-    ring_allgather,
-    ring_in_pieces,
-)
+from simcore.algorithms.patterns import allgathers
 from simcore.algorithms.patterns.alltoalls import ahead, behind, copy_own, radix_rounds
 from simcore.algorithms.patterns.blocks import Blocks
 from simcore.algorithms.patterns.digits import Proxies, gather_by_digits
@@ -35,7 +29,7 @@ def brucks(comm: Comm, call: Call) -> None:
     blocks = call.blocks(comm)
     one_buffer(comm, blocks.total)
     copy_own(comm, blocks)
-    bruck_allgather(comm, blocks, mpich_sendrecv)
+    allgathers.bruck_allgather(comm, blocks, mpich_sendrecv)
     comm.copy(blocks.total)
 
 
@@ -59,7 +53,7 @@ def recursive_doubling(comm: Comm, call: Call) -> None:
     """Recursive doubling."""
     blocks = call.blocks(comm)
     copy_own(comm, blocks)
-    double_blocks(comm, blocks, mpich_sendrecv)
+    allgathers.double_blocks(comm, blocks, mpich_sendrecv)
 
 
 @algorithm("allgatherv", "mpich.recursive_doubling", POWER_OF_TWO)
@@ -70,7 +64,7 @@ def packed_doubling(comm: Comm, call: Call) -> None:
     comm.copy(call.blocks(comm).total)
 
 
-variant("allgather", "mpich.ring", unless_empty(ring_allgather), sendrecv=mpich_sendrecv)
+variant("allgather", "mpich.ring", unless_empty(allgathers.ring_allgather), sendrecv=mpich_sendrecv)
 
 
 @algorithm("allgatherv", "mpich.ring")
@@ -81,7 +75,7 @@ def pipelined_ring(comm: Comm, call: Call, *, segment: int = 32768) -> None:
     copy_own(comm, blocks)
     piece = max(segment // call.element_bytes, 1) * call.element_bytes
     largest = int(blocks.values.max())
-    ring_in_pieces(comm, blocks, min(piece, largest) if segment else largest, mpich_sendrecv)
+    allgathers.ring_in_pieces(comm, blocks, min(piece, largest) if segment else largest, mpich_sendrecv)
 
 
 @algorithm("allgather", "mpich.recexch_doubling")
@@ -106,7 +100,7 @@ def _recursive_exchange(comm: Comm, nbytes: int, radix: int, *, farthest_first: 
     comm.wait([comm.irecv(client) for client in proxies.each_client()])
     blocks, held = Blocks((proxies.clients[proxies.ranks] + 1) * nbytes), core.rank
     if farthest_first:
-        held = digits_reversed(core.size, radix)
+        held = allgathers.digits_reversed(core.size, radix)
         mpich_sendrecv(core, held, blocks[core.rank], held, where=held != core.rank)
 
     def gathered(rounds: int) -> Value:

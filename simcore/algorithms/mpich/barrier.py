@@ -1,7 +1,7 @@
 """MPICH's barrier algorithms."""
 
 from simcore.algorithms.call import Call, choose
-from simcore.algorithms.mpich import allreduce_later
+from simcore.algorithms.mpich import allreduce
 from simcore.algorithms.mpich.bcast import SHARED_NODE
 from simcore.algorithms.patterns.barriers import by_node, disseminate
 from simcore.algorithms.patterns.digits import digit_places
@@ -43,4 +43,4 @@ def k_dissemination(comm: Comm, call: Call, *, radix: int = 2) -> None:
 @algorithm("barrier", "mpich.recexch")
 def recexch(comm: Comm, call: Call, *, radix: int = 2) -> None:
     """An allreduce of nothing by recursive exchange (MPICH 4.1)."""
-    allreduce_later.recexch(comm, call, radix=radix)
+    allreduce.recexch(comm, call, radix=radix)

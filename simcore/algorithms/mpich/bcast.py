@@ -1,13 +1,12 @@
 """MPICH's bcast algorithms, and its choice among them."""
 
 from simcore.algorithms.call import Call, choose, fall_back, nested, unless_empty
-from simcore.algorithms.patterns import trees
-from simcore.algorithms.patterns.binomial import from_root
 from simcore.algorithms.patterns.blocks import cut, whole
-from simcore.algorithms.patterns.nodes import leaders
+from simcore.algorithms.patterns.nodes import around_root, leaders
 from simcore.algorithms.patterns.pipelines import stream
 from simcore.algorithms.patterns.primitives import hand_over, mpich_sendrecv
-from simcore.algorithms.patterns.rooted import around_root, binomial_bcast, scatter_then_double, scatter_then_ring
+from simcore.algorithms.patterns.rooted import binomial_bcast, scatter_then_double, scatter_then_ring
+from simcore.algorithms.patterns.trees import from_root, kary
 from simcore.algorithms.registry import Needs, algorithm, variant
 from simcore.schedule import Comm
 
@@ -59,7 +58,7 @@ def _inner(comm: Comm, call: Call, root: int) -> None:
 @unless_empty
 def tree(comm: Comm, call: Call, *, radix: int = 2) -> None:
     """K-ary tree, to all children at once (MPICH 4.1)."""
-    stream(from_root(comm, call.root), trees.kary(comm.size, radix), whole(call.nbytes), posted=1)
+    stream(from_root(comm, call.root), kary(comm.size, radix), whole(call.nbytes), posted=1)
 
 
 @algorithm("bcast", "mpich.pipelined_tree")
@@ -67,4 +66,4 @@ def tree(comm: Comm, call: Call, *, radix: int = 2) -> None:
 def pipelined_tree(comm: Comm, call: Call, *, segment: int = 8192, radix: int = 2) -> None:
     """Segments down a k-ary tree (MPICH 4.1)."""
     segments = cut(call.nbytes, segment, short_first=True)
-    stream(from_root(comm, call.root), trees.kary(comm.size, radix), segments, posted=POSTED_AHEAD)
+    stream(from_root(comm, call.root), kary(comm.size, radix), segments, posted=POSTED_AHEAD)

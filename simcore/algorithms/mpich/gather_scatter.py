@@ -1,8 +1,8 @@
 """MPICH's gather, gatherv, scatter and scatterv algorithms. It has one of each."""
 
 from simcore.algorithms.call import Call, choose, unless_empty
-from simcore.algorithms.patterns.binomial import binomial_levels, from_root
-from simcore.algorithms.patterns.gathers import gather_up, receive_at_once, scatter_at_once
+from simcore.algorithms.patterns.rooted import gather_up, receive_at_once, scatter_at_once
+from simcore.algorithms.patterns.trees import binomial_levels, from_root
 from simcore.algorithms.registry import algorithm, variant
 from simcore.schedule import Comm
 

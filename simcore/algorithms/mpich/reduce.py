@@ -5,9 +5,9 @@ from simcore.algorithms.mpich.allreduce import ENOUGH_ELEMENTS
 from simcore.algorithms.mpich.bcast import SHARED_NODE
 from simcore.algorithms.patterns.blocks import balanced
 from simcore.algorithms.patterns.hypercube import largest_power_of_two
-from simcore.algorithms.patterns.nodes import leaders
+from simcore.algorithms.patterns.nodes import around_root, leaders
 from simcore.algorithms.patterns.primitives import copy_to_halve, mpich_sendrecv, two_buffers
-from simcore.algorithms.patterns.rooted import absorb_odd_ranks, around_root, binomial_reduce, halve_then_gather
+from simcore.algorithms.patterns.rooted import absorb_odd_ranks, binomial_reduce, halve_then_gather
 from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 

@@ -2,13 +2,7 @@
 
 from simcore.algorithms.call import Call, choose, unless_empty
 from simcore.algorithms.patterns.primitives import mpich_sendrecv
-from simcore.algorithms.patterns.reduce_scatters import (
-    EQUAL_BLOCKS,
-    doubling,
-    halving,
-    mirrored_halving,
-    pairwise,
-)
+from simcore.algorithms.patterns.reduce_scatters import EQUAL_BLOCKS, doubling, halving, mirrored_halving, pairwise
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm, variant
 from simcore.schedule import Comm
 

@@ -2,11 +2,11 @@
 
 from simcore.algorithms.call import ANY, Call, choose, decide, fall_back, unless_empty
 from simcore.algorithms.patterns import trees
-from simcore.algorithms.patterns.binomial import from_root
 from simcore.algorithms.patterns.blocks import nearest_elements
 from simcore.algorithms.patterns.pipelines import relay, split_relay
 from simcore.algorithms.patterns.primitives import openmpi_sendrecv
 from simcore.algorithms.patterns.rooted import scatter_then_double, scatter_then_ring, send_to_all
+from simcore.algorithms.patterns.trees import from_root
 from simcore.algorithms.registry import algorithm, variant
 from simcore.schedule import Comm
 

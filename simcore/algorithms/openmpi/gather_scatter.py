@@ -1,17 +1,10 @@
 """Open MPI's gather, gatherv, scatter and scatterv algorithms."""
 
 from simcore.algorithms.call import ANY, Call, choose, decide, unless_empty
-from simcore.algorithms.patterns.binomial import binomial_levels, from_root, subtree_sizes
+from simcore.algorithms.patterns import rooted
 from simcore.algorithms.patterns.blocks import nearest_elements
-from simcore.algorithms.patterns.gathers import (
-    gather_in_turn,
-    gather_on_request,
-    gather_up,
-    others_and_copy,
-    scatter_at_once,
-    scatter_in_turn,
-)
 from simcore.algorithms.patterns.primitives import one_buffer
+from simcore.algorithms.patterns.trees import binomial_levels, from_root, subtree_sizes
 from simcore.algorithms.registry import algorithm, variant
 from simcore.schedule import Comm
 
@@ -48,8 +41,8 @@ def default(comm: Comm, call: Call) -> None:
     choose(comm, call, decision(comm, call))
 
 
-variant("gather", LINEAR, unless_empty(gather_in_turn))
-variant("scatter", LINEAR, unless_empty(scatter_in_turn))
+variant("gather", LINEAR, unless_empty(rooted.gather_in_turn))
+variant("scatter", LINEAR, unless_empty(rooted.scatter_in_turn))
 
 
 @algorithm("gather", BINOMIAL)
@@ -60,7 +53,7 @@ def binomial_gather(comm: Comm, call: Call) -> None:
     inner = (tree.rank % 2 == 0) & ((tree.rank > 0) | (call.root > 0))
     one_buffer(tree, subtree_sizes(tree) * call.nbytes, where=inner)
     tree.copy(call.nbytes, where=tree.rank % 2 == 0)
-    gather_up(tree, call.of())
+    rooted.gather_up(tree, call.of())
     if call.root:
         tree.copy(call.nbytes * tree.size, where=tree.rank == 0)
 
@@ -69,13 +62,15 @@ def binomial_gather(comm: Comm, call: Call) -> None:
 @unless_empty
 def linear_sync(comm: Comm, call: Call, *, segment: int = 0) -> None:
     """The root asks one rank after another for its block, and moves on after the first segment."""
-    gather_on_request(comm, call.nbytes, call.root, nearest_elements(call.nbytes, call.element_bytes, segment).each)
+    rooted.gather_on_request(
+        comm, call.nbytes, call.root, nearest_elements(call.nbytes, call.element_bytes, segment).each
+    )
 
 
 @algorithm("gatherv", "openmpi.default")
 def gatherv(comm: Comm, call: Call) -> None:
     """The root receives from one rank after another; empty blocks are not sent."""
-    gather_in_turn(comm, call, skip_empty=True)
+    rooted.gather_in_turn(comm, call, skip_empty=True)
 
 
 @algorithm("scatter", BINOMIAL)
@@ -97,11 +92,11 @@ def binomial_scatter(comm: Comm, call: Call) -> None:
 def linear_nb(comm: Comm, call: Call, *, requests: int = 0) -> None:
     """The root posts all its sends, then waits; from 2 `requests` up, those to its multiples are blocking."""
     if requests < 2:
-        scatter_at_once(comm, call)
+        rooted.scatter_at_once(comm, call)
         return
     at_root, sends = comm.rank == call.root, []
     comm.recv(call.root, where=~at_root)
-    for peer in others_and_copy(comm, call.root, call.nbytes):
+    for peer in rooted.others_and_copy(comm, call.root, call.nbytes):
         blocking = peer % requests == 0
         comm.send(peer, call.nbytes, where=at_root & blocking)
         sends.append(comm.isend(peer, call.nbytes, where=at_root & ~blocking))
@@ -111,4 +106,4 @@ def linear_nb(comm: Comm, call: Call, *, requests: int = 0) -> None:
 @algorithm("scatterv", "openmpi.default")
 def scatterv(comm: Comm, call: Call) -> None:
     """The root sends to one rank after another; empty blocks are not sent."""
-    scatter_in_turn(comm, call, skip_empty=True)
+    rooted.scatter_in_turn(comm, call, skip_empty=True)

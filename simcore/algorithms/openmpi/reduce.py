@@ -3,12 +3,12 @@
 from simcore.algorithms.call import ANY, Call, choose, decide, fall_back, unless_empty
 from simcore.algorithms.openmpi.bcast import MAX_CHAINS
 from simcore.algorithms.patterns import trees
-from simcore.algorithms.patterns.binomial import from_root
 from simcore.algorithms.patterns.blocks import bisected, nearest_elements
 from simcore.algorithms.patterns.hypercube import largest_power_of_two, surplus_pairs
 from simcore.algorithms.patterns.pipelines import reduce_up
 from simcore.algorithms.patterns.primitives import copy_to_halve, hand_over, openmpi_sendrecv
 from simcore.algorithms.patterns.rooted import absorb_by_halves, halve_then_gather, reduce_from_last
+from simcore.algorithms.patterns.trees import from_root
 from simcore.algorithms.registry import algorithm, variant
 from simcore.schedule import Comm
 

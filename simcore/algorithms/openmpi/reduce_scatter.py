@@ -2,13 +2,7 @@
 
 from simcore.algorithms.call import ANY, Call, choose, decide, nested, unless_empty
 from simcore.algorithms.patterns.primitives import openmpi_sendrecv
-from simcore.algorithms.patterns.reduce_scatters import (
-    butterfly,
-    doubling,
-    halving,
-    mirrored_halving,
-    round_the_ring,
-)
+from simcore.algorithms.patterns.reduce_scatters import butterfly, doubling, halving, mirrored_halving, round_the_ring
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm, variant
 from simcore.schedule import Comm
 

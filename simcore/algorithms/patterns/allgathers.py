@@ -32,12 +32,13 @@ def double_blocks(comm: Comm, blocks: Blocks, sendrecv: Sendrecv) -> None:
     """Recursive doubling: aligned groups of 1, 2, 4, ... ranks swap all that they hold."""
     rank = comm.rank
     for width in powers_below(comm.size):
-        sendrecv(comm, rank ^ width, _group_bytes(comm, blocks, width), rank ^ width)
+        sendrecv(comm, rank ^ width, group_bytes(comm, blocks, width), rank ^ width)
         if (short := comm.size % (2 * width) - width) > 0:
             serve_unpaired(comm, width, blocks.span(comm.size - short, short))
 
 
-def _group_bytes(comm: Comm, blocks: Blocks, width: int) -> Value:
+def group_bytes(comm: Comm, blocks: Blocks, width: int) -> Value:
+    """The bytes of each rank's aligned group of `width` ranks."""
     first = comm.rank & -width
     return blocks.span(first, np.minimum(width, comm.size - first) if comm.size % width else width)
 

@@ -1,11 +1,11 @@
 """Patterns of empty messages after which every rank knows that all have arrived."""
 
 from simcore.algorithms.call import Call, nested
-from simcore.algorithms.patterns.binomial import binomial_levels
-from simcore.algorithms.patterns.gathers import others
 from simcore.algorithms.patterns.hypercube import largest_power_of_two, powers_below
 from simcore.algorithms.patterns.nodes import leaders, within_nodes
 from simcore.algorithms.patterns.primitives import Sendrecv
+from simcore.algorithms.patterns.rooted import others
+from simcore.algorithms.patterns.trees import binomial_levels
 from simcore.schedule import Comm
 
 

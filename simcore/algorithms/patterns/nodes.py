@@ -32,3 +32,10 @@ def is_uniform(comm: Comm) -> bool:
 def is_blocked(comm: Comm) -> bool:
     """Whether each node's ranks are consecutive."""
     return bool((np.diff(comm.node) >= 0).all())
+
+
+def around_root(comm: Comm, root: int) -> tuple[Comm, int, list[Comm]]:
+    """The ranks of the root's node, the root's rank among them, and the ranks of each other node."""
+    at_home = comm.node == comm.node[root]
+    elsewhere = comm.split(np.where(at_home, -1, comm.node))
+    return comm.subset(np.flatnonzero(at_home)), int(at_home[:root].sum()), elsewhere

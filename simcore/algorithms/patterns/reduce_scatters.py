@@ -3,7 +3,7 @@
 import numpy as np
 
 from simcore.algorithms.call import Call
-from simcore.algorithms.patterns.allgathers import digits_reversed, serve_unpaired
+from simcore.algorithms.patterns.allgathers import digits_reversed, group_bytes, serve_unpaired
 from simcore.algorithms.patterns.blocks import Blocks
 from simcore.algorithms.patterns.hypercube import halve, halvings, powers_below, shrink, surplus_ranks
 from simcore.algorithms.patterns.primitives import Sendrecv, copy_to_halve, two_buffers
@@ -88,8 +88,7 @@ def doubling(comm: Comm, call: Call, sendrecv: Sendrecv = Comm.sendrecv) -> None
     comm.copy(total)
     for distance in powers_below(size):
         peer, first = rank ^ distance, rank & -distance
-        held = blocks.span(first, np.minimum(distance, size - first) if size % distance else distance)
-        outside = Lookup(total - held)
+        outside = Lookup(total - group_bytes(comm, blocks, distance))
         sendrecv(comm, peer, outside[rank], peer, where=peer < size)
         if size % (2 * distance) > distance:
             serve_unpaired(comm, distance, outside[size - 1])

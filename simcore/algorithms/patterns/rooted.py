@@ -1,16 +1,84 @@
-"""Bcast and reduce without a pipeline: straight from or to the root, or in blocks that all ranks work on."""
+"""Gather, scatter, bcast and reduce without a pipeline: straight from or to the root, along a tree, or in blocks."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from simcore.algorithms.call import Call
 from simcore.algorithms.patterns.allgathers import double_blocks
-from simcore.algorithms.patterns.binomial import from_root, reduce_in_turn, scatter_down, send_down
 from simcore.algorithms.patterns.blocks import Blocks, rounded_up
-from simcore.algorithms.patterns.gathers import others
 from simcore.algorithms.patterns.hypercube import halve, halvings, surplus_pairs, surplus_ranks
 from simcore.algorithms.patterns.primitives import Sendrecv, hand_over, one_buffer
 from simcore.algorithms.patterns.rings import ring
-from simcore.schedule import Comm
+from simcore.algorithms.patterns.trees import binomial_levels, from_root, reduce_in_turn, scatter_down, send_down
+from simcore.schedule import Comm, Value
+
+
+def others(comm: Comm, root: int) -> Iterator[Value]:
+    """A loop over the ranks but the root, in order."""
+    for i in comm.loop(comm.size - 1):
+        yield i + (i >= root)
+
+
+def others_and_copy(comm: Comm, root: int, root_bytes: int) -> Iterator[Value]:
+    """Loops over the ranks but the root, which copies its own block when its turn comes."""
+    if root > 0:
+        yield from comm.loop(root)
+    comm.copy(root_bytes, where=comm.rank == root)
+    if root < comm.size - 1:
+        for i in comm.loop(comm.size - 1 - root):
+            yield i + root + 1
+
+
+def receive_at_once(comm: Comm, blocks: Blocks, root: int, *, skip_empty: bool = False) -> None:
+    """The root posts all its receives, then waits."""
+    peers, least = others_and_copy(comm, root, blocks[root]), int(skip_empty)
+    comm.wait([comm.irecv(peer, where=(comm.rank == root) & (blocks[peer] >= least)) for peer in peers])
+
+
+def scatter_at_once(comm: Comm, call: Call, *, skip_empty: bool = False) -> None:
+    """The root posts all its sends at once."""
+    blocks, at_root, least = call.blocks(comm), comm.rank == call.root, int(skip_empty)
+    comm.recv(call.root, where=~at_root & (blocks[comm.rank] >= least))
+    peers = others_and_copy(comm, call.root, blocks[call.root])
+    comm.wait([comm.isend(peer, blocks[peer], where=at_root & (blocks[peer] >= least)) for peer in peers])
+
+
+def gather_in_turn(comm: Comm, call: Call, *, skip_empty: bool = False) -> None:
+    """The root receives from one rank after another."""
+    blocks, at_root, least = call.blocks(comm), comm.rank == call.root, int(skip_empty)
+    comm.send(call.root, blocks[comm.rank], where=~at_root & (blocks[comm.rank] >= least))
+    for peer in others_and_copy(comm, call.root, blocks[call.root]):
+        comm.recv(peer, where=at_root & (blocks[peer] >= least))
+
+
+def scatter_in_turn(comm: Comm, call: Call, *, skip_empty: bool = False) -> None:
+    """The root sends to one rank after another."""
+    blocks, at_root, least = call.blocks(comm), comm.rank == call.root, int(skip_empty)
+    comm.recv(call.root, where=~at_root & (blocks[comm.rank] >= least))
+    for peer in others_and_copy(comm, call.root, blocks[call.root]):
+        comm.send(peer, blocks[peer], where=at_root & (blocks[peer] >= least))
+
+
+def gather_up(comm: Comm, call: Call) -> None:
+    """Blocks climb a binomial tree; a parent receives from its nearest child first."""
+    for level in binomial_levels(from_root(comm, call.root)):
+        level.up(call.nbytes)
+
+
+def gather_on_request(comm: Comm, nbytes: int, root: int, first_bytes: int) -> None:
+    """The root asks one rank after another for its block, and moves on once the first part has come."""
+    at_root = comm.rank == root
+    comm.recv(root, where=~at_root)
+    comm.send(root, first_bytes, where=~at_root)
+    comm.send(root, nbytes - first_bytes, where=~at_root)
+    for peer in others(comm, root):
+        first = comm.irecv(peer, where=at_root)
+        comm.send(peer, 0, where=at_root)
+        rest = comm.irecv(peer, where=at_root)
+        comm.wait(first)
+    comm.copy(nbytes, where=at_root)
+    comm.wait(rest)
 
 
 def send_to_all(comm: Comm, call: Call) -> None:
@@ -89,10 +157,3 @@ def halve_then_gather(comm: Comm, blocks: Blocks, root: int, sendrecv: Sendrecv)
     for level, (peer, _, kept) in reversed(list(enumerate(steps))):
         core.send(peer, kept, where=apart >> level == 1)
         core.recv(peer, where=apart >> level == 0)
-
-
-def around_root(comm: Comm, root: int) -> tuple[Comm, int, list[Comm]]:
-    """The ranks of the root's node, the root's rank among them, and the ranks of each other node."""
-    at_home = comm.node == comm.node[root]
-    elsewhere = comm.split(np.where(at_home, -1, comm.node))
-    return comm.subset(np.flatnonzero(at_home)), int(at_home[:root].sum()), elsewhere

@@ -13,13 +13,12 @@ from itertools import pairwise
 import numpy as np
 
 from simcore.algorithms.call import Call, unless_empty
-from simcore.algorithms.patterns.binomial import from_root
 from simcore.algorithms.patterns.blocks import Blocks, balanced
 from simcore.algorithms.patterns.digits import digit_places
 from simcore.algorithms.patterns.hypercube import Halving, double, halve, largest_power_of_two, power_of_two_core
 from simcore.algorithms.patterns.pipelines import pass_down
 from simcore.algorithms.patterns.primitives import mpich_sendrecv
-from simcore.algorithms.patterns.trees import Tree
+from simcore.algorithms.patterns.trees import Tree, from_root
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm
 from simcore.arrays import Ints
 from simcore.schedule import NOBODY, Comm, Lookup, Value
@@ -27,26 +26,6 @@ from simcore.schedule import NOBODY, Comm, Lookup, Value
 
 def swing_steps(size: int) -> range:
     return range((size - 1).bit_length())
-
-
-@algorithm("allreduce", "research.swing_latency")
-@algorithm("allreduce", "research.bine_latency")
-@unless_empty
-def swing_latency(comm: Comm, call: Call) -> None:
-    """The whole vector is swapped with partners on alternating sides, a third nearer than in recursive doubling."""
-    comm.copy(call.nbytes)
-    with power_of_two_core(comm, call.nbytes) as core:
-        for step in swing_steps(core.size):
-            peer = swing_peer(core.rank, step, core.size)
-            mpich_sendrecv(core, peer, call.nbytes, peer)
-            core.reduce(call.nbytes)
-
-
-@algorithm("bcast", "research.bine")
-@unless_empty
-def bine_bcast(comm: Comm, call: Call) -> None:
-    """Bine tree, one child after another, the farthest first."""
-    pass_down(from_root(comm, call.root), _bine_tree(comm.size), call.nbytes)
 
 
 def swing_peer(rank: Value, step: Value, size: Value) -> Value:
@@ -76,6 +55,19 @@ def swing_halvings(size: int, count: int, larger: int, element_bytes: int) -> li
         given = given * element_bytes
         steps.append(Halving(peer, given, given[peer] if np.ndim(given) else given))
     return steps[::-1]
+
+
+@algorithm("allreduce", "research.swing_latency")
+@algorithm("allreduce", "research.bine_latency")
+@unless_empty
+def swing_latency(comm: Comm, call: Call) -> None:
+    """The whole vector is swapped with partners on alternating sides, a third nearer than in recursive doubling."""
+    comm.copy(call.nbytes)
+    with power_of_two_core(comm, call.nbytes) as core:
+        for step in swing_steps(core.size):
+            peer = swing_peer(core.rank, step, core.size)
+            mpich_sendrecv(core, peer, call.nbytes, peer)
+            core.reduce(call.nbytes)
 
 
 @algorithm("allreduce", "research.bine_bandwidth")
@@ -164,6 +156,13 @@ def _swing_dimensions(comm: Comm, places: list[int], side: int, mirrored: int, c
             comm.wait(comm.irecv(peer, tag=tag), comm.isend(peer, nbytes, tag=tag))
             if reducing:
                 comm.reduce(nbytes)
+
+
+@algorithm("bcast", "research.bine")
+@unless_empty
+def bine_bcast(comm: Comm, call: Call) -> None:
+    """Bine tree, one child after another, the farthest first."""
+    pass_down(from_root(comm, call.root), _bine_tree(comm.size), call.nbytes)
 
 
 @algorithm("bcast", "research.bine_bandwidth", POWER_OF_TWO)

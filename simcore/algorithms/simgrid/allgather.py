@@ -7,10 +7,10 @@ from simcore.algorithms.openmpi import allgather as openmpi
 from simcore.algorithms.patterns import allgathers
 from simcore.algorithms.patterns.alltoalls import FORWARDS, ahead, ascending, at_once, behind, in_turn
 from simcore.algorithms.patterns.blocks import equal
-from simcore.algorithms.patterns.gathers import scatter_in_turn
 from simcore.algorithms.patterns.hypercube import powers_below
 from simcore.algorithms.patterns.nodes import is_blocked, is_uniform
 from simcore.algorithms.patterns.rings import ring
+from simcore.algorithms.patterns.rooted import scatter_in_turn
 from simcore.algorithms.registry import POWER_OF_TWO, Needs, algorithm, variant
 from simcore.algorithms.simgrid.common import run_length, runs_and_leaders
 from simcore.schedule import Comm

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from simcore.algorithms.call import Call, choose, decide, fall_back, nested, unless_empty
 from simcore.algorithms.openmpi import allreduce as openmpi
 from simcore.algorithms.patterns import hypercube
-from simcore.algorithms.patterns.binomial import reduce_in_turn, send_down
 from simcore.algorithms.patterns.blocks import equal, nearest_elements, rest_in_last
 from simcore.algorithms.patterns.nodes import leaders, within_nodes
 from simcore.algorithms.patterns.rings import allreduce_in_laps, two_laps
+from simcore.algorithms.patterns.trees import reduce_in_turn, send_down
 from simcore.algorithms.registry import POWER_OF_TWO, Needs, algorithm, variant
 from simcore.algorithms.simgrid.common import AN_ELEMENT, run_length, runs_and_leaders
 from simcore.schedule import Comm

@@ -2,14 +2,13 @@
 
 from simcore.algorithms.call import Call, choose, decide, fall_back, nested, unless_empty
 from simcore.algorithms.openmpi.bcast import DECISION
-from simcore.algorithms.patterns import trees
-from simcore.algorithms.patterns.binomial import from_root, send_down
 from simcore.algorithms.patterns.blocks import nearest_elements
 from simcore.algorithms.patterns.hypercube import powers_below
 from simcore.algorithms.patterns.nodes import is_uniform, node_sizes
 from simcore.algorithms.patterns.pipelines import pass_down, relay, split_relay, stream
 from simcore.algorithms.patterns.primitives import hand_over
 from simcore.algorithms.patterns.rooted import binomial_bcast, scatter_then_double, scatter_then_ring, send_to_all
+from simcore.algorithms.patterns.trees import Tree, across_then_within, chains, from_root, kary, send_down
 from simcore.algorithms.registry import Needs, algorithm, variant
 from simcore.algorithms.simgrid.common import AN_ELEMENT, RADIX, full_segments, run_length
 from simcore.schedule import Comm
@@ -89,20 +88,20 @@ def flattree_pipeline(comm: Comm, call: Call) -> None:
 @algorithm("bcast", "simgrid.NTSL_Isend")
 def ntsl(comm: Comm, call: Call) -> None:
     """8 KiB segments along a chain from rank 0."""
-    _stream_from_first(comm, call, trees.chains(comm.size), blocking=False)
+    _stream_from_first(comm, call, chains(comm.size), blocking=False)
 
 
 @algorithm("bcast", "simgrid.NTSB")
 def ntsb(comm: Comm, call: Call) -> None:
     """8 KiB segments down a binary tree from rank 0."""
-    _stream_from_first(comm, call, trees.kary(comm.size, 2), blocking=False)
+    _stream_from_first(comm, call, kary(comm.size, 2), blocking=False)
 
 
 @algorithm("bcast", "simgrid.SMP_binary")
 def smp_binary(comm: Comm, call: Call) -> None:
     """8 KiB segments down binary trees, across nodes and within them."""
     if cores := _cores(comm, call):
-        tree = trees.across_then_within(trees.kary(comm.size // cores, 2), trees.kary(cores, 2))
+        tree = across_then_within(kary(comm.size // cores, 2), kary(cores, 2))
         _stream_from_first(comm, call, tree, blocking=True)
 
 
@@ -113,7 +112,7 @@ def smp_linear(comm: Comm, call: Call) -> None:
     if cores == comm.size:
         fall_back(comm, call, "simgrid.binomial_tree")
     elif cores:
-        tree = trees.across_then_within(trees.chains(comm.size // cores), trees.chains(cores))
+        tree = across_then_within(chains(comm.size // cores), chains(cores))
         _stream_from_first(comm, call, tree, blocking=True)
 
 
@@ -136,7 +135,7 @@ def ompi_pipeline(comm: Comm, call: Call) -> None:
     """One chain, with a segment size that follows the rank count and size."""
     segment = next((s for s, ranks, slope in PIPELINE_LINES if comm.size < ranks + slope * call.nbytes), 2**17)
     segments = nearest_elements(call.nbytes, call.element_bytes, segment)
-    relay(from_root(comm, call.root), trees.chains(comm.size), segments)
+    relay(from_root(comm, call.root), chains(comm.size), segments)
 
 
 @algorithm("bcast", "simgrid.ompi_split_bintree")
@@ -151,7 +150,7 @@ def ompi_split_bintree(comm: Comm, call: Call) -> None:
     split_relay(from_root(comm, call.root), halves, segment - segment % element, Comm.sendrecv)
 
 
-def _stream_from_first(comm: Comm, call: Call, tree: trees.Tree, *, blocking: bool) -> None:
+def _stream_from_first(comm: Comm, call: Call, tree: Tree, *, blocking: bool) -> None:
     """The tree hangs from rank 0, whatever the root. What the segments leave gets a bcast of its own."""
     hand_over(comm, call.root, 0, call.nbytes)
     segments, rest = full_segments(call)

@@ -2,18 +2,11 @@
 
 from simcore.algorithms.call import Call, choose, nested, unless_empty
 from simcore.algorithms.openmpi import gather_scatter as openmpi
-from simcore.algorithms.patterns.binomial import binomial_levels, from_root
+from simcore.algorithms.patterns import rooted
 from simcore.algorithms.patterns.blocks import nearest_elements
-from simcore.algorithms.patterns.gathers import (
-    gather_in_turn,
-    gather_on_request,
-    gather_up,
-    receive_at_once,
-    scatter_at_once,
-    scatter_in_turn,
-)
 from simcore.algorithms.patterns.nodes import is_uniform, leader_ranks, leaders, node_sizes, within_nodes
 from simcore.algorithms.patterns.primitives import hand_over
+from simcore.algorithms.patterns.trees import binomial_levels, from_root
 from simcore.algorithms.registry import Needs, algorithm, variant
 from simcore.schedule import Comm
 
@@ -27,7 +20,7 @@ def gather_at_once(comm: Comm, call: Call) -> None:
     """Every rank sends to the root, which has posted all its receives."""
     blocks = call.blocks(comm)
     comm.wait(comm.isend(call.root, blocks[comm.rank], where=comm.rank != call.root))
-    receive_at_once(comm, blocks, call.root)
+    rooted.receive_at_once(comm, blocks, call.root)
 
 
 @algorithm(("gather", "scatter"), "simgrid.ompi")
@@ -36,19 +29,19 @@ def ompi(comm: Comm, call: Call) -> None:
     choose(comm, call, openmpi.decision(comm, call).replace("openmpi.", "simgrid.ompi_"))
 
 
-variant("gather", "simgrid.mpich", gather_up)
-variant("gather", "simgrid.ompi_basic_linear", gather_in_turn)
-variant("gather", "simgrid.ompi_binomial", gather_up)
-variant(("scatter", "scatterv"), "simgrid.default", scatter_at_once)
-variant("scatter", "simgrid.ompi_basic_linear", scatter_in_turn)
-variant("scatter", "simgrid.ompi_linear_nb", scatter_at_once)
+variant("gather", "simgrid.mpich", rooted.gather_up)
+variant("gather", "simgrid.ompi_basic_linear", rooted.gather_in_turn)
+variant("gather", "simgrid.ompi_binomial", rooted.gather_up)
+variant(("scatter", "scatterv"), "simgrid.default", rooted.scatter_at_once)
+variant("scatter", "simgrid.ompi_basic_linear", rooted.scatter_in_turn)
+variant("scatter", "simgrid.ompi_linear_nb", rooted.scatter_at_once)
 
 
 @algorithm("gather", "simgrid.ompi_linear_sync")
 def linear_sync(comm: Comm, call: Call) -> None:
     """The root asks one rank after another for its block, and moves on after the first 1 or 32 KiB."""
     segments = nearest_elements(call.nbytes, call.element_bytes, 32768 if call.nbytes > LONG_BYTES else 1024)
-    gather_on_request(comm, call.nbytes, call.root, segments.each)
+    rooted.gather_on_request(comm, call.nbytes, call.root, segments.each)
 
 
 @algorithm("gather", "simgrid.mvapich2_two_level", EVEN_NODES, LEADING_ROOT)
@@ -56,8 +49,8 @@ def linear_sync(comm: Comm, call: Call) -> None:
 def two_level_gather(comm: Comm, call: Call) -> None:
     """Binomial within each node, then the root receives from one node's leader after another."""
     (node,), across, home = within_nodes(comm), leaders(comm), comm.node[call.root]
-    gather_up(node, call.of())
-    gather_in_turn(across, call.of(call.count * node.size, root=home))
+    rooted.gather_up(node, call.of())
+    rooted.gather_in_turn(across, call.of(call.count * node.size, root=home))
 
 
 @algorithm("scatter", "simgrid.mpich")
@@ -88,7 +81,7 @@ def two_level_binomial(comm: Comm, call: Call) -> None:
 def _scatter_by_node(comm: Comm, call: Call, across: str) -> None:
     sizes, home = node_sizes(comm), comm.node[call.root]
     if sizes.size == 1:
-        scatter_in_turn(comm, call)
+        rooted.scatter_in_turn(comm, call)
         return
     hand_over(comm, call.root, leader_ranks(comm)[home], call.nbytes * comm.size)
     if is_uniform(comm):

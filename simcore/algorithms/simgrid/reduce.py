@@ -4,15 +4,13 @@ import numpy as np
 
 from simcore.algorithms.call import Call, choose, decide, nested, unless_empty
 from simcore.algorithms.openmpi import reduce as openmpi
-from simcore.algorithms.patterns import trees
-from simcore.algorithms.patterns.binomial import from_root
+from simcore.algorithms.patterns import rooted
 from simcore.algorithms.patterns.blocks import rest_in_last, whole
-from simcore.algorithms.patterns.gathers import others
 from simcore.algorithms.patterns.hypercube import largest_power_of_two
 from simcore.algorithms.patterns.nodes import leader_ranks, within_nodes
 from simcore.algorithms.patterns.pipelines import stream
 from simcore.algorithms.patterns.primitives import hand_over
-from simcore.algorithms.patterns.rooted import absorb_odd_ranks, binomial_reduce, halve_then_gather, reduce_from_last
+from simcore.algorithms.patterns.trees import chains, from_root, knomial
 from simcore.algorithms.registry import Needs, algorithm, variant
 from simcore.algorithms.simgrid.common import AN_ELEMENT, RADIX, full_segments
 from simcore.schedule import Comm
@@ -28,7 +26,7 @@ NO_PADDED_SURPLUS = Needs(
 def default(comm: Comm, call: Call) -> None:
     """Every rank sends to the root, which has posted all its receives."""
     comm.wait(comm.isend(call.root, call.nbytes, where=comm.rank != call.root))
-    for peer in others(comm, call.root):
+    for peer in rooted.others(comm, call.root):
         receives = comm.irecv(peer, where=comm.rank == call.root)
     comm.wait(receives)
     comm.reduce(call.nbytes * (comm.size - 1), where=comm.rank == call.root)
@@ -62,7 +60,7 @@ def mvapich2_two_level(comm: Comm, call: Call) -> None:
             _flat_choice(part, call.of())
         _flat_choice(comm.subset(leaders), call.of(root=node))
     elif call.nbytes <= 2048:
-        reduce_from_last(comm, call.of())
+        rooted.reduce_from_last(comm, call.of())
     else:
         choose(comm, call, "simgrid.mvapich2_knomial")
         return
@@ -73,22 +71,22 @@ def mvapich2_two_level(comm: Comm, call: Call) -> None:
 @unless_empty
 def mvapich2_knomial(comm: Comm, call: Call) -> None:
     """4-nomial tree, from all children at once."""
-    comm, tree = from_root(comm, call.root), trees.knomial(comm.size, RADIX)
+    comm, tree = from_root(comm, call.root), knomial(comm.size, RADIX)
     comm.wait([comm.irecv(child) for child in reversed(tree.children)])
     comm.reduce(call.nbytes * tree.degree, where=tree.degree > 0)
     comm.wait(comm.isend(tree.parent, call.nbytes))
 
 
-variant("reduce", "simgrid.binomial", unless_empty(binomial_reduce))
-variant("reduce", "simgrid.flat_tree", reduce_from_last)
-variant("reduce", "simgrid.ompi_basic_linear", reduce_from_last)
+variant("reduce", "simgrid.binomial", unless_empty(rooted.binomial_reduce))
+variant("reduce", "simgrid.flat_tree", rooted.reduce_from_last)
+variant("reduce", "simgrid.ompi_basic_linear", rooted.reduce_from_last)
 variant("reduce", "simgrid.ompi_in_order_binary", openmpi.in_order_binary, AN_ELEMENT)
 
 
 @algorithm("reduce", "simgrid.NTSL")
 def ntsl(comm: Comm, call: Call) -> None:
     """8 KiB segments along a chain; what remains goes straight to the root."""
-    line, tree = comm.subset(np.roll(comm.rank, -call.root)[::-1]), trees.chains(comm.size)
+    line, tree = comm.subset(np.roll(comm.rank, -call.root)[::-1]), chains(comm.size)
     segments, rest = full_segments(call)
     if call.nbytes <= segments.each:
         stream(line, tree, whole(call.nbytes), posted=1, blocking=True, reduce=True)
@@ -103,8 +101,8 @@ def ntsl(comm: Comm, call: Call) -> None:
 def scatter_gather(comm: Comm, call: Call) -> None:
     """Reduce-scatter by recursive halving, then binomial gather."""
     blocks = rest_in_last(max(call.count, comm.size), largest_power_of_two(comm.size), call.element_bytes)
-    absorb_odd_ranks(comm, blocks.total)
-    halve_then_gather(comm, blocks, call.root, Comm.sendrecv)
+    rooted.absorb_odd_ranks(comm, blocks.total)
+    rooted.halve_then_gather(comm, blocks, call.root, Comm.sendrecv)
 
 
 @algorithm("reduce", "simgrid.ompi_chain", AN_ELEMENT)

@@ -2,16 +2,9 @@
 
 from simcore.algorithms.call import Call, choose, decide, fall_back, nested, unless_empty
 from simcore.algorithms.openmpi import reduce_scatter as openmpi
+from simcore.algorithms.patterns import reduce_scatters
 from simcore.algorithms.patterns.primitives import openmpi_sendrecv
-from simcore.algorithms.patterns.reduce_scatters import (
-    EQUAL_BLOCKS,
-    butterfly,
-    doubling,
-    halving,
-    mirrored_halving,
-    pairwise,
-    round_the_ring,
-)
+from simcore.algorithms.patterns.reduce_scatters import EQUAL_BLOCKS
 from simcore.algorithms.registry import POWER_OF_TWO, algorithm, variant
 from simcore.schedule import Comm
 
@@ -53,15 +46,15 @@ def mpich(comm: Comm, call: Call) -> None:
     choose(comm, call, "simgrid.mpich_pair" if call.counts(comm).sum() > LONG_ELEMENTS else "simgrid.mpich_rdb")
 
 
-variant("reduce_scatter", "simgrid.mpich_pair", unless_empty(pairwise))
-variant("reduce_scatter", "simgrid.mpich_noncomm", mirrored_halving, POWER_OF_TWO, EQUAL_BLOCKS)
-variant("reduce_scatter", "simgrid.mpich_rdb", doubling)
-variant("reduce_scatter", "simgrid.ompi_ring", round_the_ring)
-variant("reduce_scatter", "simgrid.ompi_butterfly", butterfly)
+variant("reduce_scatter", "simgrid.mpich_pair", unless_empty(reduce_scatters.pairwise))
+variant("reduce_scatter", "simgrid.mpich_noncomm", reduce_scatters.mirrored_halving, POWER_OF_TWO, EQUAL_BLOCKS)
+variant("reduce_scatter", "simgrid.mpich_rdb", reduce_scatters.doubling)
+variant("reduce_scatter", "simgrid.ompi_ring", reduce_scatters.round_the_ring)
+variant("reduce_scatter", "simgrid.ompi_butterfly", reduce_scatters.butterfly)
 
 
 @algorithm("reduce_scatter", "simgrid.ompi_basic_recursivehalving")
 @unless_empty
 def ompi_basic_recursivehalving(comm: Comm, call: Call) -> None:
     """Recursive halving, from the farthest peer inwards."""
-    halving(comm, call, openmpi_sendrecv, only_swaps=True)
+    reduce_scatters.halving(comm, call, openmpi_sendrecv, only_swaps=True)

@@ -9,8 +9,8 @@ from simcore.errors import InputError
 from simcore.network.links import LinkBuilder, LinkSpec
 from simcore.network.platform import MAX_HOSTS
 from simcore.network.simgrid.document import Element, integer
-from simcore.network.topologies.chassis_dragonfly import ChassisDragonfly, ChassisShape
 from simcore.network.topologies.cluster import MAX_LEVELS, Cluster, ClusterSpec
+from simcore.network.topologies.dragonfly import ChassisDragonfly, ChassisShape
 from simcore.network.topologies.fat_tree import FatTree, Level, SimGridCounters
 from simcore.network.topologies.flat import Flat
 from simcore.network.topologies.torus import Torus

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from simcore.arrays import Ints
-from simcore.network.links import LinkBuilder, LinkSpec, Namer
+from simcore.network.links import LinkBuilder, LinkSpec
 
 MAX_LEVELS = 32  # of a fat tree, or dimensions of a torus
 
@@ -31,8 +32,8 @@ class Cluster(ABC):
     def __init__(self, spec: ClusterSpec, links: LinkBuilder) -> None:
         self.spec = spec
         self.size = len(spec.numbers)
-        self._loopback = links.add(self.size, spec.loopback, self._loopback_name).first if spec.loopback else 0
-        self._memory = links.add(self.size, spec.memory, self._memory_name).first if spec.memory else 0
+        self._loopback = self._add_host_links(links, spec.loopback, "_loopback")
+        self._memory = self._add_host_links(links, spec.memory, "_memory")
 
     def routes(self, src: Ints, dst: Ints) -> Ints:
         """Link ids of shape (hops, pairs), padded with 0."""
@@ -59,18 +60,16 @@ class Cluster(ABC):
     def _paths(self, src: Ints, dst: Ints) -> Ints:
         """The routes over the network, in a new array of one row or more."""
 
-    def _add_limiters(self, links: LinkBuilder, count: int, namer: Namer | None = None) -> int:
+    def _add_limiters(self, links: LinkBuilder, count: int) -> int:
         """The id of the first limiter, or 0 without limiters. Those of hosts come first, then those of switches."""
-        return links.add(count, self.spec.limiter, namer or self._limiter_name).first if self.spec.limiter else 0
+        return links.add(count, self.spec.limiter, self._limiter_name).first if self.spec.limiter else 0
 
-    def _host_cable_name(self, host: int) -> str:
-        return f"{self.spec.name}_link_{self.spec.numbers[host]}"
+    def _add_host_links(self, links: LinkBuilder, spec: LinkSpec | None, suffix: str) -> int:
+        """The id of the first of a link for each host, or 0 without a `spec`."""
+        return links.add(self.size, spec, partial(self._host_cable_name, suffix=suffix)).first if spec else 0
 
-    def _loopback_name(self, host: int) -> str:
-        return f"{self._host_cable_name(host)}_loopback"
-
-    def _memory_name(self, host: int) -> str:
-        return f"{self._host_cable_name(host)}_memory"
+    def _host_cable_name(self, host: int, suffix: str = "") -> str:
+        return f"{self.spec.name}_link_{self.spec.numbers[host]}{suffix}"
 
     def _limiter_name(self, element: int) -> str:
         return f"{self.spec.name}_link_{self._element_number(element)}_limiter"

@@ -11,7 +11,7 @@ class Flat(Cluster):
     def __init__(self, spec: ClusterSpec, links: LinkBuilder, backbone: LinkSpec | None = None) -> None:
         super().__init__(spec, links)
         self._cables = links.add(self.size, spec.cable, self._host_cable_name)
-        self._limiter = self._add_limiters(links, self.size, self._host_limiter_name)
+        self._limiter = self._add_host_links(links, spec.limiter, "_limiter")
         self._backbone = links.add(1, backbone, named(f"{spec.name}_backbone")).first if backbone else 0
         self.summary = f"{self.size:,} nodes on a {'backbone' if backbone else 'crossbar'}"
 
@@ -44,6 +44,3 @@ class Flat(Cluster):
             hops[0] = src + self._limiter
             hops[-1] = (dst + self._limiter) * (src != dst)
         return hops
-
-    def _host_limiter_name(self, host: int) -> str:
-        return f"{self._host_cable_name(host)}_limiter"

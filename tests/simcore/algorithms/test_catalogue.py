@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import simcore
-from simcore.algorithms.registry import FAMILIES, WEIGHTED, algorithms, find
+from simcore.algorithms.registry import FAMILIES, TWO_RANKS, WEIGHTED, algorithms, find, variant
 from simcore.cases import Case, plan, run_cases
 from simcore.errors import NotApplicable, TooLarge
 from simcore.status import Status
@@ -92,6 +92,20 @@ def test_loops_stay_loops():
 def test_an_unrolled_loop_has_a_limit(name):
     with pytest.raises(TooLarge, match="limited to 2,048 ranks, not 4,096"):
         simcore.messages("alltoall", name, 4096, 8)
+
+
+def test_a_variant_binds_its_options_and_takes_its_patterns_summary(monkeypatch):
+    def pattern(comm, call, hops, unbound=1):
+        """Sends ahead."""
+        comm.sendrecv((comm.rank + hops) % comm.size, unbound, (comm.rank - hops) % comm.size)
+
+    monkeypatch.setattr("simcore.algorithms.registry._catalogue", {})
+    variant(("scan", "exscan"), "test.two", pattern, hops=2)
+    variant("scan", "test.three", pattern, TWO_RANKS, summary="Three ahead.", hops=3)
+    two, three = find("exscan", "test.two"), find("scan", "test.three")
+    assert (two.summary, two.parameters, two.restriction) == ("Sends ahead.", {}, "")
+    assert (three.summary, three.restriction) == ("Three ahead.", "exactly two ranks")
+    assert simcore.messages("scan", "test.two", 4, 8).dst.tolist() == [2, 3, 0, 1]
 
 
 def test_every_algorithm_has_a_summary():

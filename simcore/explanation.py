@@ -1,4 +1,4 @@
-"""One call's time, with the figures that account for it."""
+"""Why one call of a collective takes the time that it does."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
