@@ -222,7 +222,8 @@ class SelectionTable(Printable):
             return self.read
         if len(libraries := dict.fromkeys(selection.library for selection in self._derived())) > 1:
             raise InputError(f"there are tables for {' and '.join(libraries)}; select one with `library=`")
-        check_one(self.selections)
+        if len(self.selections) > 1:
+            check_one(self.selections)
         return replace(self.selections[0].table, made_for=self.selections[0].made_for)
 
 

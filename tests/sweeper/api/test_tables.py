@@ -73,6 +73,7 @@ def test_several_tables_are_shown_together_and_used_one_by_one():
     with pytest.raises(InputError, match="as with `platform='fat-tree'` `ranks_per_node=1`, or add `robust=True`"):
         tables.export("rules.txt")
     assert not Path("rules.txt").exists()
+    assert "# Platform: fat-tree, torus" in sweeper.select("outputs/small", robust=True).export().text
 
 
 def test_a_name_stays_text_in_a_notebook():
