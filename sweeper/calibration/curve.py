@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simcore.arrays import Floats
-from simcore.engine.costs import ENVELOPE_BYTES
+from simcore.engine import ENVELOPE_BYTES
 from simcore.network.protocol import FactorTable, OverheadTable
 
 _MOST_OVERHEAD = 0.9  # The largest share of a ping-pong's latency that the overheads may take.

@@ -10,7 +10,6 @@ import codecs
 import gc
 import inspect
 import io
-import logging
 import os
 import signal
 import sys
@@ -91,7 +90,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 def _reported(arguments: argparse.Namespace) -> int:
     """Runs the command, with its log as notes and its errors as one line."""
     try:
-        with notes_shown(logging.getLogger("sweeper"), logging.getLogger("simcore")), encodable_names():
+        with notes_shown(), encodable_names():
             status = arguments.main(arguments) or 0
         sys.stdout.flush()
     except (InputError, SweepError) as error:

@@ -1,11 +1,10 @@
 """Cells done and time left: a bar on a terminal, a line now and then in a log."""
 
-import logging
 import sys
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 
 import rich.progress
 from rich.console import Console
@@ -41,7 +40,7 @@ class Pace:
 
 @contextmanager
 def progress() -> Iterator[Watch]:
-    """Yields a sweep's `watch`. Meanwhile Dask's log is dropped, since the sweep reports each fault in one line."""
+    """Yields a sweep's `watch`."""
     start = time.monotonic()
     pace = Pace()
     due = _FIRST_LINE_SECONDS
@@ -65,9 +64,5 @@ def progress() -> Iterator[Watch]:
             note(text)
             due = min(2 * elapsed, elapsed + 60)
 
-    with ExitStack() as stack:
-        logging.root.addHandler(silent := logging.NullHandler())  # Dask adds no handler of its own if the root has one.
-        stack.callback(logging.root.removeHandler, silent)
-        if not bar.disable:
-            stack.enter_context(bar)
+    with nullcontext() if bar.disable else bar:
         yield show

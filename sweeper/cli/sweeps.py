@@ -113,7 +113,7 @@ def _sweep(sweep: "Sweep", arguments: Namespace, start: float) -> int:
     except KeyboardInterrupt:
         raise KeyboardInterrupt("finished cells are kept, and the same command resumes") from None
     seconds = time.monotonic() - start
-    show(overview(sweep.folder, arguments.cache) + "\n")
+    show(overview(sweep, arguments.cache) + "\n")
     return summarize(sweep, seconds)
 
 

@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from sweeper.inputs.wording import as_options
 from sweeper.reporting.text.layout import wrapped
@@ -23,15 +23,14 @@ class _Notes(logging.Handler):
 
 
 @contextmanager
-def notes_shown(*loggers: logging.Logger) -> Iterator[None]:
-    handler = _Notes()
-    levels = [logger.level for logger in loggers]
-    for logger in loggers:
-        logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
-    try:
+def notes_shown() -> Iterator[None]:
+    """Our log appears as notes. Dask's is dropped, since we report each of its faults in one line."""
+    with ExitStack() as stack:
+        # Dask adds no handler of its own if the root has one.
+        for name, handler in (("", logging.NullHandler()), ("sweeper", _Notes()), ("simcore", _Notes())):
+            (logger := logging.getLogger(name)).addHandler(handler)
+            stack.callback(logger.removeHandler, handler)
+            if name:
+                stack.callback(logger.setLevel, logger.level)
+                logger.setLevel(logging.INFO)
         yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.removeHandler(handler)
-            logger.setLevel(level)

@@ -13,7 +13,7 @@ from sweeper.execution.cache import Cache
 from sweeper.execution.group import WORKLOADS
 from sweeper.execution.runner import Runner
 from sweeper.execution.timing import time_cells
-from sweeper.experiment.cluster import BATCH_KINDS
+from sweeper.experiment.cluster import BATCH_KINDS, Cluster
 from sweeper.inputs.wording import count, duration, memory
 from sweeper.inputs.yaml_file import format_mapping
 from sweeper.reporting.text.layout import columns, heading, paragraphs
@@ -108,9 +108,11 @@ def describe(sweep: Sweep, cache_path: Path, force: bool) -> str:
     return "\n".join(parts)
 
 
-def overview(folder: Path, cache: Path) -> str:
+def overview(sweep: Sweep, cache: Path | None) -> str:
     """The tables or, if those would fill many screens, a line for each. Then the workloads."""
-    result, timer, parts = open_result(folder), partial(time_cells, cache=cache), []
+    # Unless the sweep had local workers, this may be a login node, which gets no more than this process.
+    timer = partial(time_cells, cache=cache, cluster=None if sweep.experiment.cluster.kind == "local" else Cluster())
+    result, parts = open_result(sweep.folder), []
     if result.collectives:
         curves = curves_of(result)
         if len(swept := places(curves)) > _MOST_PLACES:
@@ -118,7 +120,7 @@ def overview(folder: Path, cache: Path) -> str:
             log.info("Showing the first of %s platforms and settings; `collsweep select` shows all.", f"{len(swept):,}")
         tables = selections(curves, timer=timer)
         if (text := selections_text(tables)).count("\n") > _MOST_LINES:
-            command = f"For the rules, run `collsweep select {shlex.quote(str(folder))}`."
+            command = f"For the rules, run `collsweep select {shlex.quote(str(sweep.folder))}`."
             text = paragraphs([*map(scored, tables), command]) + "\n"
         parts.append(text)
         for note in local_work_notes(result, timer):

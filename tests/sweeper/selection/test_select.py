@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import simcore
+import sweeper
 from sweeper.execution.timing import time_cells
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.table_file import read_table
@@ -19,7 +20,7 @@ from sweeper.reporting.text.sweep import overview
 from sweeper.results.reader import open_result
 from sweeper.selection.curves import curves_of
 from sweeper.selection.tables import selections
-from tests.sweeper.helpers import sweep
+from tests.sweeper.helpers import SMALL, sweep
 from tests.sweeper.libraries.helpers import command, picks
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -153,9 +154,10 @@ def test_a_file_on_standard_output_is_only_the_file():
 
 def test_tables_that_would_fill_many_screens_are_summed_up(monkeypatch):
     sweep(platforms=["fat-tree", "torus"])
-    assert "simgrid.rdb" in overview(Path("outputs/small"), None)
+    (planned,) = sweeper.plan_sweeps(SMALL)
+    assert "simgrid.rdb" in overview(planned, None)
     monkeypatch.setattr("sweeper.reporting.text.sweep._MOST_LINES", 10)
-    short = overview(Path("outputs/small"), None)
+    short = overview(planned, None)
     assert "simgrid.rdb" not in short
     assert short.count("Table for SimGrid") == 2
     assert "run `collsweep select outputs/small`" in short

@@ -1,15 +1,21 @@
-"""A result and a cache of format version 1, as collsweep 0.1.0 wrote them, and the CSV that it exported."""
+"""Files as collsweep 0.1.0 wrote them. timings.csv and recorded.json hold what it read from them."""
 
+import itertools
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
+import simcore
 import sweeper
+from simcore.status import Status
 from sweeper.cli import main
 from sweeper.results.reader import open_result
 from tests.needs import DATA
 from tests.sweeper.helpers import counts
+
+RECORDED = json.loads((DATA / "released" / "recorded.json").read_text())
 
 
 @pytest.fixture(autouse=True)
@@ -38,3 +44,23 @@ def test_the_cache_opens_whole_and_takes_new_cells(capsys):
     assert main(["cache"]) == 0
     assert "cells 33 stale cells 33" in " ".join(capsys.readouterr().out.split())
     assert {path.name for path in Path("outputs/small").iterdir()} == {"timings.nc", "config.yaml"}
+
+
+@pytest.mark.parametrize("file", RECORDED["tables"])
+def test_a_table_opens_whole(file):
+    table, recorded = sweeper.select(file), RECORDED["tables"][file]
+    calls = itertools.product(("allreduce", "alltoall", "bcast"), (6, 11, 16), (8, 2048, 65536, 1 << 20))
+    assert [table.lookup(*call).removeprefix("openmpi.") for call in calls] == recorded["picks"]
+    assert len(table.to_dataframe()) == recorded["rules"]
+
+
+@pytest.mark.parametrize("file", RECORDED["platforms"])
+def test_a_platform_opens_whole(file):
+    platform, recorded = sweeper.resolve_platform(file), RECORDED["platforms"][file]
+    seconds = simcore.simulate(platform, "allreduce", "openmpi.ring", platform.hosts[:20], [8, 16384, 1 << 22])
+    assert (len(platform.hosts), seconds) == (recorded["hosts"], pytest.approx(recorded["seconds"], rel=1e-9))
+
+
+def test_an_experiment_runs():
+    tree = sweeper.run("experiment.yaml", ["nodes=4", "sizes=8", "cluster=serial"])
+    assert all((group["status"] == Status.DONE).any() for group in tree.children.values())
