@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sweeper.results.reader import Result, open_result
+from sweeper.results.reader import Result, read_result
 
 _COMMAND = "import sys, time, sweeper.cli as cli; status = cli.main(); print(time.process_time()); sys.exit(status)"
 
@@ -31,4 +31,4 @@ def sweep(folder: Path, experiment: dict[str, Any], workers: int = 2) -> Sweep:
     seconds = time.perf_counter() - start
     if finished.returncode:
         sys.exit(finished.stderr)
-    return Sweep(seconds, float(finished.stdout.split()[-1]), open_result(folder / "result"))
+    return Sweep(seconds, float(finished.stdout.split()[-1]), read_result(folder / "result"))

@@ -65,7 +65,7 @@ def test_every_public_function_describes_its_parameters_and_has_an_example(name)
     function = getattr(sweeper, name)
     described = " ".join(re.findall(r"^    ([\w*, ]+):", inspect.getdoc(function), re.MULTILINE))
     assert set(re.findall(r"\w+", described)) == set(inspect.signature(function).parameters)
-    assert f"{name}(" in function.__doc__.partition(">>>")[2]
+    assert f"sweeper.{name}(" in function.__doc__.partition(">>>")[2]
 
 
 @needs_program("mpicc", "mpirun")
@@ -76,7 +76,6 @@ def test_the_examples_in_the_docstrings(tmp_path):
     functions = [getattr(sweeper, name) for name in sweeper.__all__] + [SelectionTable.lookup, SelectionTable.export]
     examples = (example for function in functions for example in doctest.DocTestParser().get_examples(function.__doc__))
     start = """import sweeper
-from sweeper import resolve_platform
 tree = sweeper.run(None, ["collectives=allreduce,bcast", "nodes=4,6", "sizes=8,1MiB", "cluster=serial"])
 table = sweeper.select(tree, platform="torus")
 """

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from sweeper.inputs.measurements.benchmark_tables import Launch
-from sweeper.inputs.measurements.files import Measured, read_files
+from sweeper.inputs.measurements.files import read_files
+from sweeper.inputs.measurements.records import Measured
 from sweeper.libraries.openmpi.algorithms import names
 
 COLUMNS = ["collective", "algorithm", "nodes", "ranks_per_node", "size", "seconds", "element_bytes"]

@@ -10,14 +10,14 @@ import yaml
 from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.calibration import plan
-from sweeper.calibration.platform_file import platform_text
-from sweeper.experiment.platforms import resolve_platform
-from sweeper.experiment.platforms.reader import is_preset
+from sweeper.calibration.findings import platform_text
+from sweeper.experiment.platforms import is_preset, resolve_platform
 from sweeper.inputs import values
 from sweeper.inputs.errors import encodable_names
 from sweeper.inputs.files import write_output
 from sweeper.inputs.measurements.benchmark_tables import Launch
-from sweeper.inputs.measurements.files import Measured, read_files
+from sweeper.inputs.measurements.files import read_files
+from sweeper.inputs.measurements.records import Measured
 from sweeper.libraries.registry import WITH_FILES
 
 if TYPE_CHECKING:

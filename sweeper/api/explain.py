@@ -13,7 +13,7 @@ from simcore.explanation import Explanation, explain_case
 from simcore.units import format_size
 from sweeper.execution.series import Series
 from sweeper.execution.timing import series_at
-from sweeper.experiment.algorithms.reader import parse_entry
+from sweeper.experiment.algorithms.entries import parse_entry
 from sweeper.experiment.axes import further_axes
 from sweeper.experiment.compose import compose_config
 from sweeper.experiment.experiment import Experiment, parse_experiment
@@ -22,12 +22,11 @@ from sweeper.inputs import values
 from sweeper.inputs.errors import blamed, encodable_names
 from sweeper.inputs.files import OUTPUTS, write_output
 from sweeper.inputs.wording import file_stem
-from sweeper.reporting.chrome_trace import chrome_trace
 from sweeper.reporting.figures import FORMATS, rendered
 from sweeper.reporting.text.explanations import call_text, explanations_text
 from sweeper.reporting.text.layout import Printable
-from sweeper.reporting.timeline import timeline_figure
-from sweeper.results.reader import ResultSource, open_result
+from sweeper.reporting.timeline import chrome_trace, timeline_figure
+from sweeper.results.reader import ResultSource, read_result
 from sweeper.results.slices import swept_values, wanted_of
 
 log = logging.getLogger(__name__)
@@ -114,7 +113,7 @@ def explain(
         }
         experiment = parse_experiment(compose_config(keys | point | point_keys))
     else:
-        experiment = open_result(result, trust_code).experiment
+        experiment = read_result(result, trust_code).experiment
         swept = {axis.name: axis.labels() for axis in further_axes(experiment, collective)}
         point |= {name: found[0] for name, found in swept_values(wanted_of(settings), swept).items()}
         point |= {"platform": platform} if platform else {}

@@ -16,7 +16,7 @@ from sweeper.libraries.registry import ANY
 from sweeper.reporting.figures import FORMATS, rendered
 from sweeper.reporting.plots import KINDS, file_stems, plots
 from sweeper.reporting.styles import styles_of
-from sweeper.results.reader import ResultSource, open_result
+from sweeper.results.reader import ResultSource, read_result
 from sweeper.results.slices import describe, varying, wanted_of
 
 
@@ -82,7 +82,7 @@ def save_plots(
     Example:
         >>> sweeper.save_plots(tree, "figures", format="pdf", kind="decision")
     """
-    result = open_result(source)
+    result = read_result(source)
     groups = result.groups
     names = [values.choice(name, "collective", groups) for name in values.listed(collective)] or list(groups)
     formats = [values.choice(name, "format", FORMATS) for name in values.listed(format)]

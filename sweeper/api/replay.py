@@ -11,8 +11,8 @@ from simcore.errors import InputError
 from sweeper.execution.replays import Replay, selector_of
 from sweeper.execution.runner import DaskClient
 from sweeper.execution.timing import time_cells
-from sweeper.experiment.algorithms.reader import parse_entry
-from sweeper.experiment.algorithms.table import table_candidate
+from sweeper.experiment.algorithms.candidate import table_candidate
+from sweeper.experiment.algorithms.entries import parse_entry
 from sweeper.experiment.files import Files
 from sweeper.experiment.platforms import read_platform
 from sweeper.experiment.workloads import DEFAULT_SELECTOR, Workload

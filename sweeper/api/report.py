@@ -11,7 +11,7 @@ from sweeper.libraries.assumptions import assumed
 from sweeper.libraries.policy import MAX_REGRET, Policy, parse_version
 from sweeper.reporting.page import report_html
 from sweeper.reporting.panels import libraries_among
-from sweeper.results.reader import ResultSource, open_result
+from sweeper.results.reader import ResultSource, read_result
 
 
 @encodable_names()
@@ -37,7 +37,7 @@ def report(
     Example:
         >>> sweeper.report(tree, "report.html")
     """
-    regret, result = values.keyword("max_regret", max_regret, values.share), open_result(source)
+    regret, result = values.keyword("max_regret", max_regret, values.share), read_result(source)
     libraries = libraries_among(result.collectives.values(), library)
     version = parse_version(library_version, libraries[0] if len(libraries) == 1 else None)
     policy = Policy(regret, version, assumed(commutative, uniform_types))

@@ -15,11 +15,10 @@ from sweeper.experiment.received import TIMINGS
 from sweeper.inputs import values
 from sweeper.inputs.errors import encodable_names
 from sweeper.inputs.files import write_output
+from sweeper.reporting.records import csv_text, timings_frame
 from sweeper.reporting.text.changes import Difference, Reproduction
-from sweeper.reporting.tidy import csv_text, timings_frame
-from sweeper.results import reader
 from sweeper.results.changes import causes, tree_changes
-from sweeper.results.reader import ResultSource
+from sweeper.results.reader import ResultSource, read_result
 from sweeper.results.reproduction import rerun, sampled
 
 _TOLERANCE = 1e-9  # It leaves room for the rounding of another processor or NumPy.
@@ -37,7 +36,7 @@ def open_result(path: str | Path, *, trust_code: bool = False) -> xr.DataTree:
     Example:
         >>> sweeper.open_result("outputs/default")["bcast"]["time"].sel(platform="torus")
     """
-    return reader.open_result(path, trust_code).tree
+    return read_result(path, trust_code).tree
 
 
 @encodable_names()
@@ -52,7 +51,7 @@ def export(source: ResultSource, out: str | Path | TextIO | None = None, *, work
     Example:
         >>> sweeper.export(tree).groupby("algorithm")["seconds"].median()
     """
-    result = reader.open_result(source)
+    result = read_result(source)
     if result.collectives and not workloads:
         frame = timings_frame(result.collectives)
     elif result.workloads is not None:
@@ -81,7 +80,7 @@ def diff(
         >>> sweeper.diff("outputs/default", tree, tolerance="5%").groups["bcast"].winners
     """
     tolerance, limit = values.keyword("tolerance", tolerance, values.share), values.keyword("limit", limit, _from_zero)
-    old, new = results = reader.open_result(before), reader.open_result(after)
+    old, new = results = read_result(before), read_result(after)
     sides = [str(result.folder if result.path.name == TIMINGS else result.path) for result in results]
     return Difference(
         [*causes(old.tree.attrs, new.tree.attrs)], tree_changes(old.tree, new.tree, tolerance), limit, sides
@@ -117,7 +116,7 @@ def reproduce(
     """
     tolerance, limit = values.keyword("tolerance", tolerance, values.share), values.keyword("limit", limit, _from_zero)
     sample, seed = values.optional("sample", sample, values.whole), values.keyword("seed", seed, _from_zero)
-    cluster, result = compose_cluster(overrides), reader.open_result(source, trust_code)
+    cluster, result = compose_cluster(overrides), read_result(source, trust_code)
     if (folder := values.path(out) if out else None) and (folder / TIMINGS).exists():
         raise InputError(f"{folder} already holds a result; choose another folder with `out=`")
     stored = sampled(result, sample, seed)

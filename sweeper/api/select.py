@@ -19,7 +19,7 @@ from sweeper.libraries.policy import MAX_REGRET, Policy, parse_version
 from sweeper.libraries.registry import ANY, FALLBACK, FORMATS, LIBRARIES, libraries_of
 from sweeper.libraries.table_file import read_table
 from sweeper.reporting.selection_table import PLAIN_FORMATS, SelectionTable
-from sweeper.results.reader import Result, ResultSource, open_result
+from sweeper.results.reader import Result, ResultSource, read_result
 from sweeper.results.slices import Wanted, wanted_of
 from sweeper.selection import tables
 from sweeper.selection.curves import Curves, Timer, completed, curves_of
@@ -93,7 +93,7 @@ def select(
         found = SelectionTable(path, read=table, version=typed, base=base, inputs=[*inputs, path])
     else:
         regret = MAX_REGRET if max_regret is None else values.keyword("max_regret", max_regret, values.share)
-        result, timer = open_result(source, trust_code), partial(time_cells, cache=cache, client=client)
+        result, timer = read_result(source, trust_code), partial(time_cells, cache=cache, client=client)
         wanted = wanted_of(where, platform=platform, ranks_per_node=ranks_per_node)
         one_file, applications = format in FORMATS and not robust, []
         if workload or not result.collectives:

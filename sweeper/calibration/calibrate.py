@@ -127,8 +127,8 @@ def _fit_pingpong(title: str, timings: pingpong.Timings, stream: float | None) -
 
 def _fit_collectives(cells: Cells) -> tuple[Fit, Comparison]:
     """All algorithms of one call are held out together, because a table must choose where none was measured."""
-    calls = {call: at for at, call in enumerate(dict.fromkeys(row.contest for row in cells.rows))}
-    seen = np.array([calls[row.contest] % _HOLD_OUT_EVERY != _HOLD_OUT_EVERY - 1 for row in cells.rows])
+    calls = {call: at for at, call in enumerate(dict.fromkeys(row.call for row in cells.rows))}
+    seen = np.array([calls[row.call] % _HOLD_OUT_EVERY != _HOLD_OUT_EVERY - 1 for row in cells.rows])
     every, held_out = np.arange(seen.size), np.full(seen.size, np.nan)
     result = fit(cells, every[seen])
     if not seen.all():

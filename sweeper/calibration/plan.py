@@ -19,7 +19,7 @@ from sweeper.inputs.wording import count
 from sweeper.libraries.registry import LIBRARIES
 from sweeper.libraries.table import Table
 from sweeper.libraries.table_file import read_table
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from sweeper.selection.curves import curves_of
 from sweeper.selection.selection import CloseCall
 from sweeper.selection.tables import selections
@@ -112,7 +112,7 @@ def script(library: str, nodes: int, ranks_per_node: int, calls: Sequence[CloseC
 def close_calls(path: Path, nodes: int, ranks_per_node: int) -> list[CloseCall]:
     """Those of a result's tables or of a table's file. One without timings has them where its rules meet."""
     if path.is_dir() or path.suffix == ".nc":
-        calls = [call for selection in selections(curves_of(open_result(path))) for call in selection.close_calls()]
+        calls = [call for selection in selections(curves_of(read_result(path))) for call in selection.close_calls()]
         return sorted(calls, key=lambda call: abs(call.margin))
     table = read_table(path)
     with suppress(InputError, KeyError, TypeError):  # Only the JSON of a derived table lists them.

@@ -39,10 +39,10 @@ def case_of(row: Measured, platform: Platform) -> Case:
 
 def affordable(rows: Sequence[Measured], platform: Platform, seed: int) -> dict[Measured, Prepared]:
     """The cells that a fit uses, in a random order that keeps the algorithms measured on one call together."""
-    contests = defaultdict(list)
-    for row in sorted(rows, key=lambda row: (row.contest, row.algorithm, row.seconds)):
-        contests[row.contest].append(row)
-    groups = list(contests.values())
+    by_call = defaultdict(list)
+    for row in sorted(rows, key=lambda row: (row.call, row.algorithm, row.seconds)):
+        by_call[row.call].append(row)
+    groups = list(by_call.values())
     found: dict[Measured, Prepared] = {}
     left_out: Counter[str] = Counter()
     spent = 0

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self, TypeVar
 from simcore.errors import InputError
 from sweeper.execution.fingerprint import core_fingerprint
 from sweeper.execution.lockless import Record, SideFiles, journal_of, locks_work, private_copy
-from sweeper.execution.rows import CELL, PackedRow
+from sweeper.execution.tasks import CELL, PackedRow
 from sweeper.inputs.errors import SweepError, check_version
 from sweeper.inputs.files import replace_files
 

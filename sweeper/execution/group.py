@@ -9,8 +9,7 @@ import numpy as np
 
 from simcore.arrays import Array, Bools, Ints
 from simcore.status import Status
-from sweeper.execution.rows import CELL, Cell, PackedRow
-from sweeper.execution.tasks import Sizes, Work
+from sweeper.execution.tasks import CELL, Cell, PackedRow, Sizes, Work
 from sweeper.experiment.axes import Axis
 
 WORKLOADS = "workloads"

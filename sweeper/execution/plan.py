@@ -20,7 +20,7 @@ from sweeper.experiment.algorithms import entries
 from sweeper.experiment.algorithms.candidate import Candidate
 from sweeper.experiment.axes import FIXED, Axis, Values
 from sweeper.experiment.experiment import Experiment, Grid
-from sweeper.experiment.platforms.source import PlatformSource
+from sweeper.experiment.platform_source import PlatformSource
 from sweeper.experiment.settings import platform_key
 from sweeper.inputs.errors import blamed
 

@@ -1,21 +1,26 @@
-"""One trace on one platform under one selector: a cell of the group `workloads`."""
+"""The work of timing a trace: a whole replay, which is a cell of the group `workloads`, or its calls one by one."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from simcore.algorithms.call import Call, Named, Selector
 from simcore.algorithms.registry import Algorithm
-from simcore.arrays import Ints
-from simcore.estimates import Estimate
+from simcore.arrays import Array, Ints
+from simcore.cases import Case, run_cases
+from simcore.estimates import Estimate, estimate
+from simcore.labels import Label
 from simcore.schedule import Comm
+from simcore.status import Status
 from simcore.traces import ReplayCase, Trace, estimate_replays, run_replays
-from sweeper.execution.rows import Cell
 from sweeper.execution.series import cell_of
-from sweeper.execution.tasks import Sizes
+from sweeper.execution.tasks import Cell, Sizes
 from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
-from sweeper.experiment.platforms.source import PlatformSource
+from sweeper.experiment.platform_source import PlatformSource
+from sweeper.libraries.table import resolve
 
 
 class Replay(NamedTuple):
@@ -65,3 +70,56 @@ class _UserAlgorithm:
     def __call__(self, collective: str, comm: Comm, call: Call) -> tuple[Algorithm, Mapping[str, int]]:
         algorithm = None if call.depth else self.candidate.origin.algorithm(collective)
         return (algorithm, {}) if algorithm else Named("simgrid.default")(collective, comm, call)
+
+
+class TraceCalls(NamedTuple):
+    """Calls that differ only in their size."""
+
+    platform: PlatformSource
+    hosts: Ints
+    accuracy: str
+    collective: str
+    label: Label
+    root: int
+    element_bytes: int
+    weights: Array | None
+
+    @property
+    def key(self) -> bytes:
+        content = f"{self.platform.digest} {self.hosts.size} {' '.join(map(str, self[2:-1]))}".encode()
+        arrays = self.hosts.tobytes() + (b"" if self.weights is None else self.weights.tobytes())
+        return hashlib.blake2b(content + arrays, digest_size=16, person=b"trace calls").digest()
+
+    @property
+    def shares(self) -> None:
+        return None
+
+    def estimate(self, sizes: tuple[int, ...]) -> Estimate:
+        return estimate(self._case(sizes), self.accuracy)
+
+    @classmethod
+    def simulate(cls, requests: Sequence[tuple[Self, tuple[int, ...]]]) -> list[list[Cell]]:
+        """A rule must run what it names, so an algorithm does not apply where it falls back to another."""
+        cases = [calls._case(sizes) for calls, sizes in requests]
+        rows = []
+        for (calls, sizes), case, outcomes in zip(
+            requests, cases, run_cases(cases, requests[0][0].accuracy, check=True), strict=True
+        ):
+            rows.append(
+                [
+                    Cell(size, np.nan, Status.NOT_APPLICABLE, "it falls back to another algorithm")
+                    if outcome.status == Status.DONE and not calls.label.is_default and _falls_back(case, size)
+                    else Cell(size, outcome.seconds, outcome.status, outcome.reason)
+                    for size, outcome in zip(sizes, outcomes, strict=True)
+                ]
+            )
+        return rows
+
+    def _case(self, sizes: Sequence[int]) -> Case:
+        algorithm, parameters = resolve(self.collective, self.label)
+        platform = self.platform.load()
+        return Case(platform, algorithm, self.hosts, sizes, self.root, self.element_bytes, self.weights, parameters)
+
+
+def _falls_back(case: Case, size: int) -> bool:
+    return any(step.reason == "fallback" and not step.depth for step in case.plan(size)[1].trail)

@@ -13,8 +13,7 @@ from simcore.status import Status
 from sweeper.execution.cache import Cache
 from sweeper.execution.group import CellArray
 from sweeper.execution.interrupts import uninterrupted
-from sweeper.execution.rows import PackedRow
-from sweeper.execution.tasks import Task, batch, fit
+from sweeper.execution.tasks import PackedRow, Task, batch, fit
 from sweeper.experiment.cluster import Cluster
 from sweeper.inputs.wording import count, duration, memory
 

@@ -12,11 +12,10 @@ from simcore.algorithms.registry import FAMILIES, lookup
 from simcore.arrays import Ints
 from simcore.errors import InputError
 from simcore.status import Status
-from sweeper.execution.rows import Cell
-from sweeper.execution.tasks import Sizes
+from sweeper.execution.tasks import Cell, Sizes
 from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
 from sweeper.experiment.algorithms.user_function import UserFunction
-from sweeper.experiment.platforms.source import PlatformSource
+from sweeper.experiment.platform_source import PlatformSource
 
 # A link's speed changes the times, but hardly the work of finding them, so one estimate serves all speeds.
 _wired_alike: dict[str, PlatformSource] = {}

@@ -1,4 +1,7 @@
-"""A task is the cells that a worker simulates in one call. Running one reads and writes no file."""
+"""A task is the cells that a worker simulates in one call. It returns them as packed rows, which the cache keeps.
+
+Running a task reads and writes no file.
+"""
 
 import itertools
 import math
@@ -8,13 +11,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 from typing import NamedTuple, Protocol, Self, TypeVar
 
+import numpy as np
+
 from simcore.estimates import Estimate
 from simcore.status import Status
 from sweeper.execution.fingerprint import core_fingerprint
-from sweeper.execution.rows import Cell, PackedRow, pack
-from sweeper.experiment.platforms.source import PlatformSource
+from sweeper.experiment.platform_source import PlatformSource
 from sweeper.inputs.errors import SweepError
 
+# `reason` is an index into the row's reasons, counted from 1; 0 means no reason.
+CELL = np.dtype([("size", "<i8"), ("seconds", "<f8"), ("status", "i1"), ("reason", "<i4")])
 # A task costs Dask and the cache about 10 ms, and a fault loses the tasks that were running.
 _SHORTEST, _LONGEST = 0.25, 5.0
 _TASKS_PER_WORKER = 16
@@ -23,6 +29,35 @@ _MOST_SHARING = 32
 
 T = TypeVar("T")
 Sizes = tuple[int, ...]
+
+
+class Cell(NamedTuple):
+    size: int
+    seconds: float
+    status: Status
+    reason: str = ""
+
+
+class PackedRow(NamedTuple):
+    key: bytes
+    cells: bytes  # An array of CELL.
+    reasons: tuple[str, ...] = ()
+    failed: bool = False  # Failed cells are packed separately, because they are never cached.
+
+
+def pack(key: bytes, cells: Iterable[Cell]) -> list[PackedRow]:
+    cells = list(cells)
+    rows = []
+    for failed in (False, True):
+        numbers = {"": 0}
+        records = [
+            (size, seconds, status, numbers.setdefault(reason, len(numbers)))
+            for size, seconds, status, reason in cells
+            if (status == Status.FAILED) == failed
+        ]
+        if records:
+            rows.append(PackedRow(key, np.array(records, dtype=CELL).tobytes(), tuple(numbers)[1:], failed))
+    return rows
 
 
 class Work(Protocol):

@@ -15,10 +15,9 @@ from sweeper.execution.cache import Cache
 from sweeper.execution.group import CellArray
 from sweeper.execution.plan import Planner
 from sweeper.execution.replays import Replay
-from sweeper.execution.rows import Cell
 from sweeper.execution.runner import DaskClient, Runner
 from sweeper.execution.series import Series
-from sweeper.execution.tasks import Work
+from sweeper.execution.tasks import Cell, Work
 from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
 from sweeper.experiment.axes import beyond_fixed, further_axes, union
 from sweeper.experiment.cluster import Cluster

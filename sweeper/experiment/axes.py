@@ -9,9 +9,8 @@ import numpy as np
 from simcore.algorithms.registry import ROOTED, WEIGHTED
 from simcore.arrays import Bools
 from sweeper.experiment.algorithms.candidate import Candidate
-from sweeper.experiment.exclusions import Exclusion
 from sweeper.experiment.experiment import Experiment, Grid
-from sweeper.experiment.settings import Setting
+from sweeper.experiment.settings import Exclusion, Setting
 
 # A group has those of these dimensions that apply to it, even with one value. Further ones follow them.
 FIXED = ("platform", "algorithm", "selector", "workload", "nodes", "ranks_per_node", "size")

@@ -8,20 +8,20 @@ from typing import Any, TypeVar
 
 from simcore.algorithms.registry import algorithms
 from simcore.errors import InputError, unknown
-from sweeper.experiment.algorithms.entries import Entry
-from sweeper.experiment.algorithms.reader import parse_entry
+from sweeper.experiment.algorithms.entries import Entry, parse_entry
 from sweeper.experiment.algorithms.user_function import UserFunction
 from sweeper.experiment.cluster import Cluster, parse_cluster
-from sweeper.experiment.exclusions import Exclusion, parse_exclusions
 from sweeper.experiment.files import Files, short_names
-from sweeper.experiment.platforms.reader import platform_name, read_platform
-from sweeper.experiment.platforms.source import PlatformSource
+from sweeper.experiment.platform_source import PlatformSource
+from sweeper.experiment.platforms import platform_name, read_platform
 from sweeper.experiment.settings import (
     DIMENSIONS,
+    Exclusion,
     Setting,
     dimension_named,
     is_setting,
     parse_axis,
+    parse_exclusions,
     parse_settings,
     with_steps,
 )

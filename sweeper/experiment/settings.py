@@ -1,20 +1,23 @@
-"""The axes of a grid: their keys, their dimensions, and how one value of each is read."""
+"""The axes of a grid: their keys and dimensions, how one value of each is read, and the rules that exclude some."""
 
 import itertools
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
-from simcore.errors import InputError
+from simcore.errors import InputError, unknown
+from simcore.labels import Label
 from simcore.network import Protocol
 from simcore.network.settings import PROTOCOL, flatten, parse_setting
 from simcore.network.settings import parse_settings as parse_platform_settings
 from sweeper.inputs import values
+from sweeper.inputs.errors import blamed
 from sweeper.inputs.yaml_file import MAX_VALUES
 
 # The dimension of each key that lists an axis, where it has another name.
@@ -22,6 +25,9 @@ DIMENSIONS = {f"{name}s": name for name in ("platform", "collective", "algorithm
 # A platform's `nodes` is its size, not the part of it that a job gets.
 _PLATFORM_NODES = "platform_nodes"
 _QUANTITY = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*([^\d.,:]*)")
+Condition = Callable[[Any], bool]
+Exclusion = Mapping[str, Condition]
+"""Leaves out the cells that meet its condition in every dimension that it names."""
 
 
 @dataclass(frozen=True)
@@ -175,3 +181,39 @@ def dimension_named(name: Any) -> str:
     """The dimension that `together` or `exclude` means, by its name or by its key."""
     name = values.text(name).removeprefix("settings.").removeprefix(PROTOCOL)
     return DIMENSIONS.get(name, name)
+
+
+def parse_exclusions(section: Any, dimensions: Collection[str], platforms: Mapping[str, str]) -> list[Exclusion]:
+    """`platforms` gives the label of each platform by its name as typed."""
+    exclusions: list[Exclusion] = []
+    for rule in values.listed(section):
+        exclusion = {}
+        for key, listed in values.mapping(rule).items():
+            if (dimension := dimension_named(key)) not in dimensions:
+                raise unknown("dimension", key, dimensions)
+            with blamed(key):
+                exclusion[dimension] = _any_of(dimension, listed, platforms)
+        if not exclusion:
+            raise InputError("an empty rule would leave out every cell; write {algorithm: NAME, nodes: 64..1024}")
+        exclusions.append(exclusion)
+    return exclusions
+
+
+def _any_of(dimension: str, listed: Any, platforms: Mapping[str, str]) -> Condition:
+    conditions = values.several(listed, lambda item: _condition(dimension, item, platforms))
+    return lambda value: any(condition(value) for condition in conditions)
+
+
+def _condition(dimension: str, item: Any, platforms: Mapping[str, str]) -> Condition:
+    if dimension == "workload":
+        return lambda name: fnmatchcase(name, values.text(item))
+    if dimension in ("algorithm", "selector"):
+        pattern, fixed = Label(values.text(item)).parts()
+        return lambda found: fnmatchcase(found.origin.name, pattern) and fixed.items() <= found.parameters.items()
+    if dimension == "platform":
+        return lambda label: fnmatchcase(label, platforms.get(values.text(item), values.text(item)))
+    if dimension == "collective":
+        return {values.collective(item)}.__contains__
+    if ends := span(dimension, item):
+        return lambda value: is_between(dimension, value, ends)
+    return parse_axis([item], dimension).__contains__

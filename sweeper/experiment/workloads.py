@@ -16,8 +16,7 @@ from simcore.traces import Trace, TraceFile, parse_trace, place_ranks
 from simcore.traces.dialect import parse_dialect
 from sweeper.experiment.algorithms import entries
 from sweeper.experiment.algorithms.candidate import Candidate
-from sweeper.experiment.algorithms.entries import Entry
-from sweeper.experiment.algorithms.reader import parse_entry
+from sweeper.experiment.algorithms.entries import Entry, parse_entry
 from sweeper.experiment.files import Files, short_names
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed

@@ -23,7 +23,7 @@ def read_file(path: Path) -> bytes:
 
 def write_output(path: Path, content: str | bytes, inputs: Iterable[Path | None] = ()) -> None:
     """Refuses to replace one of the command's `inputs`."""
-    if path.is_file() and any(own and own.is_file() and own.samefile(path) for own in inputs):
+    if path.is_file() and any(file and file.is_file() and file.samefile(path) for file in inputs):
         raise InputError(f"{path} is an input of this command; choose another file")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

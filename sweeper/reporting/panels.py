@@ -11,7 +11,7 @@ from simcore.arrays import Floats, Ints
 from simcore.errors import unknown
 from simcore.labels import TABLE, Label
 from sweeper.libraries.checks import WHOLE_BUFFER
-from sweeper.libraries.probes import Probe, dispatch
+from sweeper.libraries.dispatch import AlgorithmCall, dispatch
 from sweeper.libraries.registry import ANY, LIBRARIES, libraries_of
 from sweeper.results.slices import Slice
 from sweeper.results.winners import NOBODY, winners
@@ -44,9 +44,9 @@ class Panel(Slice):
     def bandwidth_title(self) -> str:
         return "size / time" if self.group in WHOLE_BUFFER else "size \N{MULTIPLICATION SIGN} ranks / time"
 
-    def probe(self, label: Label, row: int, column: int) -> Probe:
+    def call(self, label: Label, row: int, column: int) -> AlgorithmCall:
         ranks, element_bytes = self.nodes[row] * self.ranks_per_node, self.scalars.get("element_bytes", 8)
-        return Probe(self.group, label, ranks, self.sizes[column], self.ranks_per_node, element_bytes)
+        return AlgorithmCall(self.group, label, ranks, self.sizes[column], self.ranks_per_node, element_bytes)
 
 
 class Replays(Slice):
@@ -85,7 +85,7 @@ class DecisionMap:
     def winner(self) -> Ints:
         """[nodes, size]"""
         panel, shown = self.panel, self.shown
-        won = winners([panel.labels[at] for at in shown], panel.seconds[shown], panel.status[shown], panel.probe)
+        won = winners([panel.labels[at] for at in shown], panel.seconds[shown], panel.status[shown], panel.call)
         return np.where(won == NOBODY, NOBODY, np.take(shown, won))
 
     def dispatched(self, row: int, column: int) -> dict[int, Label]:
@@ -94,7 +94,7 @@ class DecisionMap:
         seconds = panel.seconds[:, row, column]
         best = np.nan if winner == NOBODY else seconds[winner]
         asked = [at for at in self.shown if at == self.default or (at != winner and seconds[at] == best)]
-        runs = {at: dispatch(panel.probe(panel.labels[at], row, column)).runs for at in asked}
+        runs = {at: dispatch(panel.call(panel.labels[at], row, column)).runs for at in asked}
         return {at: label for at, label in runs.items() if label and label != panel.labels[at]}
 
     @property

@@ -1,23 +1,30 @@
-"""A table's rows, which are its rules and what its default runs between them; also as frames and as JSON."""
+"""Timings and tables as frames, CSV and JSON. A table's rows are its rules, and what its default runs between them."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+import xarray as xr
 
 from simcore.labels import Label
+from simcore.status import Status
+from sweeper.execution.group import WORKLOADS
+from sweeper.experiment.axes import FIXED
 from sweeper.inputs.json_file import format_json
 from sweeper.inputs.wording import version_text
-from sweeper.libraries.probes import dispatch
+from sweeper.libraries.dispatch import dispatch
 from sweeper.libraries.table import Rule, Span, Table
 from sweeper.libraries.table_file import FORMAT_VERSION, as_document, rule_keys
-from sweeper.results.slices import joined
+from sweeper.results.reader import reason_texts
+from sweeper.results.slices import joined, valid_seconds
 from sweeper.selection.selection import Choice, Score, Selection, score
 
 _BOUNDS = ("min_ranks", "max_ranks", "min_size", "max_size")
 _SCORE_COLUMNS = ("mean_regret", "worst_regret", "gain")
 _CLOSE_CALLS = 24
+_VALUES = ("seconds", "status", "reason")
 
 
 class Row(NamedTuple):
@@ -63,7 +70,7 @@ def _ranges(
             return rule, None
         if table.default not in curves.labels:
             return None, None
-        runs = dispatch(curves.probe(table.default, choice.size)).runs
+        runs = dispatch(curves.call(table.default, choice.size)).runs
         return None, None if runs == table.default else runs
 
     groups = [(rule, runs, list(cells)) for (rule, runs), cells in itertools.groupby(by_size, decision)]
@@ -133,3 +140,32 @@ def _derived(selection: Selection) -> dict[str, Any]:
         "replays": [replay._asdict() | {"gain": round(replay.gain, 6)} for replay in selection.replays],
         "close_calls": [call._replace(margin=round(call.margin, 6))._asdict() for call in calls],
     }
+
+
+def timings_frame(groups: Mapping[str, xr.Dataset]) -> pd.DataFrame:
+    """A row for each cell but the excluded. A coordinate that means nothing to a collective is missing in its rows."""
+    frame = pd.concat([_group_frame(name, group) for name, group in groups.items()], ignore_index=True)
+    first = [name for name in ("collective", *FIXED) if name in frame]
+    return frame[[*first, *(name for name in frame if name not in (*first, *_VALUES)), *_VALUES]]
+
+
+def _group_frame(name: str, group: xr.Dataset) -> pd.DataFrame:
+    frame = group.drop_vars("time").assign(seconds=valid_seconds(group)).to_dataframe().reset_index()
+    frame = frame[frame["status"] != Status.EXCLUDED]
+    frame = frame.assign(
+        status=np.array([status.text for status in Status])[frame["status"]],
+        reason=np.array(reason_texts(group), dtype=object)[frame["reason"]],
+        **({} if name == WORKLOADS else {"collective": name}),
+    )
+    # So whole numbers stay whole beside another collective's gaps.
+    return frame.astype(dict.fromkeys(frame.select_dtypes("integer"), "Int64"))
+
+
+def csv_text(frame: pd.DataFrame) -> str:
+    texts = {name: frame[name].map(_inert) for name in frame.select_dtypes(exclude="number")}
+    return str(frame.assign(**texts).to_csv(index=False, lineterminator="\n"))
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

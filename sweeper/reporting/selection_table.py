@@ -23,9 +23,9 @@ from sweeper.libraries.registry import FORMATS, LIBRARIES, title_of
 from sweeper.libraries.table import Table
 from sweeper.libraries.table_file import as_document
 from sweeper.reporting import records, usage
+from sweeper.reporting.records import csv_text
 from sweeper.reporting.text import tables as text
 from sweeper.reporting.text.layout import Printable, paragraphs
-from sweeper.reporting.tidy import csv_text
 from sweeper.selection.selection import Selection
 from sweeper.selection.tables import check_one
 

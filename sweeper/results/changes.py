@@ -13,7 +13,7 @@ from simcore.labels import Label
 from simcore.status import Status
 from sweeper.experiment.settings import Setting
 from sweeper.inputs.yaml_file import parse_mapping
-from sweeper.libraries.probes import Probe
+from sweeper.libraries.dispatch import AlgorithmCall
 from sweeper.results.slices import valid_seconds
 from sweeper.results.winners import candidates, is_fastest, ratio, undecided, winners
 
@@ -130,9 +130,9 @@ def _winners(before: xr.Dataset, after: xr.Dataset, tolerance: float) -> pd.Data
     frame = _frame(groups[0]["time"].isel({dim: 0}), changed, {})
     points = frame.index.to_frame(index=False).to_dict("records")
 
-    def call(label: Label, at: int) -> Probe:
+    def call(label: Label, at: int) -> AlgorithmCall:
         nodes, per_node, size = (points[at][name] for name in ("nodes", "ranks_per_node", "size"))
-        return Probe(before.attrs["collective"], label, nodes * per_node, size, per_node)
+        return AlgorithmCall(before.attrs["collective"], label, nodes * per_node, size, per_node)
 
     for side, seconds, status in zip(("before", "after"), (old, new), statuses, strict=True):
         won = winners(labels, seconds[:, changed], status[:, changed], call if dim == "algorithm" else None)

@@ -28,9 +28,8 @@ from sweeper.inputs.errors import SweepError
 from sweeper.inputs.files import read_file, replace_files
 from sweeper.inputs.wording import count
 from sweeper.results.changes import SIMULATED, lost_cells
-from sweeper.results.config import config_files
-from sweeper.results.provenance import provenance
-from sweeper.results.reader import Result, open_result, reason_texts, with_source
+from sweeper.results.provenance import config_files, provenance
+from sweeper.results.reader import Result, read_result, reason_texts, with_source
 from sweeper.results.tree import build_tree, coordinates, series_keys, timings
 
 log = logging.getLogger(__name__)
@@ -106,7 +105,7 @@ class ResultWriter:
                 if name == TIMINGS:
                     self._other = None
                 with suppress(InputError):
-                    earlier = open_result(self._folder / name).tree
+                    earlier = read_result(self._folder / name).tree
                     if not self._keep(earlier) and name == TIMINGS:
                         self._other = earlier
 
@@ -162,7 +161,7 @@ def check_folder(folder: Path, experiment: Experiment, groups: Sequence[Group], 
         return
     if (folder / CONFIG).exists() and not read_file(folder / CONFIG).startswith(HEADER.encode()):
         raise InputError(f"{folder / CONFIG} was not written by collsweep; choose another folder with `out=`")
-    if (folder / TIMINGS).exists() and (loss := _loss(open_result(folder), experiment, groups)):
+    if (folder / TIMINGS).exists() and (loss := _loss(read_result(folder), experiment, groups)):
         raise InputError(
             f"{folder} holds another experiment: {loss}; "
             "choose another folder with `out=`, or replace it with `force=True`"

@@ -79,7 +79,7 @@ class Result:
         return self.experiment
 
 
-def open_result(source: ResultSource, trust_code: bool = False) -> Result:
+def read_result(source: ResultSource, trust_code: bool = False) -> Result:
     """Loads a result folder or the `timings.nc` in it, or takes a tree. The file is closed, so a sweep can replace it.
 
     Without `trust_code`, whatever would run the Python that the result holds raises InputError.

@@ -8,7 +8,7 @@ import numpy as np
 from simcore.arrays import Bools, Floats, Ints
 from simcore.labels import TABLE, Label
 from simcore.status import Status
-from sweeper.libraries.probes import Probe, dispatch
+from sweeper.libraries.dispatch import AlgorithmCall, dispatch
 
 NOBODY = -1
 TIE = 1 + 1e-9  # The same schedule under two names can differ by rounding.
@@ -36,7 +36,9 @@ def candidates(labels: Sequence[Label]) -> list[int]:
     return [at for at, label in enumerate(labels) if label.family != TABLE] or list(range(len(labels)))
 
 
-def winners(labels: Sequence[Label], seconds: Floats, status: Ints, call: Callable[..., Probe] | None = None) -> Ints:
+def winners(
+    labels: Sequence[Label], seconds: Floats, status: Ints, call: Callable[..., AlgorithmCall] | None = None
+) -> Ints:
     """The index of the fastest candidate in each cell, or NOBODY where none has a time or the cell is undecided.
 
     A tie goes to an algorithm that ran under its own name and not as a fallback, then to a default, and among equals

@@ -10,11 +10,10 @@ from simcore.algorithms.registry import lookup
 from simcore.arrays import Bools, Floats, Ints
 from simcore.labels import Label
 from simcore.status import Status
-from sweeper.execution.rows import Cell
 from sweeper.execution.series import Series
-from sweeper.execution.tasks import Work
+from sweeper.execution.tasks import Cell, Work
 from sweeper.inputs.wording import count
-from sweeper.libraries.probes import Probe
+from sweeper.libraries.dispatch import AlgorithmCall
 from sweeper.libraries.registry import WITH_FILES
 from sweeper.results.reader import Result
 from sweeper.results.slices import Place, Slice
@@ -57,8 +56,8 @@ class Curves:
         assert self.series
         return self.series(label), sizes
 
-    def probe(self, label: str, size: int) -> Probe:
-        return Probe(self.collective, label, self.ranks, size, self.ranks_per_node, self.element_bytes)
+    def call(self, label: str, size: int) -> AlgorithmCall:
+        return AlgorithmCall(self.collective, label, self.ranks, size, self.ranks_per_node, self.element_bytes)
 
     def undecided(self, labels: Collection[str]) -> Bools:
         """[size]: whether one of the labels is pending or has failed, and so might be the fastest."""

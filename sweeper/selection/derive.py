@@ -11,10 +11,10 @@ import numpy as np
 from simcore.arrays import Bools
 from simcore.labels import TABLE, Label
 from sweeper.execution.timing import time_cells
-from sweeper.experiment.algorithms.table import table_candidate
+from sweeper.experiment.algorithms.candidate import table_candidate
+from sweeper.libraries.dispatch import dispatch, redirected
 from sweeper.libraries.library import Library
 from sweeper.libraries.policy import Policy
-from sweeper.libraries.probes import dispatch, redirected
 from sweeper.libraries.registry import ANY, FALLBACK, LIBRARIES, libraries_of
 from sweeper.libraries.table import Table
 from sweeper.results.winners import TIE, ratio
@@ -129,7 +129,7 @@ def _rule_out_changed_default(grid: RegretGrid, names: set[str]) -> None:
     """A job-wide value also changes the default where that picks the same algorithm, so there a rule must say so."""
     for curve in grid.curves if grid.default in grid.labels else ():
         for size in curve.sizes:
-            if (runs := dispatch(curve.probe(grid.default, size)).runs) and runs.name in names:
+            if (runs := dispatch(curve.call(grid.default, size)).runs) and runs.name in names:
                 grid.slow_down(curve, size, grid.default, np.inf)
 
 
@@ -184,7 +184,7 @@ def _redirected(choice: Choice, table: Table) -> bool:
     curves = choice.curves
     if curves.series is None or not np.isfinite(choice.seconds) or curves.was_measured(choice.label, choice.size):
         return False
-    return redirected(curves.probe(choice.label, choice.size), table)
+    return redirected(curves.call(choice.label, choice.size), table)
 
 
 def _retimed(choices: Sequence[Choice], table: Table, timer: Timer) -> dict[Choice, float]:

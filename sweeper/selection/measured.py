@@ -10,9 +10,9 @@ from simcore.arrays import Bools, Floats, Ints
 from simcore.errors import InputError
 from simcore.labels import Label
 from simcore.status import Status
-from sweeper.inputs.measurements.files import Measured
+from sweeper.inputs.measurements.records import Measured
 from sweeper.inputs.wording import count
-from sweeper.libraries.probes import dispatch
+from sweeper.libraries.dispatch import dispatch
 from sweeper.selection.curves import Curves
 
 log = logging.getLogger(__name__)
@@ -73,6 +73,6 @@ def _carry_to_defaults(curves: Curves, seconds: Floats, status: Ints) -> None:
     for label in (label for label in rows if label.is_default):
         measured = status == Status.MEASURED
         for column in np.flatnonzero(measured.any(axis=0) & (status[rows[label]] == Status.DONE)).tolist():
-            picked = rows.get(dispatch(curves.probe(label, curves.sizes[column])).runs or Label())
+            picked = rows.get(dispatch(curves.call(label, curves.sizes[column])).runs or Label())
             if picked is not None and measured[picked, column]:
                 seconds[rows[label], column], status[rows[label], column] = seconds[picked, column], Status.MEASURED

@@ -13,8 +13,8 @@ from sweeper.execution.group import WORKLOADS, CellArray, Group
 from sweeper.execution.runner import Runner
 from sweeper.execution.series import Bound, Series
 from sweeper.execution.tasks import Task
+from sweeper.libraries.dispatch import AlgorithmCall, runs_as_named
 from sweeper.libraries.policy import Policy
-from sweeper.libraries.probes import Probe, runs_as_named
 
 # Fast mode may come out a few percent under the exact time that the bound is for, and a table of few rules
 # may choose a cell that is a few percent off the best.
@@ -96,5 +96,5 @@ class _Pruner:
             return True
         if not Policy().always_allows(collective, label):
             return False
-        probe = Probe(collective, label, series.ranks, size, series.ranks_per_node, series.element_bytes)
-        return runs_as_named(probe, self._swept)
+        call = AlgorithmCall(collective, label, series.ranks, size, series.ranks_per_node, series.element_bytes)
+        return runs_as_named(call, self._swept)

@@ -7,8 +7,8 @@ import numpy as np
 
 from simcore.arrays import Bools
 from simcore.labels import Label
-from sweeper.execution.rows import Cell
 from sweeper.execution.series import Series
+from sweeper.execution.tasks import Cell
 from sweeper.results.winners import TIE, ratio
 from sweeper.selection.cover import DEFAULT, Band, equal_runs
 from sweeper.selection.curves import Curves, Timer, seconds_of

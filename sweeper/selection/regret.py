@@ -6,7 +6,7 @@ import numpy as np
 
 from simcore.arrays import Bools, Floats, Ints
 from simcore.labels import Label
-from sweeper.libraries.probes import holds_between, runs_as_named
+from sweeper.libraries.dispatch import holds_between, runs_as_named
 from sweeper.libraries.table import Span
 from sweeper.results.winners import TIE, ratio
 from sweeper.selection.curves import Curves
@@ -65,7 +65,7 @@ class RegretGrid:
 
     def runs_as_timed(self, curves: Curves, label: str, size: int) -> bool:
         """Whether a rule that names the label would run the schedule that was timed."""
-        return label == self.default or runs_as_named(curves.probe(label, size), self.tuned)
+        return label == self.default or runs_as_named(curves.call(label, size), self.tuned)
 
     def _checked_regret(self, row: Sequence[Curves]) -> Floats:
         """The row's regrets. Only the times that they rest on are checked, as checking all would cost a sweep."""
@@ -112,7 +112,7 @@ class RegretGrid:
 
     def holds_onward(self, row: int, label: str, size: int) -> bool:
         curve, gap = self.rows[row][0], self.gap(row)
-        return not gap or holds_between(curve.probe(label, size), gap, self.tuned, curve.sizes[-1])
+        return not gap or holds_between(curve.call(label, size), gap, self.tuned, curve.sizes[-1])
 
     def onward(self, regret: Floats) -> Bools:
         """[row, column, label]: whether an allowed choice also holds for the gap after its row."""

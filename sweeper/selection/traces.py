@@ -11,11 +11,9 @@ from simcore.errors import InputError
 from simcore.labels import Label
 from simcore.status import Status
 from simcore.traces.calls import TraceCall
-from sweeper.execution.replays import Replay
-from sweeper.execution.trace_calls import TraceCalls
-from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
+from sweeper.execution.replays import Replay, TraceCalls
+from sweeper.experiment.algorithms.candidate import Candidate, Catalogued, table_candidate
 from sweeper.experiment.algorithms.entries import Entry, candidates
-from sweeper.experiment.algorithms.table import table_candidate
 from sweeper.results.slices import Place
 from sweeper.selection.curves import Curves, Timer, seconds_of
 from sweeper.selection.selection import Replayed, Selection

@@ -1,9 +1,11 @@
-"""Builds probe.c against an installed library, and runs calls through it."""
+"""Builds probe.c against an installed library and runs calls through it, never waiting without end."""
 
+import os
 import re
 import shutil
+import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +14,12 @@ from sweeper.inputs.errors import SweepError
 from sweeper.libraries.assumptions import Version
 from sweeper.libraries.checks import Call, Launch, Observed, Seen
 from sweeper.libraries.library import Library
-from sweeper.verification.process import STALL_SECONDS, run_process
 
 _SOURCES = Path(__file__).parent
 _ERROR_WORDS = re.compile(r"MPI_ERR|[Aa]ssert|[Ee]rror|[Ss]egmentation|[Ss]ignal|unknown")
+STALL_SECONDS = 120
+_GRACE_SECONDS = 10
+_POLL_SECONDS = 0.1
 
 
 class Installation(NamedTuple):
@@ -117,3 +121,43 @@ def _cause(output: str) -> str:
     lines = [text for line in output.splitlines() if (text := re.sub(r"^\[.*?\]|^[-=* ]+", "", line).strip("* "))]
     ranked = sorted(lines, key=lambda line: ("MPI_ERR_" not in line, not _ERROR_WORDS.search(line)))
     return ranked[0][:200] if ranked else "no message"
+
+
+def run_process(
+    command: Sequence[str | Path],
+    variables: Mapping[str, str],
+    progress: Callable[[], int] = lambda: 0,
+    failed: Callable[[], bool] = lambda: False,
+    stall: float | None = None,
+) -> tuple[int | None, str]:
+    """The exit status and the output. Once it has `failed` or its `progress` stalls, it is stopped and has neither."""
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        env={**os.environ, **variables},
+    ) as process:
+        reached, since = progress(), time.monotonic()
+        try:
+            while not failed() and time.monotonic() - since < (stall or STALL_SECONDS):
+                try:
+                    output = process.communicate(timeout=_POLL_SECONDS)[0]
+                except subprocess.TimeoutExpired:
+                    if reached != (reached := progress()):
+                        since = time.monotonic()
+                else:
+                    return process.returncode, output
+            return None, ""
+        finally:
+            _stop(process)
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    process.terminate()  # Unlike a kill, this lets a launcher end its ranks. But Open MPI's can hang in doing so.
+    try:
+        process.wait(_GRACE_SECONDS)
+    except subprocess.TimeoutExpired:
+        process.kill()

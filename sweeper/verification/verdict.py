@@ -14,8 +14,7 @@ from sweeper.libraries.checks import TYPICAL_SIZE, Call, FileCheck, Finding, Job
 from sweeper.libraries.policy import without_unsafe
 from sweeper.libraries.registry import LIBRARIES, WITH_FILES
 from sweeper.libraries.table_file import read_table
-from sweeper.verification.probe import Aborted, Installation, Probe, find_installation
-from sweeper.verification.process import STALL_SECONDS
+from sweeper.verification.probe import STALL_SECONDS, Aborted, Installation, Probe, find_installation
 from sweeper.verification.unusual import unusual_calls
 
 # An unusual call that hangs is given up on after this many seconds, and as many times the longest launch so far.

@@ -15,8 +15,8 @@ import psutil
 
 import sweeper
 from sweeper.cli import main
-from sweeper.execution.rows import CELL
-from sweeper.results.reader import open_result
+from sweeper.execution.tasks import CELL
+from sweeper.results.reader import read_result
 from tests.sweeper.helpers import COLLSWEEP, assert_same_cells, counts, write_experiment
 
 PATIENCE = 120
@@ -162,7 +162,7 @@ class WatchedSweep:
             return int(cache.execute("SELECT TOTAL(LENGTH(cells)) FROM series").fetchone()[0]) // CELL.itemsize
 
     def assert_undisturbed(self, folder="outputs/small"):
-        tree = open_result(folder).tree
+        tree = read_result(folder).tree
         assert_same_cells(tree, self.undisturbed)
         return tree
 

@@ -11,7 +11,7 @@ import simcore
 import sweeper
 from simcore.status import Status
 from sweeper.cli import main
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.needs import DATA
 from tests.sweeper.helpers import counts
 
@@ -26,14 +26,14 @@ def released(workdir):
 def test_the_result_opens_whole(capsys):
     assert main(["export", "outputs/small"]) == 0
     assert capsys.readouterr().out == Path("timings.csv").read_text()
-    assert open_result("outputs/small").workloads["time"].item() > 0
+    assert read_result("outputs/small").workloads["time"].item() > 0
     for command in ("select", "report"):
         assert main([command, "outputs/small"]) == 0
     assert main(["reproduce", "outputs/small", "cluster=serial", "--trust-code", "--tolerance", "5%"]) == 0
 
 
 def test_timing_more_of_it_says_that_the_core_differs(caplog):
-    result = open_result("outputs/small")
+    result = read_result("outputs/small")
     for nodes in (4, 6):
         result.series("allreduce", algorithm="openmpi.ring", nodes=nodes)
     assert caplog.text.count("has the times of another core") == 1

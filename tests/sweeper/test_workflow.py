@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sweeper.cli import main
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.sweeper.helpers import counts, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -31,7 +31,7 @@ def test_the_packaged_experiments_go_through_sweep_tables_and_report():
     for experiment in (REPOSITORY / "conf/experiment").glob("*.yaml"):
         made = {path.name for path in Path("outputs", experiment.stem).iterdir() if path.stat().st_size}
         assert made == {"timings.nc", "config.yaml", "table.txt", "table.csv", "table.json", "report.html"}
-    result = open_result("outputs/classic-alltoall")
+    result = read_result("outputs/classic-alltoall")
     assert Path("outputs/classic-alltoall/table.txt").read_text().count("table.classic takes") == 4
     for size, algorithm in ((8, "bruck"), (1024, "basic_linear"), (65536, "ring")):
         times = result.collectives["alltoall"]["time"].sel(size=size)
@@ -48,7 +48,7 @@ def test_only_what_changed_is_redone():
 
     Path("cluster.yaml").write_text("defaults: [fat-tree]\nlatency: 3us\n")
     assert re.findall(r"rule (\w+):", snakemake(*words)) == ["sweep", "table"]
-    assert counts(open_result("outputs/ours").tree) == (8, 8)
+    assert counts(read_result("outputs/ours").tree) == (8, 8)
 
 
 def test_a_sweep_that_breaks_off_leaves_the_earlier_result():

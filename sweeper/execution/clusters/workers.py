@@ -15,8 +15,7 @@ from typing import Any
 from distributed import Client, Future, KilledWorker, as_completed
 
 from sweeper.execution.fingerprint import core_fingerprint
-from sweeper.execution.rows import PackedRow
-from sweeper.execution.tasks import Task, identity, run_pickled
+from sweeper.execution.tasks import PackedRow, Task, identity, run_pickled
 from sweeper.inputs.errors import SweepError
 
 log = logging.getLogger(__name__)

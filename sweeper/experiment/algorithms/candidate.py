@@ -1,11 +1,15 @@
-"""An algorithm with its parameter values, in the form in which it travels to workers."""
+"""An algorithm or a table with its parameter values, in the form in which it travels to workers."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from simcore.algorithms.call import Selector
+from simcore.algorithms.call import Call, Selector, enter
 from simcore.algorithms.registry import Algorithm, lookup
+from simcore.labels import Label
+from simcore.schedule import Comm
+from sweeper.libraries.table import Table
 
 
 class Origin(Protocol):
@@ -57,3 +61,34 @@ class Candidate:
         algorithm.check_parameters(parameters)
         changed = {name: value for name, value in parameters.items() if value != algorithm.parameters[name]}
         return cls(algorithm.label(changed), origin, changed)
+
+
+@dataclass(frozen=True)
+class TableOrigin:
+    """It picks for nested collectives too, and has every collective: those without rules run the default."""
+
+    name: str
+    table: Table = field(compare=False, repr=False)
+    digest: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        table = self.table
+        content = repr(
+            (sorted(table.rules.items()), table.library, sorted(table.measures.items()), table.shared_nodes_only)
+        )
+        object.__setattr__(self, "digest", hashlib.sha256(content.encode()).hexdigest())
+
+    def algorithm(self, collective: str) -> Algorithm | None:
+        if not (self.table.rules.get(collective) or lookup(collective, self.table.default)):
+            return None
+        return Algorithm(collective, self.name, self._build, {}, "Runs what the table picks.")
+
+    def selector(self) -> Table:
+        return self.table
+
+    def _build(self, comm: Comm, call: Call) -> None:
+        enter(comm, call, *self.table(call.collective, comm, call), "chosen")
+
+
+def table_candidate(table: Table) -> Candidate:
+    return Candidate(Label("table.derived"), TableOrigin("table.derived", table), {})

@@ -17,8 +17,6 @@ from sweeper.inputs.measurements.records import Measured, Measurements, Skipped,
 from sweeper.inputs.measurements.spreadsheet import FORMS, find_header, read_spreadsheet
 from sweeper.inputs.wording import count
 
-__all__ = ["Measured", "read_files", "read_measured"]
-
 log = logging.getLogger(__name__)
 
 MAX_LINES = 1_000_000
@@ -36,8 +34,8 @@ def read_measured(path: str | Path) -> list[Measured]:
         log.warning("%s: skipped %s: %s", path, count(len(rows) - len(usable), "row"), reason)
     with blamed(str(path)):
         cells = merged(usable)
-    slowest = {(cell.contest, cell.algorithm) for cell in cells if not cell.mean}
-    return [cell for cell in cells if not (cell.mean and (cell.contest, cell.algorithm) in slowest)]
+    slowest = {(cell.call, cell.algorithm) for cell in cells if not cell.mean}
+    return [cell for cell in cells if not (cell.mean and (cell.call, cell.algorithm) in slowest)]
 
 
 def read_files(paths: Sequence[Path], within_node: Sequence[Path] = (), launch: Launch | None = None) -> Measurements:

@@ -54,7 +54,7 @@ class Measured:
         return self.nodes * self.ranks_per_node
 
     @property
-    def contest(self) -> tuple[str, int, int, int]:
+    def call(self) -> tuple[str, int, int, int]:
         """The call without its algorithm. A table chooses among the rows that have the same one."""
         return self.collective, self.nodes, self.ranks_per_node, self.size
 
@@ -137,7 +137,7 @@ def merged(rows: list[Measured]) -> list[Measured]:
     """One row per cell, with the median of its repeats."""
     repeats, series = defaultdict(list), defaultdict(list)
     for row in rows:
-        repeats[row.contest, row.algorithm, row.element_bytes, row.mean].append(row)
+        repeats[row.call, row.algorithm, row.element_bytes, row.mean].append(row)
         if row.unmarked:
             run = row.collective, row.algorithm, row.nodes, row.ranks_per_node, row.mean
             series[run].append(Sample(row.size, row.seconds))

@@ -1,4 +1,4 @@
-"""Verifies a tree by MPICH's messages, beside those of runs that force each algorithm."""
+"""Verifies a tree: follows each call through it, and compares MPICH's messages with those of the forced algorithm."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,14 +7,80 @@ from typing import NamedTuple
 
 from simcore.labels import Label
 from sweeper.libraries.checks import Call, Finding, Job, Launch, Observed, Trial, around_thresholds, spread
-from sweeper.libraries.mpich import paths
 from sweeper.libraries.mpich.algorithms import LEAVES, Tree, forcing_leaf, lacks, leaf_key, loading
 from sweeper.libraries.mpich.base import Base, find_base, has_ucx, leaf_keys
-from sweeper.libraries.mpich.tree import format_tree
+from sweeper.libraries.mpich.tree import BOUND, INTRA, LARGEST, format_tree, movable
 from sweeper.libraries.table import Rule, Table
 
 Leaf = tuple[str, ...]
 """Its key, and then its settings."""
+
+
+class Facts(NamedTuple):
+    """A call on an intra-communicator, with one-byte elements."""
+
+    collective: str
+    ranks: int
+    size: int
+    nodes: int | None = None  # The ranks are dealt to this many; by default each has its own.
+    in_place: bool = False
+    commutative: bool = True
+    built_in: bool = True  # If it is also commutative.
+    equal_blocks: bool = True
+
+    def meet(self, key: str) -> bool:
+        ranks, total = self.ranks, self.size * self.ranks
+        count = total if self.collective in ("allgatherv", "reduce_scatter") else self.size
+        numbers = {"comm_size": ranks, "avg_msg_size": self.size, "total_msg_size": total, "count": count}
+        numbers["comm_avg_ppn"] = -(-ranks // (self.nodes or ranks))
+        if (bound := BOUND.fullmatch(key)) and bound[1] in numbers:
+            return int(bound[3]) <= LARGEST and numbers[bound[1]] < int(bound[3]) + (bound[2] == "<=")
+        flags = {
+            "is_commutative": self.commutative,
+            "is_op_built_in": self.commutative and self.built_in,
+            "is_block_regular": self.equal_blocks,
+            "is_sendbuf_inplace": self.in_place,
+            "is_multi_threaded": False,
+            "is_node_consecutive": self.nodes == 1,
+        }
+        true = {f"{name}={'yes' if value else 'no'}" for name, value in flags.items()}
+        true |= {INTRA, "any", f"comm_hierarchy={'parent' if self.nodes else 'flat'}"}
+        true |= {"comm_size=pow2"} if ranks.bit_count() == 1 else set()
+        true |= {"count<pow2"} if count < 1 << ranks.bit_length() - 1 else set()
+        return key in true or key.endswith("=any")
+
+
+def branch_of(tree: Tree, collective: str) -> Tree:
+    """In the form that the other functions take."""
+    return movable(tree[f"collective={collective}"])
+
+
+def follow(branch: Tree, facts: Facts) -> tuple[str, ...]:
+    """The leaf's key and then its settings; nothing if the call falls off the tree."""
+    while key := next((key for key in branch if key.startswith("algorithm=") or facts.meet(key)), None):
+        if key.startswith("algorithm="):
+            return key, *branch[key]
+        branch = branch[key]
+    return ()
+
+
+def bounds(branch: Tree, name: str) -> Iterator[int]:
+    """The least value that fails each of the branch's bounds on `name`."""
+    for key, inner in branch.items():
+        if (bound := BOUND.fullmatch(key)) and bound[1] == name:
+            yield int(bound[3]) + (bound[2] == "<=")
+        yield from bounds(inner, name)
+
+
+def _decided_for(branch: Tree, ranks: int) -> Tree:
+    """The branch that any communicator takes as one of `ranks` takes this one, as far as bounds decide."""
+    decided: Tree = {}
+    for key, inner in branch.items():
+        if not ((bound := BOUND.fullmatch(key)) and bound[1] == "comm_size"):
+            decided[key] = _decided_for(inner, ranks)
+        elif ranks <= int(bound[3]):
+            return decided | {"comm_size=any": _decided_for(inner, ranks)}
+    return decided
 
 
 class Branches(NamedTuple):
@@ -26,23 +92,23 @@ class Branches(NamedTuple):
     nodes: int | None
 
     def as_if(self, ranks: int) -> "Branches":
-        return self._replace(tuned=paths.as_if(self.tuned, ranks), base=paths.as_if(self.base, ranks))
+        return self._replace(tuned=_decided_for(self.tuned, ranks), base=_decided_for(self.base, ranks))
 
     def leaf(self, call: Call) -> Leaf:
-        return paths.follow(self.tuned, self._facts(call))
+        return follow(self.tuned, self._facts(call))
 
     def pick(self, call: Call) -> Leaf | None:
         leaf = self.leaf(call)
-        return None if leaf == paths.follow(self.base, self._facts(call)) else leaf
+        return None if leaf == follow(self.base, self._facts(call)) else leaf
 
-    def _facts(self, call: Call) -> paths.Facts:
+    def _facts(self, call: Call) -> Facts:
         built_in = call.datatype in ("bytes", "pairs", "floats")
-        return paths.Facts(*call[:3], self.nodes, call.in_place, call.commutative, built_in, not call.uneven)
+        return Facts(*call[:3], self.nodes, call.in_place, call.commutative, built_in, not call.uneven)
 
     def thresholds(self, ranks: int) -> set[int]:
         both = (self.as_if(ranks).tuned, self.base)
-        sizes = {size for branch in both for name in ("avg_msg_size", "count") for size in paths.bounds(branch, name)}
-        totals = {-(-size // ranks) for branch in both for size in paths.bounds(branch, "total_msg_size")}
+        sizes = {size for branch in both for name in ("avg_msg_size", "count") for size in bounds(branch, name)}
+        totals = {-(-size // ranks) for branch in both for size in bounds(branch, "total_msg_size")}
         return {*sizes, *totals, 1 << ranks.bit_length() - 1}
 
     def calls(self, counts: Sequence[int]) -> list[Call]:
@@ -50,7 +116,7 @@ class Branches(NamedTuple):
 
     def picks(self) -> Iterator[Label]:
         """The algorithms that the file picks where the library would not, on any rank count and size."""
-        starts = {2, *paths.bounds(self.tuned, "comm_size")}
+        starts = {2, *bounds(self.tuned, "comm_size")}
         counts = {count for start in starts for count in (start, start + 1, 1 << start.bit_length()) if count > 1}
         leaves = (self.pick(call) for ranks in sorted(counts) for call in self.calls([ranks]))
         for leaf in dict.fromkeys(filter(None, leaves)):
@@ -66,9 +132,7 @@ class TreeCheck:
         self.remarks: list[str] = []
         self.misfits = list(_misfits(tree, installed))
         self.has_rules, self.can_run = tree != installed.tree, not self.misfits
-        apart = [
-            Branches(name, paths.branch_of(tree, name), paths.branch_of(installed.tree, name), None) for name in LEAVES
-        ]
+        apart = [Branches(name, branch_of(tree, name), branch_of(installed.tree, name), None) for name in LEAVES]
         # Rules that use nodes, and those beside them, apply only where ranks share a node.
         shared_nodes = not any(_changes(branches, job.ranks) for branches in apart)
         self._nodes = 2 if shared_nodes else None if ucx else 1
@@ -84,7 +148,7 @@ class TreeCheck:
         yield self._trial(self._path, [call for branch in branches.values() for call in branch.calls(counts)], {})
         far = {}
         for name, branch in branches.items():
-            starts = sorted(set(paths.bounds(branch.tuned, "comm_size")))
+            starts = sorted(set(bounds(branch.tuned, "comm_size")))
             far[name] = spread([ranks for ranks in starts if ranks > most and branch.calls([ranks])])
         for number in range(max(map(len, far.values()))):
             ranks = {name: starts[number] for name, starts in far.items() if number < len(starts)}
@@ -158,7 +222,7 @@ def _misfits(tree: Tree, installed: Base) -> Iterator[str]:
 
 
 def _changes(branches: Branches, most: int) -> bool:
-    counts = {most, *paths.bounds(branches.tuned, "comm_size")}
+    counts = {most, *bounds(branches.tuned, "comm_size")}
     return any(branches.calls([ranks]) for ranks in counts if ranks > 1)
 
 

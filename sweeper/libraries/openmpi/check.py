@@ -7,7 +7,7 @@ from pathlib import Path
 from simcore.algorithms.registry import lookup
 from sweeper.libraries.assumptions import Version
 from sweeper.libraries.checks import Call, Finding, Job, Launch, Observed, Seen, Trial, around_thresholds, spread
-from sweeper.libraries.openmpi import algorithms, han, reader
+from sweeper.libraries.openmpi import algorithms, reader, writer
 from sweeper.libraries.table import Table, blocks
 
 _FUNCTIONS = {
@@ -32,7 +32,7 @@ class RulesCheck:
         self.defines = {"FUNCTIONS": "".join(f"HOOK({function})" for function in _FUNCTIONS)}
         self.has_rules = any(map(table.changes, table.rules))
         self.misfits, self.remarks = list(_misfits(text, table, job.version)), []
-        if "coll_han_dynamic_rules_filename" in text and not Path(beside := f"{path}{han.SUFFIX}").is_file():
+        if "coll_han_dynamic_rules_filename" in text and not Path(beside := f"{path}{writer.HAN_SUFFIX}").is_file():
             self.remarks.append(f"There is no {beside}. From Open MPI 5.0, rules need it on several nodes.")
 
     def trials(self) -> Iterator[Trial]:

@@ -13,7 +13,7 @@ from sweeper.inputs.json_file import parse_json
 from sweeper.libraries.assumptions import Version, stated_assumptions
 from sweeper.libraries.checks import FileCheck, Job
 from sweeper.libraries.library import Library, Target
-from sweeper.libraries.openmpi import algorithms, han, reader, writer
+from sweeper.libraries.openmpi import algorithms, reader, writer
 from sweeper.libraries.openmpi.check import RulesCheck, mca
 from sweeper.libraries.table import Table, resolve
 
@@ -50,7 +50,7 @@ class OpenMPI(Library):
         release, write = version or self.oldest, writer.json_rules if format == "openmpi-json" else writer.classic
 
         def files(table: Table, header: Sequence[str]) -> Mapping[str, str]:
-            return {"": write(table, release, header)} | han.files(table, release)
+            return {"": write(table, release, header)} | writer.han_file(table, release)
 
         return Target(version, files)
 
@@ -64,8 +64,11 @@ class OpenMPI(Library):
     def loading(self, table: Table, file: Path | str, version: Version = ()) -> dict[str, object]:
         """Some builds have other defaults for a job-wide parameter, so a table that uses one always sets it."""
         settings: dict[str, object] = {**_ALWAYS, "coll_tuned_dynamic_rules_filename": file}
-        if han.taken(table, version):
-            settings |= {"coll_han_use_dynamic_file_rules": 1, "coll_han_dynamic_rules_filename": f"{file}{han.SUFFIX}"}
+        if writer.taken_by_han(table, version):
+            settings |= {
+                "coll_han_use_dynamic_file_rules": 1,
+                "coll_han_dynamic_rules_filename": f"{file}{writer.HAN_SUFFIX}",
+            }
         first: dict[str, Label] = {}
         for collective in algorithms.COLLECTIVES:
             for label in (rule.algorithm for rule in table.rules.get(collective, ())):

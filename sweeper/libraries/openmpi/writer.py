@@ -1,6 +1,7 @@
-"""Writes Open MPI's rules files: classic for 4.1 and 5.0, JSON for 6."""
+"""Writes Open MPI's rules files: classic for 4.1 and 5.0, JSON for 6, and han's beside either."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from simcore.algorithms.registry import lookup
@@ -12,6 +13,12 @@ from sweeper.libraries.openmpi import algorithms
 from sweeper.libraries.openmpi.algorithms import LARGEST_INT
 from sweeper.libraries.openmpi.reader import HEADER, Line
 from sweeper.libraries.table import ENDLESS, Block, Rule, Span, Table, blocks
+
+HAN_SUFFIX = ".han"
+# For the others han counts sizes in its own way, so it hands over all sizes of a rank count that has a rule.
+_HAN_BY_SIZE = ("allreduce", "bcast", "reduce")
+_HAN_TAKES = (*_HAN_BY_SIZE, "allgather", "barrier", "gather", "scatter")
+_HAN_TAKES_FROM_6 = (*_HAN_TAKES, "alltoall", "alltoallv")
 
 
 def classic(table: Table, version: Version, header: Sequence[str] = ()) -> str:
@@ -107,3 +114,36 @@ def _check_block(collective: str, block: Block, table: Table) -> None:
             raise InputError(
                 f"{collective} {label} aborts on more than {most} ranks; give its rule `max_ranks: {most}`"
             )
+
+
+def taken_by_han(table: Table, version: Version) -> list[str]:
+    """The collectives with rules that han would take. It drops a file that names another."""
+    names = _HAN_TAKES_FROM_6 if version >= (6,) else _HAN_TAKES
+    return list(filter(table.changes, names))
+
+
+def han_file(table: Table, version: Version) -> dict[str, str]:
+    """By its suffix, the file that makes han hand a table's calls to `tuned` and keep all others, if that is needed.
+
+    From 5.0, han takes some collectives on several nodes, and `tuned`'s rules then do not see them. Turning han off
+    would give the calls without a rule to `tuned`'s own decision, which breaks some that han gets right.
+    """
+    if not (collectives := taken_by_han(table, version)):
+        return {}
+    lines = [str(len(collectives))]
+    for collective in collectives:
+        found = dict(_han_blocks(table, collective))
+        lines += [f"{collective} 1 global_communicator {len(found)}", *(f"  {n} {steps}" for n, steps in found.items())]
+    return {HAN_SUFFIX: "\n".join([*lines, ""])}
+
+
+def _han_blocks(table: Table, collective: str) -> Iterator[tuple[int, str]]:
+    """Each block's least rank count, which starts at 1, and its counted pairs of a least size and a component."""
+    before = None
+    for block in (block for block in blocks(table, collective) if block.ranks.first <= LARGEST_INT):
+        runs = groupby(block.steps, lambda step: "han" if step.algorithm == table.default else "tuned")
+        steps = [f"{next(run).size} {component}" for component, run in runs]
+        if collective not in _HAN_BY_SIZE and len(steps) > 1:
+            steps = ["0 tuned"]
+        if before != (before := steps):
+            yield max(block.ranks.first, 1), f"{len(steps)}  {'  '.join(steps)}"

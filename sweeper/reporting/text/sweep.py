@@ -20,7 +20,7 @@ from sweeper.reporting.text.layout import columns, heading, paragraphs
 from sweeper.reporting.text.replays import workloads_text
 from sweeper.reporting.text.tables import scored, selections_text
 from sweeper.results.folder import check_folder
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from sweeper.results.sweep import Sweep
 from sweeper.selection.curves import curves_of
 from sweeper.selection.local_work import local_work_notes
@@ -112,7 +112,7 @@ def overview(sweep: Sweep, cache: Path | None) -> str:
     """The tables or, if those would fill many screens, a line for each. Then the workloads."""
     # Unless the sweep had local workers, this may be a login node, which gets no more than this process.
     timer = partial(time_cells, cache=cache, cluster=None if sweep.experiment.cluster.kind == "local" else Cluster())
-    result, parts = open_result(sweep.folder), []
+    result, parts = read_result(sweep.folder), []
     if result.collectives:
         curves = curves_of(result)
         if len(swept := places(curves)) > _MOST_PLACES:

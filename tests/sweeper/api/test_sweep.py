@@ -14,7 +14,7 @@ from simcore.errors import InputError
 from simcore.status import Status
 from sweeper.execution.timing import time_cells
 from sweeper.experiment.platforms import resolve_platform
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.needs import DATA
 from tests.sweeper.helpers import SMALL, assert_same_cells, counts, reasons, sweep, write_experiment
 
@@ -114,7 +114,7 @@ def test_the_result_alone_gives_the_series_of_any_cell():
     tree = sweep(platforms="ours.xml", settings={"latency": ["1us", "3us"]})
     assert json.loads(tree.attrs["files"])["ours.xml"] == Path("ours.xml").read_text()
     Path("ours.xml").unlink()
-    result = open_result("outputs/small")
+    result = read_result("outputs/small")
     cell = result.collectives["allreduce"]["time"].isel(platform=0, algorithm=1, nodes=1, latency=1).squeeze()
     series = result.series("allreduce", **{name: value for name, value in cell.coords.items() if name != "size"})
     [[large, between, small]] = time_cells([(series, [65536, 4096, 8])], cache=None)
@@ -126,7 +126,7 @@ def test_the_result_alone_gives_the_series_of_any_cell():
 
 def test_cells_timed_outside_a_sweep_share_its_cache():
     sweep()
-    series = open_result("outputs/small").series("allreduce", algorithm="simgrid.lr", nodes=4)
+    series = read_result("outputs/small").series("allreduce", algorithm="simgrid.lr", nodes=4)
     [[cell]] = time_cells([(series, [4096])])
     tree = sweep(sizes=4096, nodes=4, algorithms="simgrid.lr")
     assert counts(tree) == (0, 1)

@@ -9,7 +9,7 @@ import xarray as xr
 
 import sweeper
 from simcore import InputError
-from sweeper.execution.trace_calls import TraceCalls
+from sweeper.execution.replays import TraceCalls
 from tests.sweeper.helpers import sweep
 from tests.sweeper.libraries.helpers import command
 from tests.sweeper.verification.releases import needs_openmpi

@@ -14,8 +14,8 @@ from simcore.network import with_settings
 from simcore.prepared import prepare, rank_times
 from sweeper.calibration import simulation
 from sweeper.calibration.calibrate import fit_platform
+from sweeper.calibration.findings import platform_text
 from sweeper.calibration.model import Model
-from sweeper.calibration.platform_file import platform_text
 from sweeper.inputs.measurements.records import Measured, Measurements, Sample
 from tests.sweeper.calibration.machine import DOUBLING, KIB, MIB, machine, measure, one_way
 

@@ -7,7 +7,7 @@ import pytest
 from simcore.algorithms import registry
 from sweeper.cli import COMMANDS, main
 from sweeper.execution.cache import Cache
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.sweeper.helpers import write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -119,7 +119,7 @@ def test_dry_run_counts_cells_and_writes_nothing(command):
     text = command("run", "experiment.yaml", "nodes=[4,6,8]", "--dry-run").out
     for expected in ("nodes: [4, 6, 8]", "cached            8\n", "missing           4\n", "time", "memory"):
         assert expected in text
-    assert open_result("outputs/small").tree["allreduce"].sizes["nodes"] == 2
+    assert read_result("outputs/small").tree["allreduce"].sizes["nodes"] == 2
     assert "would be refused" in command("run", "experiment.yaml", "nodes=8", "--dry-run").err
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.sweeper.helpers import SMALL, collsweep, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -58,7 +58,7 @@ def test_every_command():
     finished = subprocess.run([sys.executable, "-c", MANY, json.dumps(commands)], env=ASCII, capture_output=True)
     assert finished.returncode == 0, finished.stderr.decode()
     assert rb"user.cha\xeene" in finished.stdout
-    assert open_result(result).tree["bcast"]["platform"].item() == "réseau"
+    assert read_result(result).tree["bcast"]["platform"].item() == "réseau"
     assert "réseau,user.chaîne" in Path("durées.csv").read_text(encoding="utf-8")
 
 
@@ -66,7 +66,7 @@ def test_a_name_on_the_command_line():
     environment = {key: value for key, value in ASCII.items() if key != "PYTHONIOENCODING"} | {"LC_ALL": "POSIX"}
     finished = collsweep("run", write_experiment(), "name='été'", env=environment, encoding="utf-8")
     assert "Results: outputs/été" in finished.stderr
-    assert open_result("outputs/été").tree.attrs["name"] == "été"
+    assert read_result("outputs/été").tree.attrs["name"] == "été"
 
 
 def test_the_api_cannot_start_anew_and_says_so_before_any_work():

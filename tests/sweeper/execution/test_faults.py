@@ -14,7 +14,7 @@ import xarray as xr
 
 from simcore.status import Status
 from sweeper.cli import main
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.sweeper.helpers import counts, only_reason
 from tests.sweeper.processes import PATIENCE, assert_one_error, is_over, wait_for
 
@@ -37,7 +37,7 @@ def test_the_client_killed_at_random_moments(watched):
         client.kill()
         assert_all_end(family)
         if Path("outputs/small/timings.nc").exists():
-            assert (open_result("outputs/small").tree["bcast"]["status"] == Status.PENDING).any()
+            assert (read_result("outputs/small").tree["bcast"]["status"] == Status.PENDING).any()
     watched.release()
     watched.assert_resumes(ONE_WORKER)
 
@@ -54,7 +54,7 @@ def test_ctrl_c_and_the_partial_result(watched):
     os.killpg(client.pid, signal.SIGINT)
     assert_one_error(client, 130, "Dashboard: http://127.0.0.1:", "interrupted", "the same command resumes")
     assert_all_end(family)
-    assert counts(open_result("outputs/small").tree) == (watched.cached(), 0)
+    assert counts(read_result("outputs/small").tree) == (watched.cached(), 0)
     watched.release()
     watched.assert_resumes(ONE_WORKER)
 
@@ -120,7 +120,7 @@ def test_a_task_out_of_memory_fails_alone(watched, capsys):
     Path("hog").touch()
     assert main(["run", "experiment.yaml", *words]) == 1
     assert "Failed, 1 cell of bcast user.watched" in capsys.readouterr().err
-    group = open_result("outputs/small").tree["bcast"]
+    group = read_result("outputs/small").tree["bcast"]
     assert group["status"].sel(nodes=2, size=8).item() == Status.FAILED
     assert (group["status"] == Status.DONE).sum() == len(watched.cells) - 1
     assert "out of memory; raise cluster.worker_memory" in only_reason(group.sel(nodes=2, size=8))

@@ -52,7 +52,7 @@ def changes(tmp_path_factory):
         "simcore/cases.py",
         "simcore/factors.csv",
         "sweeper/execution/series.py",
-        "sweeper/execution/rows.py",
+        "sweeper/execution/tasks.py",
         "sweeper/execution/tasks.py",
         "sweeper/experiment/algorithms/candidate.py",
         "sweeper/experiment/algorithms/user_function.py",

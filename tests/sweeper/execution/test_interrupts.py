@@ -15,7 +15,7 @@ from sweeper.execution.group import CellArray
 from sweeper.execution.interrupts import uninterrupted
 from sweeper.execution.tasks import batch
 from sweeper.results import folder
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.sweeper.helpers import assert_same_cells, counts, sweep, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir", "ctrl_c", "three_tasks")
@@ -59,7 +59,7 @@ def saved_cells():
     """Checks that the result holds just what the cache does."""
     with Cache("outputs/cache.sqlite") as cache:
         cached = cache.usage().cells
-    saved = open_result("outputs/small").tree
+    saved = read_result("outputs/small").tree
     assert int((saved["allreduce"]["status"] == Status.DONE).sum()) == cached
     assert counts(saved) == (cached, 0)
     assert {path.name for path in Path("outputs/small").iterdir()} == {"timings.nc", "config.yaml"}
@@ -137,4 +137,4 @@ def test_under_nohup_a_sweep_outlives_its_terminal(signal_after):
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal_after(Cache, "store", 1, signal.SIGHUP)
     assert main(["run", "experiment.yaml"]) == 0
-    assert_same_cells(open_result("outputs/small").tree, sweep())
+    assert_same_cells(read_result("outputs/small").tree, sweep())

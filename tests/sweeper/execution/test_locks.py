@@ -12,9 +12,9 @@ import pytest
 from simcore.status import Status
 from sweeper.cli import main
 from sweeper.execution.cache import Cache
-from sweeper.execution.rows import Cell, pack
+from sweeper.execution.tasks import Cell, pack
 from sweeper.inputs.errors import SweepError
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.needs import DATA, needs_program
 from tests.sweeper.helpers import collsweep, counts, sweep, write_experiment
 from tests.sweeper.processes import PATIENCE, wait_for
@@ -78,7 +78,7 @@ def test_sweeps_run_and_results_open(without_locks, errno):
     )
     assert finished.returncode == 0, finished.stderr
     assert "4 simulated, 4 from the cache" in finished.stderr
-    assert counts(open_result("outputs/small").tree) == (8, 8)
+    assert counts(read_result("outputs/small").tree) == (8, 8)
     assert not any(SIDE_FILES.iterdir())
     assert counts(sweep(nodes=[4, 6, 8, 9])) == (0, 16)
 
@@ -93,8 +93,8 @@ def test_local_workers_start(without_locks):
 WRITER = """
 import itertools, sys
 from sweeper.execution.cache import Cache
-from sweeper.execution.rows import Cell
-from sweeper.execution.rows import pack
+from sweeper.execution.tasks import Cell
+from sweeper.execution.tasks import pack
 from simcore.status import Status
 for number in itertools.count(int(sys.argv[1])):
     with Cache("outputs/cache.sqlite") as cache:

@@ -13,7 +13,7 @@ from simcore.status import Status
 from sweeper.cli import main
 from sweeper.execution import tasks
 from sweeper.execution.series import _estimate
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.sweeper.helpers import assert_same_cells, counts, only_reason, sweep, write_experiment
 
 
@@ -85,7 +85,7 @@ def test_a_cell_past_the_limit_is_refused_with_its_estimate_and_never_run(hungry
     assert main(["run", str(write_experiment(nodes=[4, 16])), "cluster.worker_memory=200MiB"]) == 1
     message = "needs about 160.0 MiB, past the limit of 150.0 MiB"
     assert " ".join(capsys.readouterr().err.split()).startswith(f"Refusing 4 cells. The largest {message}")
-    group = open_result("outputs/small").tree["allreduce"]
+    group = read_result("outputs/small").tree["allreduce"]
     assert (group["status"].sel(nodes=16) == Status.FAILED).all()
     assert only_reason(group).startswith(message)
     assert sum(hungry) == 160

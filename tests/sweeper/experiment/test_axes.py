@@ -7,7 +7,7 @@ import simcore
 from simcore.network import with_settings
 from simcore.status import Status
 from sweeper.experiment.platforms import resolve_platform
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.needs import DATA
 from tests.sweeper.helpers import counts, reasons, sweep
 
@@ -69,7 +69,7 @@ def test_placements():
     group = sweep(placement=placements, nodes=3, ranks_per_node=2, algorithms="simgrid.lr")["allreduce"]
     assert times(group, placement="block") == simulate("allreduce", "simgrid.lr", [0, 0, 1, 1, 2, 2])
     assert times(group, placement="cyclic") == simulate("allreduce", "simgrid.lr", [0, 1, 2, 0, 1, 2])
-    result = open_result("outputs/small")
+    result = read_result("outputs/small")
     assert result.tree.attrs["seeds"] == "[0, 7]"
     first, second = (
         result.series("allreduce", algorithm="simgrid.lr", placement=name).hosts() for name in ("random:0", "random:7")

@@ -15,7 +15,7 @@ import sweeper
 from simcore.errors import InputError
 from simcore.status import Status
 from sweeper.cli import main
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.sweeper.helpers import SMALL, counts, only_reason, sweep
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -130,7 +130,7 @@ def test_a_result_without_consent_makes_us_read_no_module():
         files = json.loads(file.attrs["files"])
         del files["study/mine.py: factors.py"]
         file.attrs["files"] = json.dumps(files)
-    assert open_result("outputs/small").experiment.config.files.contents.keys() == files.keys()
+    assert read_result("outputs/small").experiment.config.files.contents.keys() == files.keys()
     assert main(["reproduce", "outputs/small", "cluster=serial", "--trust-code"]) == 0
 
 

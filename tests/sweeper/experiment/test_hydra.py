@@ -16,7 +16,7 @@ from simcore.errors import InputError
 from sweeper.api.run import plan_sweeps
 from sweeper.cli import main
 from sweeper.experiment.compose import compose_config
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.needs import DATA
 from tests.sweeper.experiment.files import write_files
 from tests.sweeper.helpers import SMALL, assert_same_cells, experiment, sweep, write_experiment
@@ -174,10 +174,10 @@ def test_a_path_starts_from_the_file_whose_value_counts():
 def test_self_in_a_platform_and_in_a_result_of_the_first_release():
     Path("p.yaml").write_text("defaults: [_self_, crossbar]\nnodes: 8")
     sweep(platforms="p.yaml")
-    assert len(open_result("outputs/small").experiment.platforms["p"].load().hosts) == 1024
+    assert len(read_result("outputs/small").experiment.platforms["p"].load().hosts) == 1024
     with h5py.File("outputs/small/timings.nc", "r+") as file:
         del file.attrs["defaults_order"]
-    assert len(open_result("outputs/small").experiment.platforms["p"].load().hosts) == 8
+    assert len(read_result("outputs/small").experiment.platforms["p"].load().hosts) == 8
 
 
 def shown(capsys, *words):
@@ -233,9 +233,9 @@ def test_a_multirun_gives_each_job_the_result_of_its_own_run(capsys):
     assert main(["run", "-m", "experiment=a,c"]) == 2
     assert not Path("outputs").exists()
     assert "Job 2 of 2" in shown(capsys, "-m", "experiment=a,b")
-    assert [open_result(f"outputs/{name}").tree["allreduce"]["nodes"].item() for name in "ab"] == [4, 6]
+    assert [read_result(f"outputs/{name}").tree["allreduce"]["nodes"].item() for name in "ab"] == [4, 6]
     jobs = sweeper.run(SMALL, ["accuracy=fast,exact"], "both", multirun=True)
-    assert jobs["accuracy=exact"].attrs["accuracy"] == open_result("both/accuracy=exact").experiment.accuracy == "exact"
+    assert jobs["accuracy=exact"].attrs["accuracy"] == read_result("both/accuracy=exact").experiment.accuracy == "exact"
     assert_same_cells(jobs["accuracy=exact"], sweep(accuracy="exact"))
 
 

@@ -8,7 +8,7 @@ from simcore.errors import InputError
 from simcore.status import Status
 from sweeper.experiment.algorithms.user_function import UserFunction
 from sweeper.experiment.files import Files
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.sweeper.helpers import collsweep, counts, only_reason, reasons, sweep, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -154,7 +154,7 @@ def test_opening_a_result_runs_none_of_its_code():
     sweep(**user_keys("chain", source=SOURCE + "open('ran', 'w').close()"))
     Path("ran").unlink()
     assert collsweep("select", "outputs/small").returncode == 0
-    assert open_result("outputs/small").experiment.name == "small"
+    assert read_result("outputs/small").experiment.name == "small"
     assert not Path("ran").exists()
 
 

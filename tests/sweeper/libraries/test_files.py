@@ -78,9 +78,9 @@ def test_too_many_rules_are_refused():
 
 
 def test_a_rule_for_shared_nodes_keeps_the_whole_table_off_other_communicators():
-    own = table("mpich", bcast=[rule("smp")], reduce=[rule("binomial")])
-    assert own.lookup("reduce", 8, 64, nodes=2).algorithm == "mpich.binomial"
-    assert own.lookup("reduce", 8, 64, nodes=8) is None
+    loaded = table("mpich", bcast=[rule("smp")], reduce=[rule("binomial")])
+    assert loaded.lookup("reduce", 8, 64, nodes=2).algorithm == "mpich.binomial"
+    assert loaded.lookup("reduce", 8, 64, nodes=8) is None
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)

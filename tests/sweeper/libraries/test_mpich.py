@@ -10,8 +10,8 @@ from simcore.algorithms.registry import COLLECTIVES, algorithms
 from simcore.labels import Label
 from sweeper.libraries.mpich.algorithms import lacks, leaf_key
 from sweeper.libraries.mpich.base import find_base, read_base
+from sweeper.libraries.mpich.check import Facts, branch_of, follow
 from sweeper.libraries.mpich.library import LIBRARY
-from sweeper.libraries.mpich.paths import Facts, branch_of, follow
 from sweeper.libraries.mpich.tree import format_tree, patched
 from sweeper.reporting import usage
 from tests.sweeper.libraries.helpers import exported, rule, table
@@ -24,8 +24,8 @@ def leaf(collective, name):
 
 
 def base_branch(collective):
-    own = leaf(collective, "own")
-    return own if "scan" in collective else {"comm_type=intra": own, "comm_type=inter": leaf(collective, "inter")}
+    ruled = leaf(collective, "ruled")
+    return ruled if "scan" in collective else {"comm_type=intra": ruled, "comm_type=inter": leaf(collective, "inter")}
 
 
 BASE = {f"collective={prefix}{name}": base_branch(prefix + name) for prefix in ("", "i") for name in COLLECTIVES}
@@ -54,17 +54,17 @@ def test_all_else_in_the_base_is_kept_in_its_order():
 
 def test_bounds_are_upper_ones_with_the_communicator_outermost():
     tree = tree_of(bcast=[rule("binomial", min_ranks=4, max_ranks=10, min_size=900, max_size=4096)])
-    own, binomial = leaf("bcast", "own"), leaf("bcast", "binomial")
-    sizes = {"avg_msg_size<=899": own, "avg_msg_size<=4096": binomial, "avg_msg_size=any": own}
-    expected = {"comm_size<=3": own, "comm_size<=10": sizes, "comm_size=any": own}
+    ruled, binomial = leaf("bcast", "ruled"), leaf("bcast", "binomial")
+    sizes = {"avg_msg_size<=899": ruled, "avg_msg_size<=4096": binomial, "avg_msg_size=any": ruled}
+    expected = {"comm_size<=3": ruled, "comm_size<=10": sizes, "comm_size=any": ruled}
     assert json.dumps(tree["collective=bcast"]["comm_type=intra"]) == json.dumps(expected)
 
 
 def test_every_chain_ends_in_any_and_no_bound_passes_32_bits():
-    own = table(
+    ruled = table(
         "mpich", allgather=[rule("ring", min_size=8, max_size="4MiB")], bcast=[rule("binomial", max_size="4GiB")]
     )
-    tree = json.loads(patched(own, BASE, OLD))
+    tree = json.loads(patched(ruled, BASE, OLD))
     bounded = [keys for keys in chains(tree) if any("<=" in key for key in keys)]
     assert len(bounded) > 10
     for *bounds, last in bounded:
@@ -72,7 +72,7 @@ def test_every_chain_ends_in_any_and_no_bound_passes_32_bits():
         assert last.endswith("=any")
         assert limits == sorted(set(limits))
         assert limits[-1] < 2**31
-    assert [re.search(r"calls of (\w+)", warning)[1] for warning in usage.warnings(own)] == ["allgather", "bcast"]
+    assert [re.search(r"calls of (\w+)", warning)[1] for warning in usage.warnings(ruled)] == ["allgather", "bcast"]
 
 
 @pytest.mark.parametrize(
@@ -126,12 +126,12 @@ def test_gather_and_scatter_have_no_size_in_bytes(collective):
 def test_a_call_that_breaks_a_restriction_goes_to_the_base(collective, name, illegal):
     tree, legal = tree_of(NEW, **{collective: [rule(name)]}), {"ranks": 8, "size": 8, "nodes": 2}
     assert runs(tree, collective, **legal) == name
-    assert runs(tree, collective, **legal | illegal) == "own"
+    assert runs(tree, collective, **legal | illegal) == "ruled"
 
 
 def test_a_scan_has_no_branch_for_the_kind_of_communicator():
     tree = tree_of(scan=[rule("recursive_doubling", min_ranks=4)])
-    assert [runs(tree, "scan", ranks, 8) for ranks in (3, 4)] == ["own", "recursive_doubling"]
+    assert [runs(tree, "scan", ranks, 8) for ranks in (3, 4)] == ["ruled", "recursive_doubling"]
 
 
 def test_a_leaf_spells_out_all_its_parameters():
@@ -188,9 +188,11 @@ def test_the_dissemination_barrier_has_each_versions_name():
 
 
 def test_every_choice_in_the_catalogue_has_a_leaf():
-    mpich = [own for own in algorithms() if own.family == "mpich"]
+    mpich = [algorithm for algorithm in algorithms() if algorithm.family == "mpich"]
     unnamed = {
-        own.name for own in mpich if all(lacks(own.collective, Label(own.name), version) for version in (OLD, NEW))
+        algorithm.name
+        for algorithm in mpich
+        if all(lacks(algorithm.collective, Label(algorithm.name), version) for version in (OLD, NEW))
     }
     assert unnamed == {"mpich.pairwise_sendrecv_replace", "mpich.linear"}
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import sweeper
 from simcore import InputError
-from sweeper.libraries.openmpi import algorithms, han
+from sweeper.libraries.openmpi import algorithms, writer
 from sweeper.libraries.openmpi.writer import classic, json_rules
 from sweeper.libraries.table_file import parse_table
 from sweeper.reporting import usage
@@ -62,15 +62,15 @@ def test_a_table_without_rules_gives_a_file_without_collectives():
     ],
 )
 def test_each_collective_has_its_own_meaning_of_size(collective, number, threshold):
-    own = table(**{collective: [rule(algorithms.names(collective)[3], min_ranks=6, max_ranks=6, min_size=100)]})
-    assert numbers(classic(own, OLD)) == f"1 {number} 3 0 1 0 0 0 0 6 2 0 0 0 0 {threshold} 3 0 0 7 1 0 0 0 0"
-    assert json.loads(json_rules(own, NEW))["collectives"][collective][0]["rules"][0]["msg_size_min"] == threshold
+    ruled = table(**{collective: [rule(algorithms.names(collective)[3], min_ranks=6, max_ranks=6, min_size=100)]})
+    assert numbers(classic(ruled, OLD)) == f"1 {number} 3 0 1 0 0 0 0 6 2 0 0 0 0 {threshold} 3 0 0 7 1 0 0 0 0"
+    assert json.loads(json_rules(ruled, NEW))["collectives"][collective][0]["rules"][0]["msg_size_min"] == threshold
 
 
 def test_a_threshold_times_the_rank_count_is_exact_at_swept_counts_and_powers_of_two():
-    own = table(swept_ranks=[6, 24], alltoall=[rule("pairwise", min_ranks=6, max_ranks=24, min_size=100)])
+    ruled = table(swept_ranks=[6, 24], alltoall=[rule("pairwise", min_ranks=6, max_ranks=24, min_size=100)])
     for ranks in (6, 8, 16, 24):
-        assert picks(read(classic(own, OLD)), "alltoall", ranks, [99, 100]) == ["default", "pairwise"]
+        assert picks(read(classic(ruled, OLD)), "alltoall", ranks, [99, 100]) == ["default", "pairwise"]
 
 
 @pytest.mark.parametrize("collective", ["gather", "scatter", "scan", "exscan", "alltoallv", "barrier"])
@@ -85,8 +85,8 @@ def test_a_users_size_dependent_scatter_is_warned_of():
 
 
 def test_a_scan_counts_the_type_and_the_ranks_but_not_the_count():
-    own = read("1 14 1 0 2\n0 1 0 0\n64 2 0 0")
-    assert picks(own, "scan", 7, [1 << 20]) + picks(own, "scan", 8, [8]) == ["linear", "recursive_doubling"]
+    ruled = read("1 14 1 0 2\n0 1 0 0\n64 2 0 0")
+    assert picks(ruled, "scan", 7, [1 << 20]) + picks(ruled, "scan", 8, [8]) == ["linear", "recursive_doubling"]
 
 
 def test_the_portable_form_has_four_plain_columns_and_no_header():
@@ -95,13 +95,13 @@ def test_the_portable_form_has_four_plain_columns_and_no_header():
 
 
 def test_requests_need_a_fifth_column_under_a_header_on_the_very_first_line():
-    own = table(alltoall=[rule("linear_sync(requests=8)")])
-    text = classic(own, (5, 0, 7))
+    ruled = table(alltoall=[rule("linear_sync(requests=8)")])
+    text = classic(ruled, (5, 0, 7))
     assert text.startswith("rule-file-version-2\n")
     assert numbers(text).endswith("0 4 0 0 8")
     assert picks(read(text), "alltoall", sizes=[8]) == ["linear_sync(requests=8)"]
     with pytest.raises(InputError, match=r"only from Open MPI 4\.1\.8 and 5\.0\.7"):
-        classic(own, (5, 0, 6))
+        classic(ruled, (5, 0, 6))
 
 
 def test_a_chain_has_its_fanout_and_bruck_a_radix():
@@ -113,10 +113,10 @@ def test_a_chain_has_its_fanout_and_bruck_a_radix():
 
 
 def test_the_knomial_radix_is_a_flag_of_the_job():
-    own = table(bcast=[rule("knomial(radix=8)")])
-    assert "--mca coll_tuned_bcast_algorithm_knomial_radix 8" in exported(own).launch
+    ruled = table(bcast=[rule("knomial(radix=8)")])
+    assert "--mca coll_tuned_bcast_algorithm_knomial_radix 8" in exported(ruled).launch
     for form in ("openmpi", "openmpi-json"):
-        assert picks(read(exported(own, form).text), "bcast", sizes=[8]) == ["knomial(radix=8)"]
+        assert picks(read(exported(ruled, form).text), "bcast", sizes=[8]) == ["knomial(radix=8)"]
         with pytest.raises(InputError, match="a job has one such value"):
             exported(table(bcast=[rule("knomial(radix=8)", max_size=8), rule("knomial")]), form)
 
@@ -143,11 +143,11 @@ def test_han_hands_over_the_calls_that_have_a_rule_and_no_others():
     before_6 = """allreduce 1 global_communicator 3  1 1 0 han  12 3 0 han 64 tuned 100 han  13 1 0 han
         bcast 1 global_communicator 1  1 2 0 tuned 16 han
         allgather 1 global_communicator 2  1 1 0 han  4 1 0 tuned"""
-    assert numbers(han.files(chosen, OLD)[".han"]) == numbers(f"3 {before_6}")
-    assert numbers(han.files(chosen, NEW)[".han"]) == numbers(
+    assert numbers(writer.han_file(chosen, OLD)[".han"]) == numbers(f"3 {before_6}")
+    assert numbers(writer.han_file(chosen, NEW)[".han"]) == numbers(
         f"4 {before_6} alltoall 1 global_communicator 1 1 1 0 tuned"
     )
-    assert han.files(table(alltoall=[rule("pairwise")]), OLD) == {}
+    assert writer.han_file(table(alltoall=[rule("pairwise")]), OLD) == {}
 
 
 @pytest.mark.usefixtures("workdir")
@@ -181,8 +181,8 @@ def test_a_file_that_would_be_dropped_or_abort_is_not_written(write, version, ru
 
 
 def test_the_json_form():
-    own = table(allreduce=[rule("segmented_ring(segment=65536)", min_ranks=4, max_ranks=64, min_size=4096)])
-    document = json.loads(json_rules(own, NEW))
+    ruled = table(allreduce=[rule("segmented_ring(segment=65536)", min_ranks=4, max_ranks=64, min_size=4096)])
+    document = json.loads(json_rules(ruled, NEW))
     assert (document["rule_file_version"], document["module"]) == (3, "tuned")
     rules = [{"msg_size_min": 4096, "alg": "segmented_ring", "seg_size": 65536}]
     assert document["collectives"] == {"allreduce": [{"comm_size_min": 4, "comm_size_max": 64, "rules": rules}]}
@@ -199,8 +199,8 @@ def test_a_communicator_below_the_first_block_uses_it():
 
 
 def test_a_rule_out_of_order_is_hidden_by_the_larger_key_before_it():
-    own = read("1 2 1\n0 3\n0 3 0 0\n4096 4 0 0\n1024 6 0 0")
-    assert picks(own, sizes=[1024, 4095, 4096]) == ["recursive_doubling", "recursive_doubling", "rabenseifner"]
+    ruled = read("1 2 1\n0 3\n0 3 0 0\n4096 4 0 0\n1024 6 0 0")
+    assert picks(ruled, sizes=[1024, 4095, 4096]) == ["recursive_doubling", "recursive_doubling", "rabenseifner"]
 
 
 @pytest.mark.parametrize(
@@ -258,9 +258,9 @@ def test_a_mistake_that_open_mpi_would_pass_over_is_named(text, message):
 def test_in_json_only_the_first_block_that_matches_is_used():
     first = {"comm_size_max": 8, "comm_rank_distribution": "single-node", "rules": [{"msg_size_max": 9, "alg": 4}]}
     blocks = [first, {"rules": [{"alg": "rabenseifner"}]}]
-    own = read(json.dumps({"rule_file_version": 3, "collectives": {"allreduce": blocks}}))
+    ruled = read(json.dumps({"rule_file_version": 3, "collectives": {"allreduce": blocks}}))
     calls = [(8, 9, 1), (8, 10, 1), (9, 9, 1), (8, 9, 2)]
-    assert [own.lookup("allreduce", ranks, size, nodes=nodes).algorithm for ranks, size, nodes in calls] == [
+    assert [ruled.lookup("allreduce", ranks, size, nodes=nodes).algorithm for ranks, size, nodes in calls] == [
         f"openmpi.{name}" for name in ("ring", "default", "rabenseifner", "rabenseifner")
     ]
 
@@ -305,8 +305,8 @@ def test_both_forms_read_back_with_the_tables_choices(collective, drawn):
         rule(algorithms.names(collective)[number], **dict(zip(keys, [*ranks, *sizes], strict=True)))
         for number, ranks, sizes in drawn
     ]
-    own = table(**{collective: rules})
-    converted = json_rules(read(classic(own, OLD)), NEW)
-    for back in map(read, (classic(own, OLD), json_rules(own, NEW), converted)):
+    ruled = table(**{collective: rules})
+    converted = json_rules(read(classic(ruled, OLD)), NEW)
+    for back in map(read, (classic(ruled, OLD), json_rules(ruled, NEW), converted)):
         for ranks in range(2, 18):
-            assert picks(back, collective, ranks, range(18)) == picks(own, collective, ranks, range(18))
+            assert picks(back, collective, ranks, range(18)) == picks(ruled, collective, ranks, range(18))

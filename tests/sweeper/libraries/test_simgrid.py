@@ -13,7 +13,7 @@ int main(int argc, char **argv) { MPI_Init(&argc, &argv); return MPI_Finalize();
 
 @needs_program("smpicc", "smpirun")
 def test_simgrid_knows_every_flag(tmp_path):
-    names = {own.collective: own.name for own in algorithms() if own.family == "simgrid"}
+    names = {algorithm.collective: algorithm.name for algorithm in algorithms() if algorithm.family == "simgrid"}
     words = exported(
         table("simgrid", **{collective: [rule(name)] for collective, name in names.items()}), ranks=4, size=8
     ).text.split()

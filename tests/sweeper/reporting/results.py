@@ -47,7 +47,7 @@ def sweep_awkward(folder):
 def made_up(seconds, nodes=(4,), sizes=(8,), collective="allreduce", platforms=("p",)):
     """A group from the times of each label, [nodes, size]. A Status stands for a cell without a time."""
     shape = (len(seconds), len(nodes), len(sizes))
-    given = np.array([np.broadcast_to(np.array(own, dtype=object), shape[1:]) for own in seconds.values()])
+    given = np.array([np.broadcast_to(np.array(times, dtype=object), shape[1:]) for times in seconds.values()])
     missing = np.vectorize(lambda value: isinstance(value, Status))(given)
     status = np.where(missing, given, Status.DONE).astype(np.int8)
     dims = ("algorithm", "nodes", "size")

@@ -100,7 +100,7 @@ def test_the_controls_show_the_results_own_figures(page, awkward):
     assert page.all("main > section")[0].get_attribute("id") == "summary"
     page.choose(platform=PLATFORM, ranks_per_node="2", root="3")
     place = {"platform": PLATFORM, "ranks_per_node": 2, "root": 3}
-    (selection,) = (own for own in selections(curves_of(awkward), "openmpi") if own.place == place)
+    (selection,) = (selection for selection in selections(curves_of(awkward), "openmpi") if selection.place == place)
     assert page.text("#summary strong").startswith(f"{selection.score().gain:.2f}")
     assert "mpirun" in page.text("#summary pre")
 
@@ -110,10 +110,12 @@ def test_the_controls_show_the_results_own_figures(page, awkward):
     lines = page.lines("time")
     assert set(lines) == {"openmpi.default", "openmpi.binomial", "openmpi.scatter_allgather"}
     for label in lines:
-        own = times.sel(algorithm=label)
-        assert lines[label]["y"] == pytest.approx(own.sel(nodes=4).values, rel=1e-4)
-        assert page.lines("bandwidth")[label]["y"] == pytest.approx((own["size"] / own.sel(nodes=4)).values, rel=1e-4)
-        assert page.lines("scaling")[label]["y"] == pytest.approx(own.sel(size=2**20).values, rel=1e-4)
+        shown = times.sel(algorithm=label)
+        assert lines[label]["y"] == pytest.approx(shown.sel(nodes=4).values, rel=1e-4)
+        assert page.lines("bandwidth")[label]["y"] == pytest.approx(
+            (shown["size"] / shown.sel(nodes=4)).values, rel=1e-4
+        )
+        assert page.lines("scaling")[label]["y"] == pytest.approx(shown.sel(size=2**20).values, rel=1e-4)
     assert "openmpi.binomial" in page.text("#rules")
     assert "openmpi.scatter_allgather" not in page.text("#rules")  # It breaks on mixed datatypes.
     assert "openmpi.default runs openmpi." in page.text("#ranking")

@@ -18,7 +18,7 @@ from sweeper.cli import main
 from sweeper.libraries.policy import Policy
 from sweeper.reporting.figures import rendered
 from sweeper.reporting.page import content_of
-from sweeper.reporting.tidy import csv_text, timings_frame
+from sweeper.reporting.records import csv_text, timings_frame
 from tests.sweeper.reporting.results import PLATFORM, TABLE, WORKLOAD, made_up
 
 pytestmark = pytest.mark.usefixtures("workdir")

@@ -26,8 +26,8 @@ def decision_map(group, library="openmpi"):
     return DecisionMap(panel, library)
 
 
-def winners(own):
-    return [[None if at == NOBODY else own.panel.labels[at] for at in row] for row in own.winner]
+def winners(decisions):
+    return [[None if at == NOBODY else decisions.panel.labels[at] for at in row] for row in decisions.winner]
 
 
 def test_winner_and_gain_by_node_count_and_size():
@@ -39,24 +39,24 @@ def test_winner_and_gain_by_node_count_and_size():
         "table.mine": 0.5,
     }
     group = made_up(seconds, nodes=[4, 8], sizes=[1024, 2048])
-    own = decision_map(group)
-    assert winners(own) == [["openmpi.ring", "openmpi.default"], ["openmpi.rabenseifner", None]]
-    np.testing.assert_allclose(own.gain, [[2, 1], [3, np.nan]])
-    assert own.highlight == (1, 0)
+    decisions = decision_map(group)
+    assert winners(decisions) == [["openmpi.ring", "openmpi.default"], ["openmpi.rabenseifner", None]]
+    np.testing.assert_allclose(decisions.gain, [[2, 1], [3, np.nan]])
+    assert decisions.highlight == (1, 0)
     assert winners(decision_map(group, "any")) == [["mpich.default"] * 2, ["mpich.default", None]]
 
 
 @pytest.mark.parametrize("gap", [Status.PENDING, Status.FAILED])
 def test_an_incomplete_comparison_has_no_winner_and_no_gain(gap):
     seconds = {"openmpi.default": 6, "openmpi.ring": [[2, gap]], "openmpi.rabenseifner": 3}
-    own = decision_map(made_up(seconds, sizes=[1024, 2048]))
-    assert winners(own) == [["openmpi.ring", None]]
-    np.testing.assert_allclose(own.gain, [[3, np.nan]])
+    decisions = decision_map(made_up(seconds, sizes=[1024, 2048]))
+    assert winners(decisions) == [["openmpi.ring", None]]
+    np.testing.assert_allclose(decisions.gain, [[3, np.nan]])
 
 
 def test_no_gain_is_claimed_for_taking_no_time():
-    own = decision_map(made_up({"openmpi.default": [[0.0, 2]], "user.a": 0.0}, sizes=[0, 8]), "any")
-    np.testing.assert_equal(own.gain, [[1, np.nan]])
+    decisions = decision_map(made_up({"openmpi.default": [[0.0, 2]], "user.a": 0.0}, sizes=[0, 8]), "any")
+    np.testing.assert_equal(decisions.gain, [[1, np.nan]])
 
 
 def test_an_invalid_time_cannot_win():
@@ -68,10 +68,10 @@ def test_an_invalid_time_cannot_win():
 def test_a_tie_goes_to_the_algorithm_that_really_ran():
     """With fewer elements than ranks, Open MPI's ring falls back to recursive doubling."""
     seconds = {"openmpi.default": 1, "openmpi.ring": 1, "openmpi.recursive_doubling": [[1, 2, 2]]}
-    own = decision_map(made_up(seconds, sizes=[8, 4096, 8192]))
-    assert winners(own) == [["openmpi.recursive_doubling", "openmpi.ring", "openmpi.ring"]]
-    assert own.dispatched(0, 0) == {0: "openmpi.recursive_doubling", 1: "openmpi.recursive_doubling"}
-    assert list(own.dispatched(0, 2)) == [0]
+    decisions = decision_map(made_up(seconds, sizes=[8, 4096, 8192]))
+    assert winners(decisions) == [["openmpi.recursive_doubling", "openmpi.ring", "openmpi.ring"]]
+    assert decisions.dispatched(0, 0) == {0: "openmpi.recursive_doubling", 1: "openmpi.recursive_doubling"}
+    assert list(decisions.dispatched(0, 2)) == [0]
 
 
 def test_what_no_grid_asked_for_is_left_out():

@@ -14,7 +14,7 @@ import sweeper
 from simcore.errors import InputError
 from sweeper.api.run import plan_sweeps
 from sweeper.cli import main
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.sweeper.experiment.files import write_files
 from tests.sweeper.helpers import SMALL, assert_same_cells, write_experiment
 
@@ -89,16 +89,16 @@ def test_what_needs_no_stored_code_works_without_the_flag(received, words):
 def test_the_api_asks_too():
     receive()
     with pytest.raises(InputError, match=r"user\.chain is Python code .*trust_code=True"):
-        open_result("sent").series("bcast", algorithm="user.chain", nodes=4)
+        read_result("sent").series("bcast", algorithm="user.chain", nodes=4)
     assert not RAN.exists()
-    assert open_result("sent", trust_code=True).series("bcast", algorithm="user.chain", nodes=4).ranks == 4
+    assert read_result("sent", trust_code=True).series("bcast", algorithm="user.chain", nodes=4).ranks == 4
 
 
 def test_consent_for_one_use_is_not_remembered():
     receive()
-    open_result("sent", trust_code=True).series("bcast", algorithm="user.chain", nodes=4)
+    read_result("sent", trust_code=True).series("bcast", algorithm="user.chain", nodes=4)
     with pytest.raises(InputError, match="trust_code=True"):
-        open_result("sent").series("bcast", algorithm="user.chain", nodes=4)
+        read_result("sent").series("bcast", algorithm="user.chain", nodes=4)
 
 
 def without_its_header():
@@ -169,7 +169,7 @@ def test_a_result_cannot_read_the_environment(monkeypatch):
         sweeper.run(received_config(name="${oc.env:SECRET}"))
     with h5py.File("sent/timings.nc", "r+") as file:
         file.attrs["config"] = file.attrs["config"].replace("name: small", "name: ${oc.env:SECRET}")
-    assert open_result("sent").experiment.name == "${oc.env:SECRET}"
+    assert read_result("sent").experiment.name == "${oc.env:SECRET}"
 
 
 @pytest.mark.parametrize(
@@ -222,7 +222,7 @@ def test_a_result_cannot_point_to_our_files_or_fill_the_memory(add, message):
     with h5py.File("sent/timings.nc", "r+") as file:
         add(file["allreduce"])
     with pytest.raises(InputError, match=message):
-        open_result("sent")
+        read_result("sent")
 
 
 def test_a_stored_trace_is_held_to_the_limit_of_a_trace(monkeypatch):
@@ -232,7 +232,7 @@ def test_a_stored_trace_is_held_to_the_limit_of_a_trace(monkeypatch):
         packed = base64.b64encode(zlib.compress(b"\n" * 600)).decode()
         file.attrs["trace_files"] = json.dumps({"app.txt": [["0.txt", packed], ["1.txt", packed]]})
     with pytest.raises(InputError, match="past the limit of a trace"):
-        _ = open_result("sent").experiment
+        _ = read_result("sent").experiment
 
 
 def test_workers_import_nothing_from_the_folder_that_was_sent():

@@ -12,7 +12,7 @@ import yaml
 import sweeper
 from simcore.errors import InputError
 from sweeper.execution.fingerprint import core_fingerprint
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.needs import DATA
 from tests.sweeper.helpers import SMALL, sweep
 
@@ -67,7 +67,7 @@ def test_a_damaged_result_is_one_error():
     content[content.index(b"OHDR") + 20] ^= 0xFF  # In the root group's header.
     TIMINGS.write_bytes(content)
     with pytest.raises(InputError, match=r"cannot read .* as a result"):
-        open_result(TIMINGS)
+        read_result(TIMINGS)
 
 
 def test_a_result_from_a_newer_version_is_refused():
@@ -75,7 +75,7 @@ def test_a_result_from_a_newer_version_is_refused():
     with h5py.File(TIMINGS, "r+") as file:
         file.attrs["format_version"] = 2
     with pytest.raises(InputError, match=r"format version 2.*upgrade"):
-        open_result(TIMINGS)
+        read_result(TIMINGS)
 
 
 def test_a_result_records_how_it_was_made():

@@ -9,7 +9,7 @@ import sweeper
 from simcore import cases
 from simcore.algorithms import registry
 from sweeper.cli import main
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.needs import DATA
 from tests.sweeper.helpers import SMALL, assert_same_cells, counts, sweep
 
@@ -54,7 +54,7 @@ def test_the_file_alone_reproduces_in_another_folder(command, monkeypatch, tmp_p
     total = tree.attrs["cells_simulated"]
     assert f"Reproduced: {total} cells" in command("reproduce", ".", "cluster=serial", "--out", "again", "--trust-code")
     assert sorted(path.name for path in elsewhere.iterdir()) == ["again", "timings.nc"]
-    again = open_result("again").tree
+    again = read_result("again").tree
     assert counts(again) == (total, 0)
     assert_same_cells(tree, again)
     assert "No time and no winner changed" in command("diff", ".", "again")
@@ -67,7 +67,7 @@ def test_a_sample_simulates_that_many_cells_and_not_on_the_results_cluster(comma
     with h5py.File("outputs/small/timings.nc", "r+") as file:
         file.attrs["config"] = file.attrs["config"].replace("kind: serial", "kind: pbs").replace("y: null", "y: 1GiB")
     assert "Reproduced: 5 cells" in command("reproduce", "outputs/small", "--sample", 5, "--out", "some")
-    assert counts(open_result("some").tree) == (5, 0)
+    assert counts(read_result("some").tree) == (5, 0)
     assert "Reproduced: 12 cells" in command("reproduce", "outputs/small", "--sample", 99, "cluster=serial")
 
 

@@ -13,7 +13,7 @@ from simcore.status import Status
 from sweeper.execution import fingerprint
 from sweeper.execution.tasks import Task, batch
 from sweeper.inputs.errors import SweepError
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.sweeper.helpers import SMALL, assert_same_cells
 
 pytestmark = pytest.mark.usefixtures("workdir", "ctrl_c")
@@ -62,7 +62,7 @@ def failure(task):
 
 
 def stored(name="timings.nc"):
-    return open_result(FOLDER / name).tree
+    return read_result(FOLDER / name).tree
 
 
 def done(tree):
@@ -86,7 +86,7 @@ def test_a_stopped_rerun(finished, at_task, stop, force):
 def test_what_a_kill_after_a_periodic_save_would_leave(finished, at_task):
     at_task(3, lambda _: not shutil.copytree(FOLDER, "killed"))
     run()
-    left = open_result("killed").tree
+    left = read_result("killed").tree
     assert left.attrs["cells_simulated"] == 4
     assert_same_cells(left, finished)
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sweeper.inputs.measurements.files import Measured
+from sweeper.inputs.measurements.records import Measured
 from sweeper.libraries.assumptions import ASSUMPTIONS
 from sweeper.libraries.policy import Policy
 from sweeper.reporting import usage
@@ -199,7 +199,7 @@ def test_a_robust_table_has_the_least_worst_regret():
         curves(place={"platform": "a"}, default=3, ring=1, rabenseifner=2, recursive_doubling=1.2),
         curves(place={"platform": "b"}, default=3, ring=2, rabenseifner=1, recursive_doubling=1.3),
     ]
-    assert [picks(own.table)[0] for own in selections(timed, policy=PROMISED)] == ["ring", "rabenseifner"]
+    assert [picks(selection.table)[0] for selection in selections(timed, policy=PROMISED)] == ["ring", "rabenseifner"]
     (robust,) = selections(timed, policy=PROMISED, robust=True)
     assert picks(robust.table) == ["recursive_doubling"] * 4
     assert robust.score().worst_regret == pytest.approx(0.3)
@@ -226,7 +226,7 @@ def fewest(allowed):
         options = [
             [{*np.flatnonzero(cell)} or {DEFAULT} for cell in column] for column in allowed[:stop].swapaxes(0, 1)
         ]
-        band = min(map(runs, itertools.product(*(set.intersection(*own) for own in options))), default=np.inf)
+        band = min(map(runs, itertools.product(*(set.intersection(*allowed) for allowed in options))), default=np.inf)
         counts.append(band + fewest(allowed[stop:]))
     return min(counts)
 
@@ -251,7 +251,7 @@ def test_no_cell_passes_the_limit(seed, limit):
     names = ["default", "ring", "rabenseifner", "recursive_doubling"]
     timed = [curves(ranks=n, **dict(zip(names, random.uniform(1, 1.2, (4, 4)), strict=True))) for n in (4, 5, 8)]
     table = derive(timed, "openmpi", Policy(limit)).table
-    for own in timed:
-        for seconds, name in zip(own.seconds.T, picks(table, ranks=own.ranks), strict=True):
+    for curve in timed:
+        for seconds, name in zip(curve.seconds.T, picks(table, ranks=curve.ranks), strict=True):
             assert seconds[names.index(name)] <= seconds.min() * (1 + limit)
             assert (name == "default") == (seconds[0] <= seconds.min() * (1 + limit))

@@ -11,7 +11,7 @@ from simcore.status import Status
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.table_file import read_table
 from sweeper.reporting import usage
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from sweeper.selection.derive import derive
 from tests.sweeper.helpers import sweep
 from tests.sweeper.libraries.helpers import command, curves, picks
@@ -64,7 +64,7 @@ def test_a_default_that_is_not_simulated_is_not_overridden():
 
 def test_a_stopped_sweep_exports_no_rule_and_says_why():
     sweep(**BCAST)
-    tree = open_result("outputs/small").tree
+    tree = read_result("outputs/small").tree
     waiting = tree["bcast"]["algorithm"] != "openmpi.pipeline"
     tree["bcast"]["status"] = tree["bcast"]["status"].where(~waiting, Status.PENDING)
     tree["bcast"]["time"] = tree["bcast"]["time"].where(~waiting)

@@ -6,7 +6,7 @@ import pytest
 
 from sweeper.cli import main
 from sweeper.execution.timing import time_cells
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from tests.sweeper.helpers import reasons, sweep, write_experiment
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -48,7 +48,7 @@ def notes(*arguments, **keys):
     from sweeper.selection.local_work import local_work_notes
 
     sweep(**experiment(*arguments, **keys))
-    return local_work_notes(open_result("outputs/small"), time_cells)
+    return local_work_notes(read_result("outputs/small"), time_cells)
 
 
 def test_run_says_so_under_the_winners(capsys):
@@ -68,7 +68,7 @@ def test_too_few_reductions_count_even_above_the_bound():
 
 def test_the_algorithm_with_the_same_messages_need_not_be_the_runner_up():
     (note,) = notes("bruck", ["openmpi.modified_bruck", "openmpi.pairwise"], "alltoall", nodes=[16], sizes=[5000])
-    times = open_result("outputs/small").collectives["alltoall"]["time"].squeeze().to_series().sort_values()
+    times = read_result("outputs/small").collectives["alltoall"]["time"].squeeze().to_series().sort_values()
     assert list(times.index) == ["user.bruck", "openmpi.pairwise", "openmpi.modified_bruck"]
     assert "openmpi.modified_bruck is as fast" in note
 
@@ -76,7 +76,7 @@ def test_the_algorithm_with_the_same_messages_need_not_be_the_runner_up():
 @pytest.mark.parametrize(("function", "wins"), [("better", True), ("honest", False)])
 def test_nothing_is_said_of_better_messages_or_of_the_same_work(function, wins):
     assert notes(function, ["openmpi.recursive_doubling"]) == []
-    times = open_result("outputs/small").collectives["allreduce"]["time"].squeeze().to_series()
+    times = read_result("outputs/small").collectives["allreduce"]["time"].squeeze().to_series()
     assert (times[f"user.{function}"] < 0.99 * times["openmpi.recursive_doubling"]) == wins
 
 
@@ -92,7 +92,7 @@ def test_a_received_result_is_judged_without_running_its_code():
     assert "in 8 of the 8 cells" in expected[0]
     Path("ran").unlink(missing_ok=True)
     Path("mine.py").unlink()
-    assert local_work_notes(open_result("outputs/small"), time_cells) == expected
+    assert local_work_notes(read_result("outputs/small"), time_cells) == expected
     assert not Path("ran").exists()
 
 

@@ -4,7 +4,7 @@ import pytest
 import sweeper
 from simcore.status import Status
 from sweeper.cli import main
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from sweeper.selection.curves import curves_of
 from sweeper.selection.tables import selections
 from tests.sweeper.helpers import SMALL, assert_same_cells, counts, reasons, sweep, write_experiment
@@ -34,7 +34,7 @@ def test_pruning_skips_only_losers_and_leaves_the_tables_alone(keys):
         assert np.array_equal(group["time"], times.where(~skipped), equal_nan=True)
         assert not (times <= 1.03 * times.min("algorithm")).values[skipped].any()
     tables = [
-        [selection.table.rules for selection in selections(curves_of(open_result(name)))] for name in ("full", "pruned")
+        [selection.table.rules for selection in selections(curves_of(read_result(name)))] for name in ("full", "pruned")
     ]
     assert tables[0] == tables[1]
     assert any(tables[0])
@@ -43,7 +43,7 @@ def test_pruning_skips_only_losers_and_leaves_the_tables_alone(keys):
 def test_pruned_cells_say_so_and_a_later_sweep_simulates_just_those(capsys):
     assert main(["run", str(write_experiment(**WIDE)), "prune=true"]) == 0
     assert "Pruning skipped" in capsys.readouterr().err
-    first = open_result("outputs/small").tree
+    first = read_result("outputs/small").tree
     assert "its lower bound loses to a simulated algorithm of the same library" in reasons(first["bcast"])
     assert (first["bcast"]["status"].sel(algorithm="openmpi.default") == Status.DONE).all()
     again = sweep(**WIDE, prune=True)

@@ -17,7 +17,7 @@ from sweeper.libraries.table_file import read_table
 from sweeper.reporting import usage
 from sweeper.reporting.records import selections_json
 from sweeper.reporting.text.sweep import overview
-from sweeper.results.reader import open_result
+from sweeper.results.reader import read_result
 from sweeper.selection.curves import curves_of
 from sweeper.selection.tables import selections
 from tests.sweeper.helpers import SMALL, sweep
@@ -65,8 +65,8 @@ def test_an_algorithm_that_calls_others_is_scored_under_the_final_table():
     names = ["nonoverlapping", "scatter_allgather", "rabenseifner"]
     exclude = [{"collective": "allreduce", "algorithm": "openmpi.rabenseifner"}]
     alone = sweep(**keys | {"algorithms": [f"openmpi.{name}" for name in names], "exclude": exclude})
-    (selection,) = selections(curves_of(open_result("outputs/small")), policy=Policy().assuming(["uniform-types"]))
-    (choice,) = (own for own in selection.choices if own.curves.collective == "allreduce")
+    (selection,) = selections(curves_of(read_result("outputs/small")), policy=Policy().assuming(["uniform-types"]))
+    (choice,) = (choice for choice in selection.choices if choice.curves.collective == "allreduce")
     Path("table.json").write_text(selections_json([selection]))
     under_table = sweep(**keys | {"algorithms": ["./table.json"]})["allreduce"]["time"].item()
     assert choice.label == "openmpi.nonoverlapping"
@@ -103,7 +103,7 @@ def test_refine_finds_the_crossover_to_one_element_through_the_cache(monkeypatch
 def test_refine_keeps_the_default_up_to_where_it_is_beaten_by_the_margin():
     sweep(**TWO | {"algorithms": ["openmpi.default", "openmpi.ring"], "sizes": [8192, "128KiB"]})
     (rule,) = selected("--refine --commutative")[0].rules["allreduce"]
-    result, sizes = open_result("outputs/small"), [rule.sizes.first - 8, rule.sizes.first]
+    result, sizes = read_result("outputs/small"), [rule.sizes.first - 8, rule.sizes.first]
     requests = [(result.series("allreduce", algorithm=f"openmpi.{name}"), sizes) for name in ("default", "ring")]
     assert [default.seconds > 1.03 * ring.seconds for default, ring in zip(*time_cells(requests), strict=True)] == [
         False,
@@ -133,7 +133,7 @@ def test_robust_over_a_setting_has_the_least_worst_regret():
 
 def test_the_commands_that_are_shown_export_the_same_table():
     sweep(**OPENMPI | {"platforms": ["fat-tree", "torus"], "nodes": [6]})
-    selection = selections(curves_of(open_result("outputs/small")), policy=Policy().assuming(["commutative"]))[1]
+    selection = selections(curves_of(read_result("outputs/small")), policy=Policy().assuming(["commutative"]))[1]
     export, launch = usage.commands(selection, "outputs/small")
     command(export.removeprefix("collsweep "))
     assert "$PWD/rules.txt" in shlex.split(launch)
@@ -219,7 +219,9 @@ def test_a_table_for_a_trace_has_just_its_calls_and_the_replay_gives_the_gain():
     assert list(table.rules) == ["allreduce", "bcast"]
     assert table.rules["allreduce"] == (("openmpi.ring", (6, 6), (524288, 524288), "any"),)
     platform = simcore.load_platform("flat.xml")
-    default, tuned = (simcore.replay(platform, "app.txt", selector=own).seconds for own in ("openmpi.default", table))
+    default, tuned = (
+        simcore.replay(platform, "app.txt", selector=selector).seconds for selector in ("openmpi.default", table)
+    )
     assert derived["replays"][0]["gain"] == pytest.approx(default / tuned, abs=1e-6)
     assert default / tuned > 1.1
     exported = command("select outputs/small --workload app --format openmpi --commutative")

@@ -60,26 +60,30 @@ def test_a_table_from_a_real_sweep_is_obeyed_at_its_thresholds(library, swept):
 
     exported = {collective for collective, rules in derived.rules.items() if rules}
     assert len(exported) >= 5
-    assert {own.call.collective for own in verdict.findings if own.unlike_default} == exported
+    assert {finding.call.collective for finding in verdict.findings if finding.unlike_default} == exported
     # Against the table's own sizes, so that a wrong meaning of size in both the writer and the reader would show.
-    direct = {own.call: own for own in verdict.findings if own.rule_ranks == own.call.ranks and own.call.ranks in swept}
+    direct = {
+        finding.call: finding
+        for finding in verdict.findings
+        if finding.rule_ranks == finding.call.ranks and finding.call.ranks in swept
+    }
     for call, finding in direct.items():
         chosen = derived.lookup(*call[:3])
         assert finding.ran.partition("(")[0] == chosen.algorithm if chosen else not finding.unlike_default
     for below, at in switches(direct.values(), "size"):
         assert derived.lookup(*below[:3]) != derived.lookup(*at[:3])
-    near = {name for name in exported if any(own.ranks.first <= LIMITS.ranks for own in derived.rules[name])}
+    near = {name for name in exported if any(kept.ranks.first <= LIMITS.ranks for kept in derived.rules[name])}
     assert {at.collective for _, at in switches(direct.values(), "size")} == near - sizeless
     assert len(near - sizeless) >= 3
     assert {at.collective for _, at in switches(verdict.findings, "size")} == exported - sizeless
     # Where a rule has no size, its threshold is a rank count.
-    in_the_file = [own for own in verdict.findings if own.rule_ranks == own.call.ranks]
+    in_the_file = [finding for finding in verdict.findings if finding.rule_ranks == finding.call.ranks]
     assert {at.collective for _, at in switches(in_the_file, "ranks")} >= near & sizeless
 
 
 def switches(findings, field):
     """Calls just below and at a threshold, of which one ran what the default does not."""
-    by_call = {(own.rule_ranks if field == "size" else 0, own.call): own for own in findings}
+    by_call = {(finding.rule_ranks if field == "size" else 0, finding.call): finding for finding in findings}
     for (block, call), at in by_call.items():
         below = by_call.get((block, call._replace(**{field: getattr(call, field) - 1})))
         if below and below.rule != at.rule and (below.unlike_default or at.unlike_default):
@@ -88,14 +92,14 @@ def switches(findings, field):
 
 @on("mpich", "mpich-4.2.3", "mpich-4.3.2", "mpich-5.0")
 def test_mpichs_leaves_send_the_messages_that_were_simulated(library, tmp_path):
-    own = every_algorithm(library, ASSUMPTIONS)
+    chosen = every_algorithm(library, ASSUMPTIONS)
     calls = {
         Call(collective, 4, each.sizes.first): each.algorithm
-        for collective, rules in own.rules.items()
+        for collective, rules in chosen.rules.items()
         for each in rules
         if each.sizes.first
     }
-    probe, check = probe_for("mpich", file := export(own).absolute(), 4)
+    probe, check = probe_for("mpich", file := export(chosen).absolute(), 4)
     seen = probe.run(list(calls), check.launch(file)._replace(variables=variables(None) | loading(file)))
     assert len(calls) > 20
     for call, label in calls.items():

@@ -15,7 +15,7 @@ from simcore.labels import Label
 from sweeper.libraries.table import Span, Table, resolve
 
 
-class Probe(NamedTuple):
+class AlgorithmCall(NamedTuple):
     collective: str
     label: str
     ranks: int
@@ -40,11 +40,11 @@ class Dispatch(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 16)
-def dispatch(probe: Probe) -> Dispatch:
+def dispatch(call: AlgorithmCall) -> Dispatch:
     # Choosing from a result runs no code that came with it, so a user's algorithm is taken at its word.
-    if Label(probe.label).family not in FAMILIES:
-        return Dispatch(Label(probe.label))
-    if not (trail := probe.trail()):
+    if Label(call.label).family not in FAMILIES:
+        return Dispatch(Label(call.label))
+    if not (trail := call.trail()):
         return Dispatch(None)
     outer = [entered for entered in trail if entered.depth == 0]
     nested = frozenset(entered.algorithm.collective for entered in trail if entered.depth)
@@ -52,33 +52,33 @@ def dispatch(probe: Probe) -> Dispatch:
     return Dispatch(runs, any(step.reason == "fallback" for step in outer), nested)
 
 
-def runs_as_named(probe: Probe, tuned: Collection[str]) -> bool:
+def runs_as_named(call: AlgorithmCall, tuned: Collection[str]) -> bool:
     """Whether a rule would run the schedule that was timed, in a table that may change the `tuned` collectives."""
-    runs, falls_back, nested = dispatch(probe)
+    runs, falls_back, nested = dispatch(call)
     return runs is not None and not falls_back and nested.isdisjoint(tuned)
 
 
-def redirected(probe: Probe, table: Table) -> bool:
+def redirected(call: AlgorithmCall, table: Table) -> bool:
     """Whether the table changes the collectives that the algorithm calls."""
-    if not any(table.rules.get(collective) for collective in dispatch(probe).nested):
+    if not any(table.rules.get(collective) for collective in dispatch(call).nested):
         return False
     swept, ruled = (
-        [step.algorithm.label(step.parameters) for step in probe.trail(selector) if step.reason == "nested"]
+        [step.algorithm.label(step.parameters) for step in call.trail(selector) if step.reason == "nested"]
         for selector in (None, table)
     )
     return swept != ruled
 
 
-def holds_between(probe: Probe, ranks: Span, tuned: Collection[str], largest: int) -> bool:
-    """Whether the same is so on rank counts that were not swept, at the probe's size.
+def holds_between(call: AlgorithmCall, ranks: Span, tuned: Collection[str], largest: int) -> bool:
+    """Whether the same is so on rank counts that were not swept, at the call's size.
 
     The libraries restrict the rank count by its factors, or from above by the element count. Only the latter
-    depends on the size, so the rest is probed once, at the `largest` size.
+    depends on the size, so the rest is tried once, at the `largest` size.
     """
-    if Label(probe.label).family not in FAMILIES:
+    if Label(call.label).family not in FAMILIES:
         return False
-    probes = [probe._replace(ranks=count, size=largest) for count in _awkward(ranks)]
-    return all(runs_as_named(each, tuned) for each in (*probes, probe._replace(ranks=ranks.last)))
+    calls = [call._replace(ranks=count, size=largest) for count in _awkward(ranks)]
+    return all(runs_as_named(each, tuned) for each in (*calls, call._replace(ranks=ranks.last)))
 
 
 @lru_cache(maxsize=1024)

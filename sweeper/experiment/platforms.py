@@ -9,7 +9,7 @@ from simcore.errors import InputError
 from simcore.network import Platform
 from simcore.network.settings import flatten
 from sweeper.experiment.files import Document, Files, group_file
-from sweeper.experiment.platforms.source import PlatformSource
+from sweeper.experiment.platform_source import PlatformSource
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
 from sweeper.inputs.yaml_file import parse_mapping, plain
@@ -24,7 +24,7 @@ def resolve_platform(spec: str | Path | Mapping[str, Any]) -> Platform:
         spec: A preset's name, the path of a YAML or SimGrid XML file, or a mapping of the keys that a YAML file has.
 
     Example:
-        >>> len(resolve_platform({"defaults": ["fat-tree"], "nodes": 64}).hosts)
+        >>> len(sweeper.resolve_platform({"defaults": ["fat-tree"], "nodes": 64}).hosts)
         64
     """
     platform = read_platform(plain(spec) if isinstance(spec, Mapping) else str(spec)).load()
@@ -46,7 +46,7 @@ def read_platform(spec: str | Mapping[str, Any], files: Files | None = None) -> 
         top = reader.read(name)
     documents = [top]
     if top.keys.get("defaults"):
-        from sweeper.experiment.defaults import Repository  # Hydra takes 0.2 s to import, and a preset needs none.
+        from sweeper.experiment.defaults import Repository  # Hydra takes 0.13 s to import, and a preset needs none.
 
         documents = [document for document, _ in Repository(reader.extended).resolve(top)]
     # A whole key replaces the one before it. Merging would mix two tables of factors into a third.
