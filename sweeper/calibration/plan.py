@@ -110,7 +110,7 @@ def script(library: str, nodes: int, ranks_per_node: int, calls: Sequence[CloseC
 
 
 def close_calls(path: Path, nodes: int, ranks_per_node: int) -> list[CloseCall]:
-    """Those of a result's tables or of a table's file. One without timings has them where its rules meet."""
+    """The close calls of a result or of a table's file. For a table without timings, they are where rules meet."""
     if path.is_dir() or path.suffix == ".nc":
         calls = [call for selection in selections(curves_of(read_result(path))) for call in selection.close_calls()]
         return sorted(calls, key=lambda call: abs(call.margin))

@@ -48,7 +48,7 @@ def fingerprint_of(core: Path, package: Path) -> str:
     """
     digest = hashlib.sha256()
     for name, path in _files(core):
-        content = ascii(code_of(_text(path))).encode() if path.suffix == ".py" else path.read_bytes()
+        content = ascii(code_of(path.read_text("utf-8"))).encode() if path.suffix == ".py" else path.read_bytes()
         digest.update(name.encode() + hashlib.sha256(content).digest())
     digest.update(ascii(sorted(worker_modules(package).items())).encode())
     return digest.hexdigest()[:16]
@@ -57,7 +57,7 @@ def fingerprint_of(core: Path, package: Path) -> str:
 def worker_modules(package: Path) -> dict[str, Code]:
     """The modules of a task and of all that it can hold, and whatever they import from this package."""
     paths = {_module(name): path for name, path in _files(package) if path.suffix == ".py"}
-    sources = {module: _text(path) for module, path in paths.items()}
+    sources = {module: path.read_text("utf-8") for module, path in paths.items()}
     pending = [module for module, source in sources.items() if _SENT_TO_WORKERS.search(source)]
     found: dict[str, Code] = {}
     while pending:
@@ -100,7 +100,3 @@ def _files(folder: Path) -> list[tuple[str, Path]]:
 
 def _module(file: str) -> str:
     return f"sweeper/{file}".removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-
-
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8")

@@ -83,13 +83,6 @@ class CellArray:
         self.reason[places] = reason[new]
         return int(self.uses[places].sum())
 
-    def mark(self, cells: Bools, status: Status, reason: str) -> int:
-        """Gives cells a status without a time, and returns how many cells of the sweep they stand for."""
-        if cells.any():
-            self.status[cells] = status
-            self.reason[cells] = self.reason_number(reason)
-        return int(self.uses[cells].sum())
-
     def read(self, row: int, sizes: Sequence[int]) -> list[Cell]:
         texts = list(self.reasons)
         return [

@@ -10,7 +10,7 @@ ENDING = [number for number in signal.Signals if number.name in ("SIGTERM", "SIG
 
 @contextmanager
 def ending_as_ctrl_c() -> Iterator[None]:
-    """So our workers and jobs are stopped when a batch system, `timeout` or a lost login ends us. `nohup` is obeyed."""
+    """Makes SIGTERM and a hang-up act as Ctrl-C, so that workers and jobs are stopped. `nohup` is obeyed."""
     with ExitStack() as stack:
         for number in ENDING:
             if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:

@@ -108,7 +108,7 @@ class SideFiles:
         return [path for path, stat in self._stats().items() if time.time() - stat.st_mtime > _IDLE_SECONDS]
 
     def remove(self, paths: Iterable[Path] | None = None) -> None:
-        """Those that were read to their end. A process that is still alive then starts its file anew."""
+        """Removes the files that were read to their end. A process that is still alive then starts a new one."""
         for path in self._sizes_read if paths is None else paths:
             with suppress(OSError):
                 if path.stat().st_size == self._sizes_read.get(path):

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from simcore.algorithms.call import Call, Named, Selector
-from simcore.algorithms.registry import Algorithm
+from simcore.algorithms.registry import Algorithm, resolve
 from simcore.arrays import Array, Ints
 from simcore.cases import Case, run_cases
 from simcore.estimates import Estimate, estimate
@@ -20,11 +20,10 @@ from sweeper.execution.series import cell_of
 from sweeper.execution.tasks import Cell, Sizes
 from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
 from sweeper.experiment.platform_source import PlatformSource
-from sweeper.libraries.table import resolve
 
 
 class Replay(NamedTuple):
-    """A trace has no size axis, so its one cell has the size 0."""
+    """A whole trace under one selector. It has no size axis, so its one cell has the size 0."""
 
     trace: Trace
     platform: PlatformSource
@@ -73,7 +72,7 @@ class _UserAlgorithm:
 
 
 class TraceCalls(NamedTuple):
-    """Calls that differ only in their size."""
+    """A trace's calls that differ only in their size, under one algorithm."""
 
     platform: PlatformSource
     hosts: Ints
@@ -99,21 +98,12 @@ class TraceCalls(NamedTuple):
 
     @classmethod
     def simulate(cls, requests: Sequence[tuple[Self, tuple[int, ...]]]) -> list[list[Cell]]:
-        """A rule must run what it names, so an algorithm does not apply where it falls back to another."""
         cases = [calls._case(sizes) for calls, sizes in requests]
-        rows = []
-        for (calls, sizes), case, outcomes in zip(
-            requests, cases, run_cases(cases, requests[0][0].accuracy, check=True), strict=True
-        ):
-            rows.append(
-                [
-                    Cell(size, np.nan, Status.NOT_APPLICABLE, "it falls back to another algorithm")
-                    if outcome.status == Status.DONE and not calls.label.is_default and _falls_back(case, size)
-                    else Cell(size, outcome.seconds, outcome.status, outcome.reason)
-                    for size, outcome in zip(sizes, outcomes, strict=True)
-                ]
-            )
-        return rows
+        rows = run_cases(cases, requests[0][0].accuracy, check=True)
+        return [
+            [_unless_fallback(case, cell) for cell in map(cell_of, case.sizes, outcomes)]
+            for case, outcomes in zip(cases, rows, strict=True)
+        ]
 
     def _case(self, sizes: Sequence[int]) -> Case:
         algorithm, parameters = resolve(self.collective, self.label)
@@ -121,5 +111,9 @@ class TraceCalls(NamedTuple):
         return Case(platform, algorithm, self.hosts, sizes, self.root, self.element_bytes, self.weights, parameters)
 
 
-def _falls_back(case: Case, size: int) -> bool:
-    return any(step.reason == "fallback" and not step.depth for step in case.plan(size)[1].trail)
+def _unless_fallback(case: Case, cell: Cell) -> Cell:
+    """A rule must run what it names, so an algorithm does not apply where it falls back to another."""
+    ran = cell.status == Status.DONE and not Label(case.algorithm.name).is_default
+    if ran and any(step.reason == "fallback" and not step.depth for step in case.plan(cell.size)[1].trail):
+        return Cell(cell.size, np.nan, Status.NOT_APPLICABLE, "it falls back to another algorithm")
+    return cell

@@ -13,7 +13,7 @@ from simcore.status import Status
 from sweeper.execution.cache import Cache
 from sweeper.execution.group import CellArray
 from sweeper.execution.interrupts import uninterrupted
-from sweeper.execution.tasks import PackedRow, Task, batch, fit
+from sweeper.execution.tasks import Task, batch, fit
 from sweeper.experiment.cluster import Cluster
 from sweeper.inputs.wording import count, duration, memory
 
@@ -112,27 +112,23 @@ class Runner:
 
     def run(self, tasks: Sequence[Task] | None = None) -> None:
         """Runs these tasks, or else all of `self.tasks`."""
-
-        def enter(rows: list[PackedRow], seconds: float) -> None:
-            self.progress.simulated += sum(array.fill(rows) for array in self._arrays)
-            self.progress.seconds_done += seconds
-            self.progress.seconds_left -= seconds
-
-        self._run(self.tasks if tasks is None else tasks, enter)
+        self._run(self.tasks if tasks is None else tasks, self._arrays)
 
     def fill_extra(self, arrays: Sequence[CellArray]) -> None:
         """Fills other arrays through the same cache and workers. Their cells do not count in `progress`."""
         self._reuse(arrays)
-        tasks = [task for array in arrays for task in self.tasks_for(array, array.pending)]
-        self._run(tasks, lambda rows, _: [array.fill(rows) for array in arrays])
+        self._run([task for array in arrays for task in self.tasks_for(array, array.pending)], arrays)
 
     def skip(self, array: CellArray, cells: Bools, status: Status, reason: str) -> None:
-        self.progress.skipped += array.mark(cells, status, reason)
+        """Gives cells a status without a time."""
+        if cells.any():
+            array.status[cells], array.reason[cells] = status, array.reason_number(reason)
+            self.progress.skipped += int(array.uses[cells].sum())
 
     def _reuse(self, arrays: Sequence[CellArray]) -> int:
         return sum(array.fill(self._cache.lookup(list(array.row_of))) for array in arrays)
 
-    def _run(self, tasks: Sequence[Task], enter: Callable[[list[PackedRow], float], object]) -> None:
+    def _run(self, tasks: Sequence[Task], arrays: Sequence[CellArray]) -> None:
         if not tasks:
             return
         if self._serial:
@@ -152,7 +148,11 @@ class Runner:
                 if rows:
                     with uninterrupted():  # Or a partial result could lack cells that the cache has.
                         self._cache.store(rows)
-                        enter(rows, seconds)
+                        cells = sum(array.fill(rows) for array in arrays)
+                        if arrays is self._arrays:
+                            self.progress.simulated += cells
+                            self.progress.seconds_done += seconds
+                            self.progress.seconds_left -= seconds
                 self._watch(self.progress)
 
     def _too_large(self, nbytes: int) -> str:

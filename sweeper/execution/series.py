@@ -17,8 +17,9 @@ from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
 from sweeper.experiment.algorithms.user_function import UserFunction
 from sweeper.experiment.platform_source import PlatformSource
 
+LOWER_BOUND = "lower bound"  # As an accuracy, it gives bounds, which are batched and cached as times are.
 # A link's speed changes the times, but hardly the work of finding them, so one estimate serves all speeds.
-_wired_alike: dict[str, PlatformSource] = {}
+_same_topology: dict[str, PlatformSource] = {}
 
 
 class Series(NamedTuple):
@@ -86,52 +87,29 @@ class Series(NamedTuple):
         algorithm = self.algorithm
         if isinstance(algorithm.origin, UserFunction):  # It runs on workers only, where it cannot take the sweep down.
             algorithm = _default(self.collective)
-        alike = _wired_alike.setdefault(self.platform.wiring, self.platform)
+        alike = _same_topology.setdefault(self.platform.wiring, self.platform)
         return _estimate(self._replace(platform=alike, algorithm=algorithm, root=0), sizes)
 
     @classmethod
     def simulate(cls, requests: Sequence[tuple[Self, Sizes]]) -> list[list[Cell]]:
-        results = [
-            [Cell(size, np.nan, Status.NOT_APPLICABLE, f"there is no rank {series.root} to be root") for size in sizes]
-            if series.root >= series.ranks
-            else []
-            for series, sizes in requests
-        ]
-        for accuracy in {series.accuracy for series, _ in requests}:
+        results = [series._without_engine(sizes) for series, sizes in requests]
+        for accuracy in {series.accuracy for series, _ in requests} - {LOWER_BOUND}:
             todo = [at for at, (series, _) in enumerate(requests) if series.accuracy == accuracy and not results[at]]
             batch = [requests[at][0].case(requests[at][1]) for at in todo]
             for at, outcomes in zip(todo, cases.run_cases(batch, accuracy, check=True), strict=True):
-                results[at] = [cell_of(*pair) for pair in zip(requests[at][1], outcomes, strict=True)]
+                results[at] = list(map(cell_of, requests[at][1], outcomes))
         return results
 
-    def lower_bounds(self, sizes: Sizes) -> list[Cell]:
+    def _without_engine(self, sizes: Sizes) -> list[Cell]:
+        """The cells, if they need no simulation."""
+        if self.root >= self.ranks:
+            return [
+                Cell(size, np.nan, Status.NOT_APPLICABLE, f"there is no rank {self.root} to be root") for size in sizes
+            ]
+        if self.accuracy != LOWER_BOUND:
+            return []
         bounds = estimates.lower_bounds(self.case(sizes), quick=True).tolist()
         return [Cell(size, bound, Status.DONE) for size, bound in zip(sizes, bounds, strict=True)]
-
-
-class Bound(NamedTuple):
-    """A series' lower bounds. They are a `Work`, so that they are batched and cached as times are."""
-
-    series: Series
-
-    @property
-    def key(self) -> bytes:
-        return hashlib.blake2b(self.series.key, digest_size=16, person=b"bound").digest()
-
-    @property
-    def platform(self) -> PlatformSource:
-        return self.series.platform
-
-    @property
-    def shares(self) -> None:
-        return None
-
-    def estimate(self, sizes: Sizes) -> estimates.Estimate:
-        return self.series.estimate(sizes)
-
-    @classmethod
-    def simulate(cls, requests: Sequence[tuple[Self, Sizes]]) -> list[list[Cell]]:
-        return [bound.series.lower_bounds(sizes) for bound, sizes in requests]
 
 
 def cell_of(size: int, outcome: cases.Outcome) -> Cell:
@@ -145,7 +123,7 @@ def _default(collective: str) -> Candidate:
 
 @lru_cache(maxsize=1 << 16)
 def _estimate(series: Series, sizes: Sizes) -> estimates.Estimate:
-    return estimates.estimate(series.case(sizes), series.accuracy)
+    return estimates.estimate(series.case(sizes), "fast" if series.accuracy == LOWER_BOUND else series.accuracy)
 
 
 @lru_cache(maxsize=16)

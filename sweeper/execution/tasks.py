@@ -72,10 +72,10 @@ class Work(Protocol):
 
     @property
     def shares(self) -> str | None:
-        """Names what it has in common with other work that is much cheaper in the same batch."""
+        """Works with the same value, other than None, are much cheaper in one batch than apart."""
 
     def estimate(self, sizes: Sizes) -> Estimate:
-        """The cost of a lane for each size."""
+        """The time and memory that simulating these sizes takes."""
 
     @classmethod
     def simulate(cls, requests: Sequence[tuple[Self, Sizes]]) -> list[list[Cell]]: ...

@@ -63,7 +63,7 @@ def time_cells(
 
 
 def _worth_workers(runner: Runner) -> bool:
-    """Never if a task needs more than a worker's share of the memory."""
+    """Whether local workers save enough time, and each task fits into a worker's share of the memory."""
     if (seconds := runner.progress.seconds_left) < _WORTH_WORKERS_SECONDS:
         return False
     from sweeper.execution.clusters import start  # Dask takes half a second to import.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from simcore.labels import Label
 from sweeper.inputs.wording import some
 
 Version = tuple[int, ...]
@@ -21,9 +22,13 @@ class Flaw(NamedTuple):
     """Legal calls that go wrong under a rule. The tests hold each flaw to the real library."""
 
     calls: str
-    assumption: str | None = None  # The one that rules those calls out, if one does.
+    assumption: str | None = None  # The promise that rules those calls out, if there is one.
     above: tuple[str, int] | None = None  # It shows only where this parameter is above this value.
     until: Version | None = None  # The release that fixed it.
+
+    def affects(self, label: Label, version: Version) -> bool:
+        shows = not self.above or label.parameters.get(self.above[0], 0) > self.above[1]
+        return shows and not (self.until and version >= self.until)
 
 
 class UnsafeRule(NamedTuple):
@@ -32,14 +37,14 @@ class UnsafeRule(NamedTuple):
 
 
 def assumed(commutative: bool | None, uniform_types: bool, stated: frozenset[str] = frozenset()) -> frozenset[str]:
-    """The user's promises, with those that a file has `stated`. `commutative=False` takes the file's back."""
+    """The user's promises, with those that a file has `stated`. `commutative=False` overrides the file."""
     given = {COMMUTATIVE: commutative, UNIFORM_TYPES: uniform_types}
     promised = stated | {name for name, promise in given.items() if promise}
     return promised - {COMMUTATIVE} if commutative is False else promised
 
 
 def stated_assumptions(text: str) -> frozenset[str]:
-    """Those in the header of an exported file."""
+    """The promises that the header of an exported file lists."""
     found = _ASSUMES.search(text)
     return frozenset(re.findall(r"[\w-]+", found[1]) if found else ()).intersection(ASSUMPTIONS)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
 from simcore.algorithms.registry import REDUCTIONS
 from sweeper.libraries.assumptions import Version
@@ -12,16 +12,16 @@ from sweeper.libraries.table import Table
 T = TypeVar("T")
 
 TYPICAL_SIZE = 4096
-# For a rule without a threshold. It is likely to differ from the default at one of them.
+# The sizes at which a rule without a threshold is tried. It is likely to differ from the default at one of them.
 SIZES = (16, TYPICAL_SIZE, 128 << 10)
 # Each copy of a file costs a launch.
 MAX_COPIES = 12
-# In the others, the size is one block of a buffer that has one for each rank.
+# In other collectives, the size is one block of a buffer that has one for each rank.
 WHOLE_BUFFER = frozenset({"allreduce", "barrier", "bcast", "exscan", "reduce", "scan"})
 
 
 class Call(NamedTuple):
-    """A plain one's elements are bytes, so that "just below a threshold" is one byte below."""
+    """A call to make. By default its elements are bytes, so that it can be one byte below a threshold."""
 
     collective: str
     ranks: int
@@ -78,7 +78,7 @@ class Trial(NamedTuple):
     path: Path
     calls: list[Call]
     pick: Pick
-    rule_ranks: Mapping[str, int]  # For each collective whose block was moved, where it was.
+    rule_ranks: Mapping[str, int]  # For each collective whose block was moved, the rank count that it was for.
 
 
 class Seen(NamedTuple):
@@ -87,43 +87,45 @@ class Seen(NamedTuple):
 
 
 Observed = dict[Call, Seen]
+Run = Callable[[list[Call], Launch], Observed]
+Made = tuple[Trial, Call, Seen, Seen]  # A call, with what it did under the trial's file and without a file.
 
 
 class Finding(NamedTuple):
     call: Call
-    rule_ranks: int  # More than the call's in a copy of the file.
+    rule_ranks: int  # The rank count that the rule is for. In a copy of the file, the call has fewer.
     rule: str  # What the file picks, or "default".
     obeyed: bool
     unlike_default: bool  # Whether a run without the file does something else.
     ran: str
 
 
-class FileCheck(Protocol):
+class FileCheck:
+    """How to verify one file on one installed release."""
+
     table: Table  # Every algorithm that the file picks, for looking up its flaws.
     hooks: Path  # C source that notes what the library does in a call.
-    defines: dict[str, str]
     has_rules: bool
-    can_run: bool  # False if the library would abort on loading the file.
-    misfits: list[str]  # What this release cannot take, also in rules that no call reaches.
-    remarks: list[str]
+    misfits: Sequence[str]  # What this release cannot load, also in rules that no call reaches.
+    defines: Mapping[str, str] = {}
+    remarks: Sequence[str] = ()
+    can_run = True  # False if the library would abort on loading the file.
 
     def trials(self) -> Iterator[Trial]:
-        """The file itself comes first."""
+        """The calls under the file itself, and then those under each copy."""
+        raise NotImplementedError
 
     def launch(self, path: Path | None) -> Launch:
-        """On this host alone, under that file or under none."""
+        """How to start a job on this host alone, under that file or under none."""
+        raise NotImplementedError
 
-    def findings(
-        self, runs: Sequence[tuple[Trial, Observed]], defaults: Observed, run: Callable[[list[Call], Launch], Observed]
-    ) -> Iterator[Finding]:
-        """`defaults` is what the same calls did without a file, and `run` makes further calls to compare with."""
+    def findings(self, made: Sequence[Made], run: Run) -> Iterator[Finding]:
+        """Whether each call obeyed. `run` makes further calls to compare with."""
+        raise NotImplementedError
 
 
 def around_thresholds(
-    collective: str,
-    counts: Sequence[int],
-    thresholds: Callable[[int], Iterable[int]],
-    pick: Pick,
+    collective: str, counts: Sequence[int], thresholds: Callable[[int], Iterable[int]], pick: Pick
 ) -> list[Call]:
     """Calls on both sides of every size and every rank count at which the file's pick changes.
 
@@ -145,8 +147,11 @@ def around_thresholds(
     return sorted(calls)
 
 
-def spread(items: Sequence[T]) -> list[T]:
-    """As many as there may be copies, from the first to the last."""
-    if len(items) <= MAX_COPIES:
-        return list(items)
-    return [items[at * (len(items) - 1) // (MAX_COPIES - 1)] for at in range(MAX_COPIES)]
+def copies(far: Mapping[str, Sequence[T]], folder: Path) -> Iterator[tuple[Path, dict[str, T]]]:
+    """Deals each collective's blocks of rules for more ranks than the job has to copies of the file, one to a copy.
+
+    If a collective has more blocks than there may be copies, they are sampled evenly from the first to the last.
+    """
+    for number in range(min(max(map(len, far.values()), default=0), MAX_COPIES)):
+        evenly = {name: max(number, number * (len(far[name]) - 1) // (MAX_COPIES - 1)) for name in far}
+        yield folder / f"copy{number}", {name: far[name][at] for name, at in evenly.items() if at < len(far[name])}

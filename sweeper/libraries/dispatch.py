@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.algorithms.call import Entered, Selector
-from simcore.algorithms.registry import FAMILIES
+from simcore.algorithms.registry import FAMILIES, resolve
 from simcore.cases import plan
 from simcore.errors import InputError, NotApplicable
 from simcore.labels import Label
-from sweeper.libraries.table import Span, Table, resolve
+from sweeper.libraries.table import Span, Table
 
 
 class AlgorithmCall(NamedTuple):
@@ -41,7 +41,7 @@ class Dispatch(NamedTuple):
 
 @lru_cache(maxsize=1 << 16)
 def dispatch(call: AlgorithmCall) -> Dispatch:
-    # Choosing from a result runs no code that came with it, so a user's algorithm is taken at its word.
+    # Choosing from a result runs no code that came with it, so a user's algorithm is assumed to run as named.
     if Label(call.label).family not in FAMILIES:
         return Dispatch(Label(call.label))
     if not (trail := call.trail()):
@@ -70,19 +70,19 @@ def redirected(call: AlgorithmCall, table: Table) -> bool:
 
 
 def holds_between(call: AlgorithmCall, ranks: Span, tuned: Collection[str], largest: int) -> bool:
-    """Whether the same is so on rank counts that were not swept, at the call's size.
+    """Whether the algorithm also runs as named on a range of rank counts that were not swept, at the call's size.
 
     The libraries restrict the rank count by its factors, or from above by the element count. Only the latter
     depends on the size, so the rest is tried once, at the `largest` size.
     """
     if Label(call.label).family not in FAMILIES:
         return False
-    calls = [call._replace(ranks=count, size=largest) for count in _awkward(ranks)]
+    calls = [call._replace(ranks=count, size=largest) for count in _sample_counts(ranks)]
     return all(runs_as_named(each, tuned) for each in (*calls, call._replace(ranks=ranks.last)))
 
 
 @lru_cache(maxsize=1024)
-def _awkward(ranks: Span) -> list[int]:
+def _sample_counts(ranks: Span) -> list[int]:
     """An odd and an even count, a prime and a power of two, as far as the range has them."""
     counts = range(ranks.first, ranks.last + 1)
     prime = next((n for n in counts if all(n % factor for factor in range(2, math.isqrt(n) + 1))), ranks.first)

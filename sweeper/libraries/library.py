@@ -9,7 +9,15 @@ from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.libraries.assumptions import Flaw, Version
 from sweeper.libraries.checks import FileCheck, Job
-from sweeper.libraries.table import Rule, Table
+from sweeper.libraries.table import Table
+
+
+class JobWide(NamedTuple):
+    """A parameter that a rule cannot hold, and the launcher's setting that holds it for the whole job."""
+
+    parameter: str
+    setting: str
+    default: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,8 +29,11 @@ class LibraryAlgorithm:
     flaws: tuple[Flaw, ...] = ()
     flaw_at_size_0: Flaw | None = None
     needs_shared_nodes: bool = False
-    # The parameters that a rule cannot hold: for each, the job's setting that does, and that setting's default.
-    job_wide: tuple[tuple[str, str, int], ...] = ()
+    job_wide: JobWide | None = None
+
+    def job_value(self, label: Label) -> int | None:
+        """The value that a rule for the label sets for the whole job, and so for the default too."""
+        return label.parameters.get(self.job_wide.parameter, self.job_wide.default) if self.job_wide else None
 
 
 class Target(NamedTuple):
@@ -34,16 +45,16 @@ class Target(NamedTuple):
 
 
 class Library:
-    """As it stands, this is a library that loads no file, and whose algorithms are all safe."""
+    """The defaults describe a library that loads no file, and whose algorithms are all safe."""
 
     name: str  # Also the family of its algorithms in `simcore`.
     title: str
     order: int  # Where several were swept, the first is shown first.
-    formats: ClassVar[Mapping[str, str]]  # The usual file name for each.
+    formats: ClassVar[Mapping[str, str]]  # Each format's usual file name.
     oldest: Version = ()
     algorithms: ClassVar[Mapping[str, Mapping[str, LibraryAlgorithm]]] = {}  # By collective and stem.
     sizeless = frozenset({"barrier"})  # The collectives whose rules cannot depend on the size.
-    size_flaws: ClassVar[Mapping[str, Flaw]] = {}  # What breaks where a collective's rules do.
+    size_flaws: ClassVar[Mapping[str, Flaw]] = {}  # The calls that break if a collective's rules choose by size.
     patches_a_base = False  # Whether its file is a copy of a built-in one, with changes.
     baseline = ""  # How its simulated default differs from what it does out of the box.
     banner = ""  # A pattern in what its `mpiexec --version` prints.
@@ -57,27 +68,6 @@ class Library:
     def loads_files(self) -> bool:
         return bool(self.oldest)
 
-    def algorithm(self, collective: str, label: Label) -> LibraryAlgorithm | None:
-        return self.algorithms.get(collective, {}).get(label.stem) if label.family == self.name else None
-
-    def table(self, rules: Mapping[str, tuple[Rule, ...]], swept_ranks: Sequence[int] = ()) -> Table:
-        named = (self.algorithm(collective, rule.algorithm) for collective in rules for rule in rules[collective])
-        shared = any(algorithm and algorithm.needs_shared_nodes for algorithm in named)
-        return Table(rules, self.name, tuple(sorted(swept_ranks)), shared_nodes_only=shared)
-
-    def flaws(self, collective: str, label: Label, version: Version) -> Iterator[Flaw]:
-        algorithm = self.algorithm(collective, label)
-        for flaw in algorithm.flaws if algorithm else ():
-            shows = not flaw.above or label.parameters.get(flaw.above[0], 0) > flaw.above[1]
-            if shows and not (flaw.until and version >= flaw.until):
-                yield flaw
-
-    def job_settings(self, collective: str, label: Label) -> dict[str, int]:
-        """What a rule for the algorithm sets for the whole job, and so for the default too."""
-        algorithm = self.algorithm(collective, label)
-        job_wide = algorithm.job_wide if algorithm else ()
-        return {setting: label.parameters.get(parameter, default) for parameter, setting, default in job_wide}
-
     def lacks(self, collective: str, label: Label, version: Version) -> str | None:
         """Why a file for this release cannot name the algorithm, if it cannot."""
         return None
@@ -87,14 +77,14 @@ class Library:
         return None
 
     def limits(self, table: Table) -> Iterator[str]:
-        """Where a file cannot follow the table."""
+        """A sentence for each part of the table that a file cannot express."""
         return iter(())
 
     def format_for(self, version: Version | None) -> str:
         return next(iter(self.formats))
 
     def target(self, format: str, version: Version | None, base: Path | None) -> Target:
-        """`base` is the file to patch; None is that of the installed release."""
+        """`base` is the file to patch. Without one, the installed release's file is patched."""
         raise NotImplementedError
 
     def launch(self, table: Table, file: str, version: Version) -> list[str]:
@@ -106,7 +96,7 @@ class Library:
         raise InputError(f"{self.title} cannot be told to use {label} for {collective}")
 
     def table_in(self, content: str | Mapping[str, Any], name: str) -> Table | None:
-        """None for a file that is not this library's. It gets the file's text, and then its JSON or YAML keys."""
+        """The table in a file of this library, or None. It is tried on the text, and then on the JSON or YAML keys."""
         return None
 
     def check_of(self, path: Path, text: str) -> Callable[[Job], FileCheck] | None:

@@ -9,7 +9,7 @@ from simcore.labels import Label
 from sweeper.inputs import values
 from sweeper.inputs.wording import version_text
 from sweeper.libraries.assumptions import Flaw, UnsafeRule, Version
-from sweeper.libraries.registry import ANY, LIBRARIES, WITH_FILES
+from sweeper.libraries.registry import WITH_FILES, library_named, record_of
 from sweeper.libraries.table import Rule, Span, Table, blocks
 
 MAX_REGRET = 0.03
@@ -25,36 +25,29 @@ class Policy:
         return replace(self, assumes=self.assumes.union(more))
 
     def version_of(self, library: str) -> Version:
-        return self.version or (() if library == ANY else LIBRARIES[library].oldest)
+        return self.version or library_named(library).oldest
 
     def refuses(self, collective: str, label: str) -> str | None:
         """Why a file for the algorithm's library may not name it, if it may not."""
-        if not (library := LIBRARIES.get(Label(label).family)):
-            return None
+        label = Label(label)
+        lacking = library_named(label.family).lacks(collective, label, self.version_of(label.family))
         flaw = self.flaw(collective, label)
-        lacking = library.lacks(collective, Label(label), self.version_of(library.name))
         return lacking or (f"it breaks on {flaw.calls}" if flaw else None)
 
-    def always_allows(self, collective: str, label: str) -> bool:
-        """Whether a rule may name the algorithm, whatever the other rules name."""
-        library = LIBRARIES.get(Label(label).family)
-        return not (library and library.job_settings(collective, Label(label))) and not self.refuses(collective, label)
-
     def flaw(self, collective: str, label: str) -> Flaw | None:
-        """The algorithm's first that no assumption makes harmless."""
-        library = LIBRARIES.get(Label(label).family)
-        flaws = library.flaws(collective, Label(label), self.version_of(library.name)) if library else ()
-        return next((flaw for flaw in flaws if flaw.assumption not in self.assumes), None)
+        """The algorithm's first flaw that no promise makes harmless."""
+        label = Label(label)
+        harmful = (flaw for flaw in record_of(collective, label).flaws if flaw.assumption not in self.assumes)
+        return next((flaw for flaw in harmful if flaw.affects(label, self.version_of(label.family))), None)
 
     def size_flaw(self, library: str, collective: str) -> Flaw | None:
-        """The same for rules that choose by size."""
-        flaw = LIBRARIES[library].size_flaws.get(collective) if library in LIBRARIES else None
+        """The flaw of rules that choose by size, unless a promise makes it harmless."""
+        flaw = library_named(library).size_flaws.get(collective)
         return flaw if flaw and flaw.assumption not in self.assumes else None
 
     def is_sizeless(self, library: str, collective: str) -> bool:
         """Whether one algorithm must serve all sizes."""
-        sizeless = LIBRARIES[library].sizeless if library in LIBRARIES else {"barrier"}
-        return collective in sizeless or self.size_flaw(library, collective) is not None
+        return collective in library_named(library).sizeless or self.size_flaw(library, collective) is not None
 
 
 def parse_version(typed: Any, library: str | None) -> Version | None:
@@ -71,21 +64,20 @@ def parse_version(typed: Any, library: str | None) -> Version | None:
 
 def without_unsafe(table: Table, version: Version | None) -> tuple[Table, list[UnsafeRule]]:
     """The table with the default in place of each rule that its assumptions do not make safe, and those rules."""
-    policy, library = Policy(version=version, assumes=table.assumes), LIBRARIES[table.library]
+    policy = Policy(version=version, assumes=table.assumes)
     unsafe: list[UnsafeRule] = []
     rules: dict[str, tuple[Rule, ...]] = {}
     for collective, given in table.rules.items():
         kept: list[Rule] = []
         for rule in given:
-            algorithm = library.algorithm(collective, rule.algorithm)
             if flaw := policy.flaw(collective, rule.algorithm):
                 unsafe.append(UnsafeRule(f"{collective} {rule.algorithm}", flaw))
                 rule = rule._replace(algorithm=table.default)
-            elif algorithm and algorithm.flaw_at_size_0 and rule.sizes.holds(0):
-                unsafe.append(UnsafeRule(f"{collective} {rule.algorithm} at size 0", algorithm.flaw_at_size_0))
+            elif (flaw := record_of(collective, rule.algorithm).flaw_at_size_0) and rule.sizes.holds(0):
+                unsafe.append(UnsafeRule(f"{collective} {rule.algorithm} at size 0", flaw))
                 kept.append(Rule(table.default, rule.ranks, Span(0, 0)))
             kept.append(rule)
-        if flaw := policy.size_flaw(library.name, collective):
+        if flaw := policy.size_flaw(table.library, collective):
             shaped = blocks(replace(table, rules={collective: tuple(kept)}), collective)
             if by_size := [Rule(table.default, block.ranks) for block in shaped if len(block.steps) > 1]:
                 unsafe.append(UnsafeRule(f"a choice by size in {collective}", flaw))

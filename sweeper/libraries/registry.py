@@ -1,12 +1,13 @@
 """The libraries: one for each subfolder."""
 
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
 
 from simcore.labels import Label
-from sweeper.libraries.library import Library
+from sweeper.libraries.library import Library, LibraryAlgorithm
+from sweeper.libraries.table import Rule, Table
 
 ANY = "any"  # In place of a library's name, it lets all swept algorithms compete.
 
@@ -25,3 +26,18 @@ def libraries_of(labels: Iterable[str]) -> list[str]:
 
 def title_of(library: str) -> str:
     return "any library" if library == ANY else LIBRARIES[library].title
+
+
+def library_named(name: str) -> Library:
+    """Any other name, such as the family of users' algorithms, gives a library without restrictions."""
+    return LIBRARIES.get(name) or Library()
+
+
+def record_of(collective: str, label: Label) -> LibraryAlgorithm:
+    """What the label's library knows of the algorithm. An algorithm that it does not list gets an empty record."""
+    return library_named(label.family).algorithms.get(collective, {}).get(label.stem) or LibraryAlgorithm()
+
+
+def new_table(library: str, rules: Mapping[str, tuple[Rule, ...]], swept_ranks: Iterable[int]) -> Table:
+    shared = any(record_of(name, rule.algorithm).needs_shared_nodes for name in rules for rule in rules[name])
+    return Table(rules, library, tuple(sorted(swept_ranks)), shared_nodes_only=shared)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from simcore.algorithms.call import Call
-from simcore.algorithms.registry import Algorithm, find, lookup
+from simcore.algorithms.registry import Algorithm, find, lookup, resolve
 from simcore.cases import MAX_RANKS
 from simcore.errors import InputError
 from simcore.labels import Label
@@ -18,7 +18,7 @@ from simcore.units import format_size
 ENDLESS = 1 << 62
 
 Measure = Literal["total", "elements", "nothing"]
-"""How a file counts a call's size where a sweep does not: a block or one element times the ranks, or always 0."""
+"""What a library's file takes as a call's size: the block times the ranks, one element times the ranks, or 0."""
 
 
 class Span(NamedTuple):
@@ -62,7 +62,8 @@ class Table:
     library: str
     swept_ranks: tuple[int, ...] = ()
     measures: Mapping[str, Measure] = field(default_factory=dict)
-    # Some algorithms call collectives within and across nodes. Rules that were made for neither then stay out.
+    # Set if a rule's algorithm calls collectives within and across nodes. No rule was made for those inner calls, so
+    # rules then apply only to outer calls whose ranks share nodes.
     shared_nodes_only: bool = False
     assumes: frozenset[str] = frozenset()  # What its user has promised about the program's calls.
     made_for: Mapping[str, Any] = field(default_factory=dict, compare=False)  # The platform and layouts, if known.
@@ -105,37 +106,28 @@ class Table:
 
     def __call__(self, collective: str, comm: Comm, call: Call) -> tuple[Algorithm, Mapping[str, int]]:
         nodes = int(comm.node.max()) + 1 if self.measures or self.shared_nodes_only else None
-        rule = self.lookup(collective, comm.size, mean_size(comm, call), call.element_bytes, nodes)
+        size: int | Fraction = call.nbytes
+        if call.weights is not None:
+            counts = call.counts(comm)
+            size = Fraction(int(counts.sum()) * call.element_bytes, counts.size)
+        rule = self.lookup(collective, comm.size, size, call.element_bytes, nodes)
         if not rule or (self.shared_nodes_only and call.depth):
             return lookup(collective, self.default) or find(collective, "simgrid.default"), {}
-        if not lookup(collective, rule.algorithm.name):
-            raise no_model(collective, rule.algorithm)
-        return resolve(collective, rule.algorithm)
-
-
-def mean_size(comm: Comm, call: Call) -> Fraction:
-    if call.weights is None:
-        return Fraction(call.nbytes)
-    counts = call.counts(comm)
-    return Fraction(int(counts.sum()) * call.element_bytes, counts.size)
-
-
-def no_model(collective: str, label: Label) -> InputError:
-    return InputError(
-        f"collsweep has no model of {collective} {label.name}, so it cannot simulate a rule that names it"
-    )
+        return modelled(collective, rule.algorithm)
 
 
 @lru_cache(maxsize=4096)
-def resolve(collective: str, label: str) -> tuple[Algorithm, Mapping[str, int]]:
-    name, parameters = Label(label).parts()
-    algorithm = find(collective, name)
-    algorithm.check_parameters(parameters)
-    return algorithm, parameters
+def modelled(collective: str, label: Label) -> tuple[Algorithm, Mapping[str, int]]:
+    """The algorithm and parameters of a label that a library's file can name, but that the catalogue may lack."""
+    if not lookup(collective, label.name):
+        raise InputError(
+            f"collsweep has no model of {collective} {label.name}, so it cannot simulate a rule that names it"
+        )
+    return resolve(collective, label)
 
 
 class Step(NamedTuple):
-    """From this size up to the next step's."""
+    """The algorithm from this size up to the size of the next step."""
 
     size: int
     algorithm: Label
@@ -151,7 +143,7 @@ class Block(NamedTuple):
 
 
 def blocks(table: Table, collective: str, times_ranks: bool = False) -> list[Block]:
-    """They cover all rank counts from 0. With `times_ranks`, sizes are multiplied by each block's first count."""
+    """The rules as blocks that cover all rank counts. `times_ranks` multiplies sizes by a block's first count."""
     rules = table.rules.get(collective, ())
     found: list[Block] = []
     for ranks in _spans_between(_edges([rule.ranks for rule in rules])):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from simcore.algorithms.registry import lookup
+from simcore.algorithms.registry import resolve
 from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.inputs import values
@@ -14,8 +14,8 @@ from sweeper.inputs.files import read_file
 from sweeper.inputs.json_file import decode, parse_json
 from sweeper.inputs.yaml_file import parse_mapping
 from sweeper.libraries.assumptions import ASSUMPTIONS
-from sweeper.libraries.registry import FALLBACK, LIBRARIES, libraries_of
-from sweeper.libraries.table import ENDLESS, Rule, Span, Table, no_model, resolve
+from sweeper.libraries.registry import FALLBACK, LIBRARIES, libraries_of, library_named, new_table
+from sweeper.libraries.table import ENDLESS, Rule, Span, Table, modelled
 
 FORMAT_VERSION = 1
 MAX_RULES = 5_000
@@ -72,7 +72,7 @@ def _table(document: Mapping[str, Any]) -> Table:
         names = (values.text(name).strip("-").replace("_", "-") for name in values.listed(document.get("assumes")))
         assumes = frozenset(values.choice(name, "assumption", tuple(ASSUMPTIONS)) for name in names)
     made_for = derived.get("for") if isinstance(derived := document.get("derived"), Mapping) else None
-    table = LIBRARIES[library or _only_library(rules)].table({key: tuple(rules[key]) for key in rules}, swept)
+    table = new_table(library or _only_library(rules), {key: tuple(rules[key]) for key in rules}, swept)
     return replace(table, assumes=assumes, made_for=made_for if isinstance(made_for, Mapping) else {})
 
 
@@ -99,9 +99,8 @@ def _rule(collective: str, given: Any, library: str | None) -> Rule:
     if typed.count("(") != typed.count(")"):
         raise InputError(f"{typed!r} is half a label; within braces, put a label with commas in quotes")
     label = Label(f"{library}.{typed}" if library and not Label(typed).stem else typed)
-    if any(known.algorithm(collective, label) for known in LIBRARIES.values()) and not lookup(collective, label.name):
-        raise no_model(collective, label)
-    algorithm, parameters = resolve(collective, label)
+    listed = label.stem in library_named(label.family).algorithms.get(collective, ())
+    algorithm, parameters = modelled(collective, label) if listed else resolve(collective, label)
     return Rule(algorithm.label(parameters), _span(keys, "ranks"), _span(keys, "size"))
 
 

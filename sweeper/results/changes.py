@@ -23,7 +23,7 @@ SIMULATED = [Status.DONE, Status.NOT_APPLICABLE, Status.INVALID]
 
 @dataclass(frozen=True)
 class Changes:
-    """Of one group. The frames are indexed by coordinates."""
+    """How one group differs between two results. The frames are indexed by coordinates."""
 
     compared: int
     only_before: int
@@ -34,7 +34,7 @@ class Changes:
 
 
 def tree_changes(before: xr.DataTree, after: xr.DataTree, tolerance: float) -> dict[str, Changes]:
-    """By group. Times within the relative `tolerance` are the same."""
+    """The changes in each group. Times within the relative `tolerance` are the same."""
     changes = {}
     for name in dict.fromkeys([*before.children, *after.children]):
         pair = [tree[name].to_dataset()[["time", "status"]] for tree in (before, after) if name in tree.children]
@@ -88,7 +88,7 @@ def _comparable(before: xr.Dataset, after: xr.Dataset) -> tuple[xr.Dataset, xr.D
 
 
 def _widened(group: xr.Dataset, other: xr.Dataset) -> xr.Dataset:
-    """With the dimensions of settings that only the other sweeps. Without a match, its one value meets them all."""
+    """Adds each dimension that only the other group has. If the other lacks this one's value, it gets all values."""
     for dim in (dim for dim in other["status"].dims if dim not in group.dims):
         labels = other[dim].values.tolist()
         value = group[dim].item() if dim in group.coords and not group[dim].ndim else Setting().text

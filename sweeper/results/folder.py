@@ -98,7 +98,7 @@ class ResultWriter:
             (self._folder / UNFINISHED).unlink()
 
     def _read_what_is_new(self) -> None:
-        """At every save, because another sweep may have written here since the last."""
+        """Reads the result files that changed since the last save, because another sweep may write here too."""
         for name in (TIMINGS, UNFINISHED):
             if (now := stamp(self._folder / name)) != self._known.get(name):
                 self._known[name] = now
@@ -171,7 +171,7 @@ def check_folder(folder: Path, experiment: Experiment, groups: Sequence[Group], 
 def write_result(
     folder: Path, experiment: Experiment, tree: xr.DataTree, name: str = TIMINGS, backup: str | None = None
 ) -> None:
-    """`config.yaml` goes with `timings.nc` only. `backup` names a copy of the file that is replaced."""
+    """Writes the tree, and beside `timings.nc` also `config.yaml`. `backup` names a copy of the replaced file."""
     # In memory first, because HDF5 does not survive a full disk.
     content = io.BytesIO()
     with without_default_client():

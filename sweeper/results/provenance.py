@@ -90,7 +90,7 @@ def _with_self_last(name: str, content: bytes) -> bytes:
 
 
 def _digests(workload: Workload) -> dict[str, str]:
-    """Of what the trace does, and of its files' bytes in the order of the ranks."""
+    """Digests of what the trace does, and of its files' bytes in the order of the ranks."""
     content = hashlib.sha256()
     for file in workload.files:
         content.update(file.content)

@@ -51,12 +51,12 @@ class Result:
     @property
     def collectives(self) -> dict[str, xr.Dataset]:
         """`time`, `status` and `reason` of each collective."""
-        return {name: self.tree[name].to_dataset() for name in sorted(self.tree.children) if name in COLLECTIVES}
+        return {name: group for name, group in sorted(self.groups.items()) if name in COLLECTIVES}
 
     @property
     def workloads(self) -> xr.Dataset | None:
         """The same for the traces, over platform, selector and workload."""
-        return self.tree[WORKLOADS].to_dataset() if WORKLOADS in self.tree.children else None
+        return self.groups.get(WORKLOADS)
 
     @cached_property
     def experiment(self) -> Experiment:
@@ -113,7 +113,7 @@ def with_source(tree: xr.DataTree, path: Path, trust_code: bool) -> xr.DataTree:
 
 
 def _of_tree(tree: xr.DataTree, trust_code: bool) -> Result:
-    """From a whole tree or one of its groups."""
+    """The result of a whole tree, or of one of its groups."""
     root = next((node for node in (tree, *tree.parents) if "format_version" in node.attrs), None)
     if root is None:
         raise InputError(
@@ -126,7 +126,7 @@ def _of_tree(tree: xr.DataTree, trust_code: bool) -> Result:
 
 
 def _check(path: Path, file: h5py.File) -> None:
-    """Before xarray: a newer format may not load, and h5netcdf prints a traceback if the root is damaged."""
+    """Checks the file before xarray opens it: a newer format may not load, and damage prints a traceback there."""
     if (version := dict(file.attrs).get("format_version")) is None:
         raise InputError(f"{path} is not a result of collsweep; name the folder that `collsweep run` wrote")
     check_version(path, int(np.ravel(version)[0]), FORMAT_VERSION)

@@ -22,7 +22,7 @@ from sweeper.results.tree import build_tree, coordinates
 
 def sampled(result: Result, sample: int | None, seed: int) -> xr.DataTree:
     """The result with only its simulated cells, or that many of them drawn at random. The others are excluded."""
-    groups = {name: group.to_dataset() for name, group in result.tree.children.items()}
+    groups = result.groups
     simulated = [group["status"].isin(SIMULATED) for group in groups.values()]
     flat = np.concatenate([mask.values.ravel() for mask in simulated])
     if sample is not None:
@@ -34,7 +34,7 @@ def sampled(result: Result, sample: int | None, seed: int) -> xr.DataTree:
 
 
 def rerun(result: Result, cells: xr.DataTree, cluster: Cluster, watch: Watch, out: Path | None = None) -> xr.DataTree:
-    """The simulated ones of `cells`, as today's code gives them. The result's own cluster is never used."""
+    """Simulates the finished cells of `cells` again on `cluster`. The cluster that the result names is never used."""
     experiment = replace(result.experiment, cluster=cluster)
     experiment.check_consent()
     groups = [_chosen(group, cells.children) for group in plan(experiment) if group.name in cells.children]
@@ -49,7 +49,7 @@ def rerun(result: Result, cells: xr.DataTree, cluster: Cluster, watch: Watch, ou
 
 
 def _chosen(group: Group, stored: Mapping[str, xr.DataTree]) -> Group:
-    """By label, because a pattern such as `openmpi.*` may match other algorithms today."""
+    """The group with only the stored cells. They are matched by label, as `openmpi.*` may match more today."""
     today = coordinates(group)
     dims = [axis.name for axis in group.axes if axis.name in today.dims]
     simulated = stored[group.name]["status"].isin(SIMULATED).reset_coords(drop=True)

@@ -65,9 +65,8 @@ class Slice:
             scalars = {name: values.item(*(at[str(dim)] for dim in along)) for name, (along, values) in coords.items()}
             labels, *others = (axis[part].tolist() for axis, part in zip(axes, kept, strict=True))
             arrays = seconds[index][cells], status[index][cells], reason[index][cells]
-            yield cls(
-                group, {dim: scalars[dim] for dim in outer}, fixed, scalars, [*map(Label, labels)], others, *arrays
-            )
+            place = {dim: scalars[dim] for dim in outer}
+            yield cls(group, place, fixed, scalars, [*map(Label, labels)], others, *arrays)
 
 
 def valid_seconds(timings: xr.Dataset) -> xr.DataArray:
@@ -94,7 +93,7 @@ def varying(places: Iterable[Place]) -> dict[str, list[Any]]:
 
 
 def wanted_of(where: Mapping[str, Any] | Iterable[str] | None = None, **named: Any) -> Wanted:
-    """From the API's keywords, each with one value or several. `where` is a mapping, or texts such as `root=3`."""
+    """The values to keep, from the API's keywords. `where` is a mapping, or texts such as `root=3`."""
     pairs = [(name, value) for name, value in named.items() if value is not None]
     if isinstance(where, Mapping):
         pairs += where.items()

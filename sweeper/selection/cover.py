@@ -19,20 +19,20 @@ class Band(NamedTuple):
     choices: Ints  # For each column an algorithm's index, or DEFAULT.
 
 
-def cover(regret: Floats, onward: Bools) -> list[Band]:
+def cover(regret: Floats, in_gap: Bools) -> list[Band]:
     """Splits the rows into bands, as the libraries' files do, and each band's columns into runs of one choice.
 
     `regret[row, column, algorithm]` is infinite for a choice that is not allowed; a cell that allows none keeps
-    the default. `onward` says whether a choice also holds for all rank counts up to the next row's.
+    the default. `in_gap` says whether a choice also holds for all rank counts up to the next row's.
     """
     kept: Bools = np.isinf(regret.min(axis=-1))
     best: list[tuple[float, list[Band]]] = [(0.0, [])]
     for last in range(len(regret)):
         options = []
-        cost = np.minimum(regret[last], 1) + np.where(np.isinf(regret[last]), np.inf, _UNCOVERED * ~onward[last])
+        cost = np.minimum(regret[last], 1) + np.where(np.isinf(regret[last]), np.inf, _UNCOVERED * ~in_gap[last])
         for first in range(last, -1, -1):
             if first < last:
-                cost = cost + np.where(onward[first] & np.isfinite(regret[first]), np.minimum(regret[first], 1), np.inf)
+                cost = cost + np.where(in_gap[first] & np.isfinite(regret[first]), np.minimum(regret[first], 1), np.inf)
             if (kept[first] != kept[last]).any() or (np.isinf(cost).all(axis=-1) != kept[last]).any():
                 break
             total, choices = _runs(cost, kept[last])

@@ -30,20 +30,20 @@ class Curves:
 
     collective: str
     ranks: int
-    sizes: Sequence[int]  # Ascending.
-    labels: Sequence[Label]
+    sizes: list[int]  # Ascending.
+    labels: list[Label]
     seconds: Floats  # [label, size]; infinite where an algorithm has no valid time.
+    status: Ints  # [label, size]
     ranks_per_node: int = 1
     element_bytes: int = 8
     imbalance: int = 1
     series: Callable[[str], Series] | None = None  # For timing a label at further sizes.
-    status: Ints | None = None  # [label, size]
     place: Place = field(default_factory=dict)
     fixed: Place = field(default_factory=dict)  # The placement and settings that have one value in the whole sweep.
     optimism: Floats | None = None  # [size]: the factor by which measurements have raised the simulated times.
 
     def table_size(self, size: int) -> int:
-        """What a table sees of a call of this size: whole elements, and the mean of unequal blocks."""
+        """The size that a table's rules compare for this swept size: whole elements, and the mean of unequal blocks."""
         size = -(-size // self.element_bytes) * self.element_bytes
         if self.imbalance == 1:
             return size
@@ -61,21 +61,17 @@ class Curves:
 
     def undecided(self, labels: Collection[str]) -> Bools:
         """[size]: whether one of the labels is pending or has failed, and so might be the fastest."""
-        if self.status is None:
-            return np.zeros(len(self.sizes), dtype=bool)
         return undecided(self.status[[label in labels for label in self.labels]])
 
     def corrected(self, seconds: float, size: int) -> float:
         """A further simulated time, made comparable with those of the curves."""
-        return seconds if self.optimism is None else seconds * float(self.optimism[list(self.sizes).index(size)])
+        return seconds if self.optimism is None else seconds * float(self.optimism[self.sizes.index(size)])
 
     def was_measured(self, label: Label, size: int) -> bool:
-        if self.status is None or label not in self.labels:
-            return False
-        return bool(self.status[list(self.labels).index(label), list(self.sizes).index(size)] == Status.MEASURED)
+        return label in self.labels and self.status[self.labels.index(label), self.sizes.index(size)] == Status.MEASURED
 
     def has_measured(self, size: int) -> bool:
-        return self.status is not None and Status.MEASURED in self.status[:, list(self.sizes).index(size)]
+        return Status.MEASURED in self.status[:, self.sizes.index(size)]
 
     def starts(self) -> list[int]:
         """The least size at which a rule for each cell starts."""
@@ -99,11 +95,11 @@ def _curves(result: Result, cells: Slice) -> Curves:
         cells.axes[0],
         cells.labels,
         np.where(np.isnan(cells.seconds), np.inf, cells.seconds),
+        cells.status,
         scalars["ranks_per_node"],
         scalars.get("element_bytes", 8),
         scalars.get("imbalance", 1),
         lambda label: result.series(cells.group, algorithm=label, **scalars),
-        cells.status,
         {name: value for name, value in cells.place.items() if name != "nodes"},
         {name: value for name, value in cells.fixed.items() if name not in ("element_bytes", "imbalance", "root")},
     )
@@ -115,7 +111,7 @@ def seconds_of(cells: Iterable[Cell]) -> Floats:
 
 
 def completed(curves: Sequence[Curves], timer: Timer, pruned: bool) -> list[Curves]:
-    """With the default of each swept library, which a rule must beat, and if asked with the `pruned` cells."""
+    """Simulates what the sweep left out: each library's default, which a rule must beat, and the `pruned` cells."""
     widened = [_with_defaults(curve) for curve in curves]
     missing = [
         (curve, row, np.flatnonzero(cells).tolist()) for curve in widened for row, cells in _missing(curve, pruned)
@@ -126,16 +122,13 @@ def completed(curves: Sequence[Curves], timer: Timer, pruned: bool) -> list[Curv
         curve.request(curve.labels[row], [curve.sizes[column] for column in columns]) for curve, row, columns in missing
     ]
     for (curve, row, columns), cells in zip(missing, timer(requests), strict=True):
-        assert curve.status is not None
         curve.status[row, columns] = [cell.status for cell in cells]
         curve.seconds[row, columns] = seconds_of(cells)
     return widened
 
 
 def _with_defaults(curves: Curves) -> Curves:
-    """A copy, in which a default that was not swept is excluded."""
-    if curves.status is None:
-        return curves
+    """A copy with a row of excluded cells for each library's default that was not swept."""
     families = {label.family for label in curves.labels}
     defaults = (library.default for name, library in WITH_FILES.items() if name in families)
     added = [label for label in defaults if label not in curves.labels and lookup(curves.collective, label)]
@@ -146,12 +139,10 @@ def _with_defaults(curves: Curves) -> Curves:
 
 
 def _missing(curves: Curves, pruned: bool) -> list[tuple[int, Bools]]:
-    if curves.status is None or curves.series is None:
-        return []
     wanted = (curves.status == Status.PRUNED) & pruned
     families = np.array([label.family for label in curves.labels])
     for library in WITH_FILES.values():
         if library.default in curves.labels:
-            row, rivals = list(curves.labels).index(library.default), curves.status[families == library.name]
+            row, rivals = curves.labels.index(library.default), curves.status[families == library.name]
             wanted[row] = (curves.status[row] == Status.EXCLUDED) & (rivals == Status.DONE).any(axis=0)
     return [(row, cells) for row, cells in enumerate(wanted) if cells.any()]

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,9 +13,8 @@ from simcore.labels import TABLE, Label
 from sweeper.execution.timing import time_cells
 from sweeper.experiment.algorithms.candidate import table_candidate
 from sweeper.libraries.dispatch import dispatch, redirected
-from sweeper.libraries.library import Library
 from sweeper.libraries.policy import Policy
-from sweeper.libraries.registry import ANY, FALLBACK, LIBRARIES, libraries_of
+from sweeper.libraries.registry import ANY, FALLBACK, LIBRARIES, libraries_of, library_named, record_of
 from sweeper.libraries.table import Table
 from sweeper.results.winners import TIE, ratio
 from sweeper.selection.curves import Curves, Timer, seconds_of
@@ -38,7 +37,10 @@ def derive(
     is left out. Without a `timer`, further cells are not cached.
     """
     policy, timer = policy or Policy(), timer or partial(time_cells, cache=None)
-    library = LIBRARIES.get(among) or _default_library(curves)
+    every = {label for curve in curves for label in curve.labels}
+    # A table among all algorithms keeps the first default that was swept, or that of the first swept library.
+    swept_libraries = [*libraries_of(label for label in every if label.is_default), *libraries_of(every), FALLBACK.name]
+    library = LIBRARIES[among if among in LIBRARIES else swept_libraries[0]]
     collectives = sorted({curve.collective for curve in curves})
     tuned = () if all(curve.series for curve in curves) else collectives
     shared_nodes = all(curve.ranks_per_node > 1 for curve in curves)
@@ -58,22 +60,15 @@ def derive(
                 sizeless=policy.is_sizeless(among, collective),
                 undecided={curve: _undecided(curve, labels, among, policy, undecided) for curve in swept},
             )
-            grid = grid_of(labels) if among == ANY else _best_job_settings(grid_of, collective, labels, library)
-            _rule_out_losers_at_the_ends(grid, library, timer)
+            grid = grid_of(labels) if among == ANY else _best_job_value(grid_of, collective, labels)
+            _rule_out_losers_at_the_ends(grid, timer)
             refused |= {label: "a job has one value of its parameter" for label in labels if label not in grid.labels}
             grids[collective] = grid
         for label, reason in refused.items():
             left_out.setdefault(reason, []).append(f"{collective} {label}")
-    table, choices = _consistent(grids, library, timer, refine)
+    table, choices = _consistent(grids, library.name, timer, refine)
     again = partial(derive, curves, among, timer=timer)
     return Selection(replace(table, assumes=policy.assumes), among, policy, choices, grids, left_out, +undecided, again)
-
-
-def _default_library(curves: Sequence[Curves]) -> Library:
-    """Whose default a table of any library's algorithms keeps."""
-    labels = {label for curve in curves for label in curve.labels}
-    names = libraries_of(label for label in labels if label.is_default) or libraries_of(labels)
-    return LIBRARIES[names[0]] if names else FALLBACK
 
 
 def _candidates(
@@ -85,8 +80,7 @@ def _candidates(
     labels = [label for label in swept if label.family == among or (among == ANY and label.family != TABLE)]
     mixed = not shared_nodes and any(curve.ranks_per_node > 1 for curve in curves)
     for label in labels:
-        algorithm = LIBRARIES[label.family].algorithm(collective, label) if label.family in LIBRARIES else None
-        if mixed and algorithm and algorithm.needs_shared_nodes:
+        if mixed and record_of(collective, label).needs_shared_nodes:
             refused[label] = "the table is also for one rank per node"
         elif among != ANY and (reason := policy.refuses(collective, label)):
             refused[label] = reason
@@ -95,54 +89,58 @@ def _candidates(
 
 def _undecided(curves: Curves, labels: Sequence[Label], among: str, policy: Policy, reasons: Counter[str]) -> Bools:
     """[size]: where the comparison is incomplete. Those points are added to the count of their reason."""
-    library, version = LIBRARIES.get(among), policy.version_of(among)
-    reason = library.unsimulated_default(curves.collective, curves.ranks_per_node, version) if library else None
+    reason = library_named(among).unsimulated_default(
+        curves.collective, curves.ranks_per_node, policy.version_of(among)
+    )
     undecided = np.ones(len(curves.sizes), dtype=bool) if reason else curves.undecided(labels)
     reasons[reason or UNFINISHED] += int(undecided.sum())
     return undecided
 
 
-def _best_job_settings(
-    grid_of: Callable[[Sequence[Label]], RegretGrid], collective: str, labels: Sequence[Label], library: Library
+def _best_job_value(
+    grid_of: Callable[[Sequence[Label]], RegretGrid], collective: str, labels: Sequence[Label]
 ) -> RegretGrid:
-    """Where a parameter is the whole job's and not a rule's, the grid of the labels that have its best value."""
-    changes = {
-        label: tuple(settings.items() - library.job_settings(collective, Label(label.name)).items())
-        for label in labels
-        if (settings := library.job_settings(collective, label))
-    }
-    if not any(changes.values()):
+    """If a parameter holds for the whole job, the grid of the labels that have its best value, or else of all."""
+    records = {label: record_of(collective, label) for label in labels}
+    values = {label: record.job_value(label) for label, record in records.items()}
+    defaults = {record.job_wide.default for record in records.values() if record.job_wide}
+    if not (others := {value for value in values.values() if value is not None} - defaults):
         return grid_of(labels)
     grids = []
-    for change in sorted({(), *changes.values()}):
-        if agreeing := [label for label in labels if changes.get(label, change) == change]:
+    for value in [*defaults, *sorted(others)]:
+        if agreeing := [label for label in labels if values[label] in (None, value)]:
             grids.append(grid_of(agreeing))
-            if change:
-                _rule_out_changed_default(grids[-1], {label.name for label in changes})
-    times = np.array([_times(grid, library) for grid in grids])
+            if value in others:
+                _rule_out_changed_default(grids[-1])
+    times = np.array([_times(grid) for grid in grids])
     times = times[:, np.isfinite(times).any(axis=0)]
     worst = ratio(times, times.min(axis=0)).max(axis=1, initial=1 + grids[0].max_regret)
     return grids[int(worst.argmin())]
 
 
-def _rule_out_changed_default(grid: RegretGrid, names: set[str]) -> None:
-    """A job-wide value also changes the default where that picks the same algorithm, so there a rule must say so."""
+def _rule_out_changed_default(grid: RegretGrid) -> None:
+    """A job-wide value also changes the default where that picks the same algorithm, so its time there is void."""
     for curve in grid.curves if grid.default in grid.labels else ():
         for size in curve.sizes:
-            if (runs := dispatch(curve.call(grid.default, size)).runs) and runs.name in names:
+            if (runs := dispatch(curve.call(grid.default, size)).runs) and record_of(grid.collective, runs).job_wide:
                 grid.slow_down(curve, size, grid.default, np.inf)
 
 
-def _times(grid: RegretGrid, library: Library) -> list[float]:
-    chosen = {(choice.curves, choice.size): choice.seconds for choice in choices_of(table_of([grid], library), grid)}
+def _choices_alone(grid: RegretGrid) -> Iterator[Choice]:
+    """What a table for this one collective would choose."""
+    return choices_of(table_of([grid], grid.default.family), grid)
+
+
+def _times(grid: RegretGrid) -> list[float]:
+    chosen = {(choice.curves, choice.size): choice.seconds for choice in _choices_alone(grid)}
     return [chosen.get((curve, size), np.inf) for curve in grid.curves for size in curve.sizes]
 
 
-def _rule_out_losers_at_the_ends(grid: RegretGrid, library: Library, timer: Timer) -> None:
+def _rule_out_losers_at_the_ends(grid: RegretGrid, timer: Timer) -> None:
     """An algorithm that serves all sizes must not lose to the default at sizes beyond a narrow sweep."""
     checked: set[tuple[Curves, Label]] = set()
     while grid.sizeless and grid.collective != "barrier" and grid.default in grid.labels:
-        chosen = dict.fromkeys((choice.curves, choice.label) for choice in choices_of(table_of([grid], library), grid))
+        chosen = dict.fromkeys((choice.curves, choice.label) for choice in _choices_alone(grid))
         new = [pair for pair in chosen if pair not in checked and pair[1] != grid.default and _missed_ends(pair[0])]
         if not new:
             return
@@ -160,9 +158,7 @@ def _missed_ends(curves: Curves) -> list[int]:
     return [size for size, wanted in missed.items() if wanted and curves.series]
 
 
-def _consistent(
-    grids: dict[str, RegretGrid], library: Library, timer: Timer, refine: bool
-) -> tuple[Table, list[Choice]]:
+def _consistent(grids: dict[str, RegretGrid], library: str, timer: Timer, refine: bool) -> tuple[Table, list[Choice]]:
     """A table whose choices are still good enough once their nested calls follow it."""
     for tries in itertools.count(1):
         table = table_of(list(grids.values()), library, timer if refine else None)
@@ -177,7 +173,7 @@ def _consistent(
                     slow_down(np.inf)
         if consistent:
             break
-    return table, [choice.taking(retimed[choice]) if choice in retimed else choice for choice in choices]
+    return table, [choice.with_time(retimed[choice]) if choice in retimed else choice for choice in choices]
 
 
 def _redirected(choice: Choice, table: Table) -> bool:

@@ -83,38 +83,28 @@ def _wins(cells: Slice, reasons: Sequence[str]) -> Iterator[_Win]:
         if share is not None and share < 1 and time:
             rivals = catalogued[np.isin(cells.status[catalogued, column], (Status.DONE, Status.PRUNED))]
             by_time = [cells.labels[at] for at in rivals[seconds[rivals, column].argsort(kind="stable")]]
-            yield _Win(
-                cells.labels[winner], cells.axes[0][column], time * (1 - share), best[column] / time - 1, by_time
-            )
+            lead = best[column] / time - 1
+            yield _Win(cells.labels[winner], cells.axes[0][column], time * (1 - share), lead, by_time)
 
 
 def _time_rivals(result: Result, jobs: Sequence[tuple[Slice, list[_Win]]], timer: Timer) -> None:
     """Fills in `bare_rivals`, as far as the budget goes: the runners-up first, and small jobs before large ones."""
     requests, waiting, left = [], [], _BUDGET_SECONDS
     for positions in (slice(1), slice(1, None)):
-        for cells, rival, wins in _comparisons(jobs, positions):
-            series = result.series(cells.group, algorithm=rival, **cells.scalars)
-            if (cost := series.estimate(tuple(sorted({win.size for win in wins}))).seconds) > left:
+        by_rival = defaultdict(list)
+        for cells, wins in jobs:
+            for win in wins:
+                for rival in win.rivals[positions]:
+                    by_rival[cells, rival].append(win)
+        for (cells, rival), wins in by_rival.items():
+            series, sizes = result.series(cells.group, algorithm=rival, **cells.scalars), [win.size for win in wins]
+            if (cost := series.estimate(tuple(sorted(set(sizes)))).seconds) > left:
                 break
             left -= cost
-            requests.append(
-                (series._replace(platform=series.platform.changed(_NO_LOCAL_WORK)), [win.size for win in wins])
-            )
+            requests.append((series._replace(platform=series.platform.changed(_NO_LOCAL_WORK)), sizes))
             waiting += [(rival, win) for win in wins]
     for (rival, win), cell in zip(waiting, chain.from_iterable(timer(requests)), strict=True):
         win.bare_rivals[rival] = cell.seconds
-
-
-def _comparisons(
-    jobs: Sequence[tuple[Slice, list[_Win]]], positions: slice
-) -> Iterator[tuple[Slice, Label, list[_Win]]]:
-    """Each rival that came in at these positions, with the wins in which it did."""
-    for cells, wins in jobs:
-        by_rival = defaultdict(list)
-        for win in wins:
-            for rival in win.rivals[positions]:
-                by_rival[rival].append(win)
-        yield from ((cells, rival, found) for rival, found in by_rival.items())
 
 
 def _notes(name: str, wins: Sequence[_Win]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from simcore.arrays import Bools, Floats, Ints
+from simcore.arrays import Floats, Ints
 from simcore.errors import InputError
 from simcore.labels import Label
 from simcore.status import Status
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def overridden(curves: Sequence[Curves], cells: Sequence[Measured]) -> list[Curves]:
-    """A measurement counts at a swept cell of the same algorithm, unless its schedule is invalid there."""
+    """The curves with each measurement in place of its swept cell, unless the algorithm is invalid in that cell."""
     platforms = list(dict.fromkeys(str(curve.place.get("platform")) for curve in curves))
     if len(platforms) > 1:
         keywords = (f"`platform={name!r}`" for name in platforms)
@@ -40,8 +40,7 @@ def overridden(curves: Sequence[Curves], cells: Sequence[Measured]) -> list[Curv
 
 
 def _override(curves: Curves, cells: Sequence[Measured], used: set[Measured]) -> Curves:
-    seconds = curves.seconds.astype(float)
-    status = np.full(seconds.shape, Status.DONE) if curves.status is None else curves.status.copy()
+    seconds, status = curves.seconds.astype(float), curves.status.copy()
     labels, sizes = ({value: at for at, value in enumerate(axis)} for axis in (curves.labels, curves.sizes))
     for cell in cells:
         size = 0 if cell.collective == "barrier" else cell.size
@@ -52,19 +51,13 @@ def _override(curves: Curves, cells: Sequence[Measured], used: set[Measured]) ->
                 seconds[at], status[at] = cell.seconds, Status.MEASURED
                 used.add(cell)
     _carry_to_defaults(curves, seconds, status)
-    optimism = _optimism(curves.seconds, seconds, status == Status.MEASURED)
-    seconds = np.where(status == Status.MEASURED, seconds, seconds * optimism)
+    # The other times are raised by the most that a measurement exceeds its simulated time. A measured algorithm then
+    # loses only to one that the simulation prefers too.
+    measured = status == Status.MEASURED
+    ratios = np.divide(seconds, curves.seconds, out=np.ones_like(seconds), where=measured & (curves.seconds > 0))
+    optimism = ratios.max(axis=0, initial=1)
+    seconds = np.where(measured, seconds, seconds * optimism)
     return replace(curves, seconds=seconds, status=status, optimism=optimism)
-
-
-def _optimism(simulated: Floats, seconds: Floats, measured: Bools) -> Floats:
-    """[size]: the most by which a measurement exceeds its simulated time.
-
-    With the other times raised by that, a measured algorithm loses only to one that the simulation prefers too.
-    """
-    ratios = np.divide(seconds, simulated, out=np.ones_like(seconds), where=measured & (simulated > 0))
-    most: Floats = ratios.max(axis=0, initial=1)
-    return most
 
 
 def _carry_to_defaults(curves: Curves, seconds: Floats, status: Ints) -> None:

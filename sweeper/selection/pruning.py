@@ -11,10 +11,11 @@ from simcore.labels import Label
 from simcore.status import Status
 from sweeper.execution.group import WORKLOADS, CellArray, Group
 from sweeper.execution.runner import Runner
-from sweeper.execution.series import Bound, Series
+from sweeper.execution.series import LOWER_BOUND, Series
 from sweeper.execution.tasks import Task
 from sweeper.libraries.dispatch import AlgorithmCall, runs_as_named
 from sweeper.libraries.policy import Policy
+from sweeper.libraries.registry import record_of
 
 # Fast mode may come out a few percent under the exact time that the bound is for, and a table of few rules
 # may choose a cell that is a few percent off the best.
@@ -56,7 +57,7 @@ class _Pruner:
         exempt = np.array([Label(label).family not in libraries or Label(label).is_default for label in self._labels])
         self._exempt = np.broadcast_to(exempt.reshape(1, -1, *[1] * (group.wanted.ndim - 2)), group.wanted.shape)
         self._unusable = np.zeros(group.wanted.shape, dtype=bool)
-        bounds = (Bound(cast(Series, work)) for work in self.cells.works)
+        bounds = (cast(Series, work)._replace(accuracy=LOWER_BOUND) for work in self.cells.works)
         self.bounds = CellArray(bounds, self.cells.sizes, self.cells.pending & group.gather(~self._exempt))
 
     def rounds(self) -> Iterator[tuple[Bools, Bools]]:
@@ -77,7 +78,7 @@ class _Pruner:
             yield self.cells.pending & ~group.gather(pending), group.gather(pending & chosen)
 
     def _beaten(self, bounds: Floats, times: Floats, members: list[int]) -> Bools:
-        """Which bounds lose to an algorithm that a table may name. Only those that would prune are probed."""
+        """Which bounds lose to an algorithm that a table may name. Only a leader that would prune is checked."""
         while True:
             usable = np.where(self._unusable[:, members], np.inf, times[:, members])
             beaten: Bools = bounds > MARGIN * usable.min(axis=1, keepdims=True)
@@ -89,12 +90,12 @@ class _Pruner:
             self._unusable[tuple(np.transpose(unusable))] = True
 
     def _usable(self, cell: tuple[int, ...]) -> bool:
-        """Whether a table may name the cell's algorithm, and would then get its time."""
+        """Whether any table may name the cell's algorithm, whatever its other rules, and would then get its time."""
         series = cast(Series, self.cells.works[self._group.rows[cell[:-1]]])
         collective, label, size = self._group.name, self._labels[cell[1]], int(self.cells.sizes[cell[-1]])
         if Label(label).is_default:
             return True
-        if not Policy().always_allows(collective, label):
+        if Policy().refuses(collective, label) or record_of(collective, Label(label)).job_wide:
             return False
         call = AlgorithmCall(collective, label, series.ranks, size, series.ranks_per_node, series.element_bytes)
         return runs_as_named(call, self._swept)

@@ -37,7 +37,7 @@ class RegretGrid:
         ends = {curve: curve.table_size(curve.sizes[-1]) + 1 for curve in curves}
         self._edges = sorted({*(start for curve in curves for start in curve.starts()), *ends.values()})
         self.edges = [0] if self.sizeless else self._edges
-        # For each column, the curve's cell that speaks for it, or -1.
+        # For each column, the curve's cell that covers it, or -1.
         self.cells: dict[Curves, Ints] = {
             curve: np.where(
                 np.less(self._edges, ends[curve]), np.searchsorted(curve.starts(), self._edges, "right") - 1, -1
@@ -58,7 +58,7 @@ class RegretGrid:
 
     def slow_down(self, curves: Curves, size: int, label: Label, seconds: float) -> bool:
         """Raises a time to `seconds`, and says whether it was lower."""
-        cell = list(curves.sizes).index(size), self.labels.index(label)
+        cell = curves.sizes.index(size), self.labels.index(label)
         if slower := bool(seconds > self.seconds[curves][cell] * TIE):
             self.seconds[curves][cell] = seconds
         return slower
@@ -68,7 +68,10 @@ class RegretGrid:
         return label == self.default or runs_as_named(curves.call(label, size), self.tuned)
 
     def _checked_regret(self, row: Sequence[Curves]) -> Floats:
-        """The row's regrets. Only the times that they rest on are checked, as checking all would cost a sweep."""
+        """The row's regrets, without the algorithms that a rule would not run as they were timed.
+
+        Only times that affect a regret are checked, because checking all would take as long as a sweep.
+        """
         while True:
             regret, ruled_out = self._regret(row), False
             for curve in row:
@@ -97,9 +100,8 @@ class RegretGrid:
         if self.sizeless:
             worst[:] = worst.max(axis=0)
         worst[(worst == 0) | (row[0].ranks == 1)] = np.inf
-        allowed = np.isfinite(worst) & (
-            worst <= np.maximum(worst.min(axis=1, keepdims=True), 1 + self.max_regret) * TIE
-        )
+        limit = np.maximum(worst.min(axis=1, keepdims=True), 1 + self.max_regret) * TIE
+        allowed = np.isfinite(worst) & (worst <= limit)
         if self.default in self.labels:
             allowed[allowed[:, self.labels.index(self.default)]] = False
         return np.where(allowed, worst - 1, np.inf)
@@ -110,14 +112,14 @@ class RegretGrid:
             return None
         return Span(self.ranks[row] + 1, self.ranks[row + 1] - 1)
 
-    def holds_onward(self, row: int, label: str, size: int) -> bool:
+    def holds_in_gap(self, row: int, label: str, size: int) -> bool:
         curve, gap = self.rows[row][0], self.gap(row)
         return not gap or holds_between(curve.call(label, size), gap, self.tuned, curve.sizes[-1])
 
-    def onward(self, regret: Floats) -> Bools:
+    def gaps_held(self, regret: Floats) -> Bools:
         """[row, column, label]: whether an allowed choice also holds for the gap after its row."""
-        onward = np.isfinite(regret)
-        for row, column, choice in np.argwhere(onward).tolist():
+        in_gap = np.isfinite(regret)
+        for row, column, choice in np.argwhere(in_gap).tolist():
             size = self.rows[row][0].sizes[0] if self.sizeless else self.edges[column]
-            onward[row, column, choice] = self.holds_onward(row, self.labels[choice], size)
-        return onward
+            in_gap[row, column, choice] = self.holds_in_gap(row, self.labels[choice], size)
+        return in_gap

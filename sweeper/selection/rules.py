@@ -1,31 +1,35 @@
-"""From the choices that each cell allows to a table's rules."""
+"""From the choices that each cell allows to a table's rules, whose bounds on the size can be refined by bisection."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from simcore.arrays import Bools
-from sweeper.libraries.library import Library
+from simcore.labels import Label
+from sweeper.execution.series import Series
+from sweeper.execution.tasks import Cell
+from sweeper.libraries.registry import new_table
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table
+from sweeper.results.winners import TIE, ratio
 from sweeper.selection.cover import DEFAULT, Band, cover, equal_runs
-from sweeper.selection.curves import Timer
-from sweeper.selection.refine import crossovers, refine
+from sweeper.selection.curves import Curves, Timer, seconds_of
 from sweeper.selection.regret import RegretGrid
 
 
-def table_of(grids: Sequence[RegretGrid], library: Library, timer: Timer | None = None) -> Table:
+def table_of(grids: Sequence[RegretGrid], library: str, timer: Timer | None = None) -> Table:
     covered = []
     for grid in grids:
-        onward = grid.onward(regret := grid.regret())
-        covered.append((grid, [(band, list(grid.edges)) for band in cover(regret, onward)], onward))
+        in_gap = grid.gaps_held(regret := grid.regret())
+        covered.append((grid, [(band, list(grid.edges)) for band in cover(regret, in_gap)], in_gap))
     if timer:
-        found = (crossovers(grid, band, onward, edges) for grid, bands, onward in covered for band, edges in bands)
+        found = (crossovers(grid, band, in_gap, edges) for grid, bands, in_gap in covered for band, edges in bands)
         refine([crossover for some in found for crossover in some], timer)
-    rules = {grid.collective: _rules(grid, bands, onward) for grid, bands, onward in covered}
-    return library.table(rules, sorted({ranks for grid in grids for ranks in grid.ranks}))
+    rules = {grid.collective: _rules(grid, bands, in_gap) for grid, bands, in_gap in covered}
+    return new_table(library, rules, {ranks for grid in grids for ranks in grid.ranks})
 
 
-def _rules(grid: RegretGrid, bands: Sequence[tuple[Band, list[int]]], onward: Bools) -> tuple[Rule, ...]:
+def _rules(grid: RegretGrid, bands: Sequence[tuple[Band, list[int]]], in_gap: Bools) -> tuple[Rule, ...]:
     """A rule for each run of one choice, grown over the following rank counts that have the same run."""
     rules: list[Rule] = []
     latest: dict[tuple[str, Span], int] = {}
@@ -33,7 +37,7 @@ def _rules(grid: RegretGrid, bands: Sequence[tuple[Band, list[int]]], onward: Bo
         last = band.rows[-1]
         parts = [(Span(grid.ranks[band.rows[0]], grid.ranks[last]), band.choices)]
         if gap := grid.gap(last):
-            parts.append((gap, np.where(onward[last, np.arange(len(edges)), band.choices], band.choices, DEFAULT)))
+            parts.append((gap, np.where(in_gap[last, np.arange(len(edges)), band.choices], band.choices, DEFAULT)))
         for ranks, choices in parts:
             for start, stop in equal_runs(choices):
                 if choices[start] == DEFAULT:
@@ -47,3 +51,82 @@ def _rules(grid: RegretGrid, bands: Sequence[tuple[Band, list[int]]], onward: Bo
                     latest[label, sizes] = len(rules)
                     rules.append(Rule(label, ranks, sizes))
     return tuple(rules)
+
+
+@dataclass(eq=False)
+class Crossover:
+    """`labels[0]` is taken at `below` bytes and `labels[1]` at `above`."""
+
+    grid: RegretGrid
+    curves: Sequence[Curves]
+    labels: tuple[Label, Label]
+    gap_rows: Sequence[int]  # The rows whose gaps use the second label too.
+    below: int
+    above: int
+    edges: list[int]
+    column: int
+
+    def middle(self) -> int | None:
+        """The next size to try, in whole elements; None once there is no such size between the two."""
+        unit = min(curve.table_size(1) for curve in self.curves)
+        size = (self.below + self.above + unit) // (2 * unit) * unit
+        return size if self.below + unit <= size < self.above else None
+
+    def requests(self, size: int) -> list[tuple[Series, Sequence[int]]]:
+        return [curve.request(label, [_swept_size(curve, size)]) for curve in self.curves for label in self.labels]
+
+    def second_wins(self, size: int, cells: Sequence[Cell]) -> bool:
+        grid = self.grid
+        if not all(grid.holds_in_gap(row, self.labels[1], size) for row in self.gap_rows):
+            return False
+        seconds = seconds_of(cells).reshape(-1, 2)
+        for side, label in enumerate(self.labels):
+            if not all(grid.runs_as_timed(curve, label, _swept_size(curve, size)) for curve in self.curves):
+                seconds[:, side] = np.inf
+            elif label == grid.default:  # It is kept by the same margin as at swept sizes.
+                seconds[:, side] /= (1 + grid.max_regret) * TIE
+        if not np.isfinite(seconds).all():
+            return bool(np.isfinite(seconds[:, 1]).all())
+        return bool(ratio(seconds[:, 1], seconds[:, 0]).max() * TIE < ratio(seconds[:, 0], seconds[:, 1]).max())
+
+
+def _swept_size(curves: Curves, size: int) -> int:
+    """The size to ask a sweep for, to get blocks whose mean is about `size`."""
+    if curves.imbalance == 1:
+        return size
+    many = 1 << 20
+    return size * many // curves.table_size(many * curves.element_bytes) * curves.element_bytes
+
+
+def crossovers(grid: RegretGrid, band: Band, in_gap: Bools, edges: list[int]) -> list[Crossover]:
+    """The band's changes of algorithm that can be refined: both sides were simulated, and neither was measured."""
+    found = []
+    for column, _ in list(equal_runs(band.choices))[1:]:
+        pair = band.choices[column - 1 : column + 1].tolist()
+        first, second = (grid.default if choice == DEFAULT else grid.labels[choice] for choice in pair)
+        curves = [curve for row in band.rows for curve in grid.rows[row]]
+        curves = [curve for curve in curves if grid.cells[curve][column - 1 : column + 1].min() >= 0]
+        if curves and all(_simulated(grid, curve, (first, second), column) for curve in curves):
+            rows = [row for row in band.rows if pair[1] != DEFAULT and in_gap[row, column, pair[1]]]
+            below, above = edges[column - 1 : column + 1]
+            found.append(Crossover(grid, curves, (first, second), rows, below, above, edges, column))
+    return found
+
+
+def _simulated(grid: RegretGrid, curves: Curves, labels: tuple[Label, Label], column: int) -> bool:
+    if curves.series is None or not set(labels) <= set(curves.labels):
+        return False
+    sizes = [curves.sizes[cell] for cell in grid.cells[curves][column - 1 : column + 1]]
+    return not any(curves.was_measured(label, size) for label in labels for size in sizes)
+
+
+def refine(found: Sequence[Crossover], timer: Timer) -> None:
+    """Bisects all crossovers side by side down to one element, and moves their edges."""
+    while sizes := {crossover: size for crossover in found if (size := crossover.middle())}:
+        requests = {crossover: crossover.requests(size) for crossover, size in sizes.items()}
+        cells = iter(timer([request for asked in requests.values() for request in asked]))
+        for crossover, size in sizes.items():
+            if crossover.second_wins(size, [next(cells)[0] for _ in requests[crossover]]):
+                crossover.above = crossover.edges[crossover.column] = size
+            else:
+                crossover.below = size

@@ -36,7 +36,7 @@ class Choice(NamedTuple):
         """The default's time over the table's."""
         return float(ratio(self.default_seconds, self.seconds))
 
-    def taking(self, seconds: float) -> "Choice":
+    def with_time(self, seconds: float) -> "Choice":
         """The same choice with another time, which may be the new best."""
         return self._replace(seconds=seconds, best_seconds=min(seconds, self.best_seconds))
 
@@ -123,9 +123,7 @@ class Selection:
         ratios: dict[str, list[float]] = {}
         for choice in (choice for choice in self.choices if np.isfinite(choice.seconds)):
             curve = choice.curves
-            for label, seconds in zip(
-                curve.labels, curve.seconds[:, list(curve.sizes).index(choice.size)], strict=True
-            ):
+            for label, seconds in zip(curve.labels, curve.seconds[:, curve.sizes.index(choice.size)], strict=True):
                 if label.family == TABLE and np.isfinite(seconds):
                     ratios.setdefault(label, []).append(ratio(seconds, choice.seconds))
         return {label: (statistics.geometric_mean(found), float(max(found))) for label, found in ratios.items()}
@@ -139,11 +137,10 @@ class Selection:
         curve, grid = choice.curves, self.grids[choice.curves.collective]
         if not np.isfinite(choice.seconds):
             return None
-        margins = ratio(grid.seconds[curve][list(curve.sizes).index(choice.size)], choice.seconds) - 1
+        margins = ratio(grid.seconds[curve][curve.sizes.index(choice.size)], choice.seconds) - 1
         for at in np.argsort(margins).tolist():
-            if TIE - 1 < abs(margins[at]) <= margin and grid.runs_as_timed(
-                curve, rival := grid.labels[at], choice.size
-            ):
+            rival = grid.labels[at]
+            if TIE - 1 < abs(margins[at]) <= margin and grid.runs_as_timed(curve, rival, choice.size):
                 where = curve.collective, curve.ranks // curve.ranks_per_node, curve.ranks_per_node, choice.size
                 return CloseCall(*where, choice.label, rival, float(margins[at]))
         return None
@@ -156,6 +153,5 @@ def choices_of(table: Table, grid: RegretGrid) -> Iterator[Choice]:
         for size, row, default in zip(curve.sizes, grid.seconds[curve].tolist(), defaults, strict=True):
             if np.isfinite(best := min(row)):
                 label = table.label(curve.collective, curve.ranks, curve.table_size(size), curve.element_bytes)
-                yield Choice(
-                    curve, size, label, row[grid.labels.index(label)] if label in grid.labels else np.inf, best, default
-                )
+                seconds = row[grid.labels.index(label)] if label in grid.labels else np.inf
+                yield Choice(curve, size, label, seconds, best, default)

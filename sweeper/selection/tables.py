@@ -29,7 +29,9 @@ def selections(
     found = []
     for name in [library] if library else swept_libraries(curves):
         swept = curves_for(curves, name)
-        for place, here in [(_common(swept), swept)] if robust else places(swept):
+        every = dimensions(curve.place for curve in swept)
+        common: Place = {key: values[0] if len(values) == 1 else values for key, values in every.items()}
+        for place, here in [(common, swept)] if robust else places(swept):
             found.append(replace(derive(here, name, policy, timer, refine), place=place))
     return [selection for selection in found if selection.choices or selection.undecided]
 
@@ -45,7 +47,7 @@ def curves_for(curves: Sequence[Curves], library: str) -> list[Curves]:
 
 
 def places(items: Sequence[P]) -> list[tuple[Place, list[P]]]:
-    """A collective without some dimension, such as the root, is in the places of all its values."""
+    """Groups the items by place. An item that lacks a dimension, such as the root, is at each of its values."""
     by_place: dict[frozenset[tuple[str, object]], list[P]] = {}
     for item in items:
         by_place.setdefault(frozenset(item.place.items()), []).append(item)
@@ -78,8 +80,3 @@ def check_one(items: Sequence[Placed]) -> None:
             f"a file holds one table, but there are {count}, for {describe(several)}; "
             f"pick one, as with {example}, or add `robust=True` for one that serves them all"
         )
-
-
-def _common(curves: Sequence[Curves]) -> Place:
-    swept = dimensions(curve.place for curve in curves)
-    return {name: values[0] if len(values) == 1 else values for name, values in swept.items()}

@@ -1,5 +1,6 @@
 """A table for just the calls that a trace makes, and what the application gains under it."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -28,30 +29,30 @@ class Application(NamedTuple):
     def curves(self, library: str, parameters: Mapping[str, Sequence[int]], timer: Timer) -> Iterator[Curves]:
         """Each call is timed alone; only a replay tells what the application gains."""
         trace = self.replay.trace
-        made: dict[str, list[tuple[TraceCall, int]]] = {}
-        for call, repeats in zip(trace.calls, trace.repeats.tolist(), strict=True):
-            made.setdefault(call.collective, []).append((call, repeats))
-        for collective, counted in made.items():
+        # For each collective, the calls that differ only in their size, each with its repeats.
+        made: dict[str, dict[tuple[int, ...], list[tuple[TraceCall, int]]]] = {}
+        for at, (call, repeats) in enumerate(zip(trace.calls, trace.repeats.tolist(), strict=True)):
+            kind = (call.root, call.element_bytes) if call.counts is None else (at,)
+            made.setdefault(call.collective, {}).setdefault(kind, []).append((call, repeats))
+        for collective, alike in made.items():
             if labels := [Label(found.label) for found in candidates(Entry(f"{library}.*"), collective, parameters)]:
-                yield self._curves([call for call, _ in counted], [repeats for _, repeats in counted], labels, timer)
+                yield self._curves(collective, list(alike.values()), labels, timer)
 
-    def _curves(self, calls: list[TraceCall], repeats: list[int], labels: list[Label], timer: Timer) -> Curves:
+    def _curves(
+        self, collective: str, groups: list[list[tuple[TraceCall, int]]], labels: list[Label], timer: Timer
+    ) -> Curves:
         """A rule sees only a call's size, so calls of one size get their mean time, weighted by their repeats."""
         trace, platform, hosts, _, accuracy = self.replay
-        collective = calls[0].collective
-        alike: dict[tuple[int, ...], list[int]] = {}
-        for at, call in enumerate(calls):
-            alike.setdefault((call.root, call.element_bytes) if call.counts is None else (at,), []).append(at)
-        order = [at for members in alike.values() for at in members]
-        arguments = [(calls[at].root, calls[at].element_bytes, calls[at].weights) for at, *_ in alike.values()]
-        requests = [
-            (TraceCalls(platform, hosts, accuracy, collective, label, *shared), [calls[at].size for at in members])
-            for label in labels
-            for shared, members in zip(arguments, alike.values(), strict=True)
-        ]
+        requests = []
+        for label, group in itertools.product(labels, groups):
+            first = group[0][0]
+            work = TraceCalls(
+                platform, hosts, accuracy, collective, label, first.root, first.element_bytes, first.weights
+            )
+            requests.append((work, [call.size for call, _ in group]))
         cells = [cell for row in timer(requests) for cell in row]
-        sizes, columns = np.unique([_table_size(calls[at]) for at in order], return_inverse=True)
-        weights = np.take(repeats, order)
+        calls, weights = zip(*itertools.chain(*groups), strict=True)
+        sizes, columns = np.unique([_table_size(call) for call in calls], return_inverse=True)
 
         def means(values: Sequence[float] | np.ndarray) -> np.ndarray:
             totals = [np.bincount(columns, row * weights) for row in np.reshape(values, (len(labels), -1))]
@@ -60,8 +61,8 @@ class Application(NamedTuple):
         status = np.where(means([cell.status == Status.FAILED for cell in cells]), Status.FAILED, Status.DONE)
         element_bytes = math.gcd(*sizes.tolist(), *(call.element_bytes for call in calls))
         per_node, seconds = int(np.bincount(hosts).max()), means(seconds_of(cells))
-        curves = Curves(collective, trace.ranks, sizes.tolist(), labels, seconds, per_node, element_bytes)
-        return replace(curves, status=status, place=self.place)
+        curves = Curves(collective, trace.ranks, sizes.tolist(), labels, seconds, status, per_node, element_bytes)
+        return replace(curves, place=self.place)
 
 
 def _table_size(call: TraceCall) -> int:
@@ -69,7 +70,7 @@ def _table_size(call: TraceCall) -> int:
 
 
 def with_replays(selection: Selection, applications: Sequence[Application], timer: Timer) -> Selection:
-    """With the end times of those applications that the table was derived for."""
+    """Adds the end times, under the default and under the table, of the applications that it was derived for."""
     served, table = [choice.curves.place for choice in selection.choices], selection.table
     selectors = Candidate(table.default, Catalogued(table.default), {}), table_candidate(table)
     replays = []

@@ -1,4 +1,4 @@
-"""Builds probe.c against an installed library and runs calls through it, never waiting without end."""
+"""Builds probe.c against an installed library and runs calls through it, with a limit on every wait."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ class Installation(NamedTuple):
 
 
 def find_installation(library: Library) -> Installation:
-    """The plain names come first, as a loaded module gives them. Debian adds the library's name to each."""
+    """Tries `mpiexec`, as a loaded module provides it, and then Debian's names, such as `mpiexec.mpich`."""
     for suffix in ("", f".{library.name}"):
         if not (launcher := shutil.which(f"mpiexec{suffix}")):
             continue
@@ -59,13 +60,8 @@ class Probe:
         self.seconds = 0.0  # Of the longest launch that ran to its end.
         self._program = folder / "probe"
         sources = [_SOURCES / "probe.c", _SOURCES / "buffers.c", hooks]
-        flags = [
-            "-std=gnu99",
-            "-O2",
-            "-rdynamic",
-            f"-I{_SOURCES}",
-            *(f"-D{name}={value}" for name, value in defines.items()),
-        ]
+        flags = ["-std=gnu99", "-O2", "-rdynamic", f"-I{_SOURCES}"]
+        flags += [f"-D{name}={value}" for name, value in defines.items()]
         # Not every mpicc tells its programs where the library is.
         flags += ["-Xlinker", "-rpath", "-Xlinker", str(installation.compiler.parents[1] / "lib")]
         command: list[str | Path] = [installation.compiler, *flags, *sources, "-o", self._program, "-ldl"]
@@ -98,15 +94,14 @@ class Probe:
             index, _, output = reported.partition(" ")
             finished, how = int(index), "aborted"
         if reported or finished < len(calls) or status != 0:
-            where = (
-                f"in {calls[finished].described()}" if 0 <= finished < len(calls) else "outside the calls under test"
-            )
+            in_a_call = 0 <= finished < len(calls)
+            where = f"in {calls[finished].described()}" if in_a_call else "outside the calls under test"
             raise Aborted(f"the job {how} {where}: {_cause(output)}", seen)
         self.seconds = max(self.seconds, time.monotonic() - start)
         return seen
 
     def control(self, calls: Sequence[Call], launch: Launch) -> Observed:
-        """A run without the file, whose failure is therefore the installation's."""
+        """Runs calls without the file, so a failure is the installation's fault."""
         try:
             return self.run(calls, launch)
         except Aborted as error:
@@ -130,7 +125,7 @@ def run_process(
     failed: Callable[[], bool] = lambda: False,
     stall: float | None = None,
 ) -> tuple[int | None, str]:
-    """The exit status and the output. Once it has `failed` or its `progress` stalls, it is stopped and has neither."""
+    """The exit status and the output. A process that has `failed` or makes no `progress` is stopped: None, ""."""
     with subprocess.Popen(
         command,
         stdin=subprocess.DEVNULL,
@@ -152,12 +147,7 @@ def run_process(
                     return process.returncode, output
             return None, ""
         finally:
-            _stop(process)
-
-
-def _stop(process: subprocess.Popen[str]) -> None:
-    process.terminate()  # Unlike a kill, this lets a launcher end its ranks. But Open MPI's can hang in doing so.
-    try:
-        process.wait(_GRACE_SECONDS)
-    except subprocess.TimeoutExpired:
-        process.kill()
+            process.terminate()  # Unlike a kill, this lets a launcher end its ranks. Open MPI's can hang doing so.
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_GRACE_SECONDS)
+            process.kill()

@@ -51,10 +51,7 @@ def ruled_out(call: Call, assumes: Collection[str]) -> bool:
 
 
 def unusual_calls(calls: Sequence[Call], pick: Pick, assumes: Collection[str], buffer: int) -> list[Call]:
-    """For each rule that the calls reach on each rank count, the forms of one of its sizes, and of size 0.
-
-    Only those are kept that the rule decides.
-    """
+    """The unusual forms that a rule decides, for each rule and rank count of the calls, at one size and at size 0."""
     reached: dict[tuple[str, int, Hashable], set[int]] = {}
     for call in calls:
         if (rule := pick(call)) is not None:

@@ -1,6 +1,7 @@
 """Running calls under a tuning file, and what they showed."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,14 +11,14 @@ from sweeper.inputs.errors import blamed
 from sweeper.inputs.files import read_file
 from sweeper.inputs.json_file import decode
 from sweeper.libraries.assumptions import assumed, explained, stated_assumptions
-from sweeper.libraries.checks import TYPICAL_SIZE, Call, FileCheck, Finding, Job, Observed, Trial
+from sweeper.libraries.checks import TYPICAL_SIZE, Call, FileCheck, Finding, Job, Made, Observed, Trial
 from sweeper.libraries.policy import without_unsafe
 from sweeper.libraries.registry import LIBRARIES, WITH_FILES
 from sweeper.libraries.table_file import read_table
 from sweeper.verification.probe import STALL_SECONDS, Aborted, Installation, Probe, find_installation
 from sweeper.verification.unusual import unusual_calls
 
-# An unusual call that hangs is given up on after this many seconds, and as many times the longest launch so far.
+# An unusual call counts as hung after this many seconds, plus this many times the longest launch so far.
 _PATIENCE = 10
 
 
@@ -33,7 +34,7 @@ class Verdict:
     limits: Limits
     assumes: frozenset[str]
     has_rules: bool
-    remarks: list[str]
+    remarks: Sequence[str]
     faults: list[str]  # Aborts, wrong results and what would cause them.
     findings: list[Finding] = field(default_factory=list)
     unusual: int = 0  # The unusual calls whose results were checked.
@@ -46,7 +47,7 @@ class Verdict:
 
 
 def verify_file(path: Path, limits: Limits, commutative: bool | None = None, uniform_types: bool = False) -> Verdict:
-    """No call is made that the promises, the user's or those in the file's header, rule out."""
+    """Runs the installed library under the file. Calls that the user's promises or the file's rule out are not made."""
     content = read_file(path)
     with blamed(str(path)):
         text = decode(content)
@@ -60,7 +61,7 @@ def verify_file(path: Path, limits: Limits, commutative: bool | None = None, uni
     with tempfile.TemporaryDirectory(prefix="collsweep-") as folder:
         check = start(Job(installation.version, limits.ranks, Path(folder)))
         assumes = assumed(commutative, uniform_types, check.table.assumes | stated_assumptions(text))
-        # The calls below are a sample, so what is known to break others fails too.
+        # Only a sample of calls is made, so a rule that is known to break other calls is a fault too.
         _, unsafe = without_unsafe(replace(check.table, assumes=assumes), installation.version)
         faults = [*check.misfits, *explained(unsafe)]
         verdict = Verdict(path, installation, limits, assumes, check.has_rules, check.remarks, faults)
@@ -75,14 +76,15 @@ def _run(check: FileCheck, probe: Probe, verdict: Verdict) -> None:
     if not (visible := any(any(seen.notes) for seen in defaults.values())):
         title = verdict.installation.library.title
         verdict.faults.append(f"this build of {title} hides what it runs, so only the results could be checked")
-    runs: list[tuple[Trial, Observed]] = []
+    made: list[Made] = []
     aborted = False
     for trial in trials:
         unusual = unusual_calls(trial.calls, trial.pick, verdict.assumes, verdict.limits.buffer)
         try:
-            runs.append((trial, seen := probe.run(trial.calls, check.launch(trial.path))))
+            seen = probe.run(trial.calls, check.launch(trial.path))
+            made += [(trial, call, seen[call], defaults[call]) for call in trial.calls]
             verdict.faults += _wrong(seen)
-            if unusual and not aborted:  # One is proof enough, and a hang takes long to tell.
+            if unusual and not aborted:  # One abort fails the file, and each hang takes long to detect.
                 stall = min(_PATIENCE * (1 + probe.seconds), STALL_SECONDS)
                 verdict.faults += _wrong(probe.run(unusual, check.launch(trial.path), stall))
                 verdict.unusual += len(unusual)
@@ -90,7 +92,7 @@ def _run(check: FileCheck, probe: Probe, verdict: Verdict) -> None:
             aborted = True
             verdict.faults += [*_wrong(error.seen), str(error)]
     if visible:
-        verdict.findings += check.findings(runs, defaults, probe.control)
+        verdict.findings += check.findings(made, probe.control)
 
 
 def _affordable(check: FileCheck, verdict: Verdict) -> list[Trial]:

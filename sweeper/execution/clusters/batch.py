@@ -6,12 +6,11 @@ import math
 import shlex
 import shutil
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 from distributed import Client
 
-from sweeper.execution.clusters.job_commands import SUBMITS, Refused, cancel_command, cancel_job, job_state, submit_job
+from sweeper.execution.clusters.job_commands import CANCELS, SUBMITS, Job, Refused, submit_job
 from sweeper.execution.clusters.job_scripts import job_script, script_for
 from sweeper.execution.clusters.workers import Connected, Workers
 from sweeper.execution.interrupts import uninterrupted
@@ -34,16 +33,6 @@ def check_submittable(cluster: Cluster) -> None:
         raise SweepError(f"there is no {submit} on the PATH; run collsweep on a login node, or use cluster=local")
 
 
-@dataclass(eq=False)
-class _Job:
-    name: str  # Its workers' names start with this.
-    id: str
-    seen: float | None = None  # When it last had a worker.
-
-    def workers(self, connected: Connected) -> Connected:
-        return [worker for worker in connected if f"{worker['name']}-".startswith(f"{self.name}-")]
-
-
 class BatchWorkers(Workers):
     """Keeps as many jobs as the unfinished tasks can use. dask-jobqueue only writes their scripts.
 
@@ -53,8 +42,8 @@ class BatchWorkers(Workers):
 
     def __init__(self, client: Client, cluster: Cluster, scheduler: str, dashboard: str, keys: Path) -> None:
         self._cluster, self._scheduler, self._keys = cluster, scheduler, keys
-        self._jobs: list[_Job] = []
-        self._uncancelled: list[_Job] = []
+        self._jobs: list[Job] = []
+        self._uncancelled: list[Job] = []
         self._numbers = itertools.count()
         self._most = cluster.jobs
         self._false_starts = 0  # Jobs in a row that ended before any of their workers came.
@@ -65,7 +54,7 @@ class BatchWorkers(Workers):
     def adapt(self, unfinished: int, workers: Connected) -> None:
         now = time.monotonic()
         for job in self._jobs:
-            if job.workers(workers):
+            if any(map(job.owns, workers)):
                 if job.seen is None:
                     self._false_starts = 0
                 job.seen = now
@@ -78,9 +67,9 @@ class BatchWorkers(Workers):
             self._submit()
 
     def why_no_workers(self) -> str:
-        number = self._jobs[0].id
+        job = self._jobs[0]
         return (
-            f"{self._cluster.kind} job {number} is {job_state(self._cluster.kind, number) or 'over'}; if it waits, "
+            f"{job.kind} job {job.id} is {job.state() or 'over'}; if it waits, "
             "allow more time or ask for less, and if it runs, check its log and cluster.interface"
         )
 
@@ -88,16 +77,16 @@ class BatchWorkers(Workers):
     def close(self) -> None:
         self._cancel(list(self._jobs))
         for job in self._uncancelled:
-            if not cancel_job(self._cluster.kind, job.id):
-                command = shlex.join(cancel_command(self._cluster.kind, job.id))
+            if not job.cancel():
+                command = shlex.join(job.command(CANCELS[job.kind]))
                 log.warning("Job %s could not be cancelled, and may still be queued. Run: %s", job.id, command)
 
-    def _never_started(self, any_workers: bool) -> list[_Job]:
+    def _never_started(self, any_workers: bool) -> list[Job]:
         """The jobs that have left the queue without ever having had a worker."""
         waiting = [job for job in self._jobs if job.seen is None]
         if not waiting or time.monotonic() - self._asked < self._ask_seconds:
             return []
-        gone = [job for job in waiting if job_state(self._cluster.kind, job.id) is None]
+        gone = [job for job in waiting if job.state() is None]
         self._asked = time.monotonic()
         self._ask_seconds = min(self._ask_seconds * (1 if gone and not any_workers else 1.5), _ASK_SECONDS[1])
         self._false_starts += len(gone)
@@ -108,10 +97,10 @@ class BatchWorkers(Workers):
             )
         return gone
 
-    def _idle(self, workers: Connected) -> list[_Job]:
+    def _idle(self, workers: Connected) -> list[Job]:
         """The jobs that can go without loss, those still in the queue first."""
         busy = {address for address, keys in self.client.processing().items() if keys}
-        idle = [job for job in self._jobs if not any(worker["address"] in busy for worker in job.workers(workers))]
+        idle = [job for job in self._jobs if not any(worker["address"] in busy for worker in filter(job.owns, workers))]
         return sorted(idle, key=lambda job: job.seen is not None)
 
     def _submit(self) -> None:
@@ -119,7 +108,7 @@ class BatchWorkers(Workers):
         script = script_for(self._cluster, self._scheduler, name, self._keys)
         try:
             with uninterrupted():  # A job whose number we do not have yet could not be cancelled.
-                self._jobs.append(_Job(name, submit_job(kind, script)))
+                self._jobs.append(Job(kind, submit_job(kind, script), name))
         except Refused as cause:
             if not self._jobs:
                 raise SweepError(f"{kind} refused the job: {cause}; check its script in a dry run") from None
@@ -127,8 +116,8 @@ class BatchWorkers(Workers):
             log.warning("Going on with %s, because %s refused another: %s", count(self._most, "job"), kind, cause)
 
     @uninterrupted()
-    def _cancel(self, jobs: list[_Job]) -> None:
+    def _cancel(self, jobs: list[Job]) -> None:
         for job in jobs:
             self._jobs.remove(job)
-            if not cancel_job(self._cluster.kind, job.id):
+            if not job.cancel():
                 self._uncancelled.append(job)

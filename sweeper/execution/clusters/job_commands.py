@@ -7,12 +7,14 @@ import os
 import re
 import subprocess
 import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from sweeper.inputs.errors import SweepError
 
 SUBMITS = {"slurm": "sbatch", "pbs": "qsub"}
 _QUERIES = {"slurm": ("squeue", "--noheader", "--format=%T (%r)", "--jobs"), "pbs": ("qstat", "-f")}
-_CANCELS = {"slurm": "scancel", "pbs": "qdel"}
+CANCELS = {"slurm": "scancel", "pbs": "qdel"}
 # Not just the first number, since some sites print a banner. With --parsable the job has a line to itself.
 _SLURM_JOB = re.compile(
     r"(?:Submitted batch job |^(?=\d+(?:;\S+)?\s*$))(\d+)(?:(?: on cluster |;)(\S+))?", re.MULTILINE
@@ -34,8 +36,45 @@ class Refused(Exception):
     """The batch system did not take a job. The message is its own."""
 
 
+@dataclass(eq=False)
+class Job:
+    kind: str
+    id: str  # `7`, or on another cluster `7@NAME` (SLURM) or `7.SERVER@SERVER` (PBS).
+    name: str  # Its workers' names start with this.
+    seen: float | None = None  # When it last had a worker.
+
+    def state(self) -> str | None:
+        """In words that follow "is"; None once the batch system says that the job has left the queue."""
+        answer = _run(self.command(*_QUERIES[self.kind]))
+        if _GONE.search(answer.stdout + answer.stderr):
+            return None
+        if answer.returncode:
+            return _UNKNOWN
+        if self.kind == "pbs":
+            state = re.search(r"job_state = (\w)", answer.stdout)
+            return _PBS_STATES.get(state[1], _UNKNOWN) if state else _UNKNOWN
+        lines = map(str.strip, answer.stdout.splitlines())
+        states = [line for line in lines if line and not line.startswith("CLUSTER:")]
+        if not states and _complains(answer):
+            return _UNKNOWN
+        return next((state.removesuffix(" (None)") for state in states if not state.startswith(_SLURM_ENDS)), None)
+
+    def cancel(self) -> bool:
+        """False if the job may still be in the queue."""
+        answer = _run(self.command(CANCELS[self.kind]))
+        return not (answer.returncode or _complains(answer)) or self.state() is None
+
+    def command(self, *words: str) -> list[str]:
+        """The words, followed by those that name this job."""
+        number, _, cluster = self.id.partition("@")
+        return [*words, number, f"--clusters={cluster}"] if self.kind == "slurm" and cluster else [*words, self.id]
+
+    def owns(self, worker: Mapping[str, object]) -> bool:
+        return f"{worker['name']}-".startswith(f"{self.name}-")
+
+
 def submit_job(kind: str, script: str) -> str:
-    """The job's id: `7`, or on another cluster `7@NAME` (SLURM) or `7.SERVER@SERVER` (PBS)."""
+    """Returns the job's id."""
     with tempfile.NamedTemporaryFile(suffix=".sh", buffering=0) as file:
         file.write(os.fsencode(script))
         answer = _run([SUBMITS[kind], file.name], timeout=None)  # Giving up could leave a job that we do not know.
@@ -51,37 +90,6 @@ def submit_job(kind: str, script: str) -> str:
         return f"{number}@{place}" if place else str(number)
     servers = _PBS_SERVER.findall(script)
     return f"{number}{place}@{servers[-1]}" if servers else str(number)
-
-
-def job_state(kind: str, job: str) -> str | None:
-    """In words that follow "is"; None once the batch system says that the job has left the queue."""
-    answer = _run([*_QUERIES[kind], *_arguments(kind, job)])
-    if _GONE.search(answer.stdout + answer.stderr):
-        return None
-    if answer.returncode:
-        return _UNKNOWN
-    if kind == "pbs":
-        state = re.search(r"job_state = (\w)", answer.stdout)
-        return _PBS_STATES.get(state[1], _UNKNOWN) if state else _UNKNOWN
-    states = [line for line in map(str.strip, answer.stdout.splitlines()) if line and not line.startswith("CLUSTER:")]
-    if not states and _complains(answer):
-        return _UNKNOWN
-    return next((state.removesuffix(" (None)") for state in states if not state.startswith(_SLURM_ENDS)), None)
-
-
-def cancel_command(kind: str, job: str) -> list[str]:
-    return [_CANCELS[kind], *_arguments(kind, job)]
-
-
-def cancel_job(kind: str, job: str) -> bool:
-    """False if the job may still be in the queue."""
-    answer = _run(cancel_command(kind, job))
-    return not (answer.returncode or _complains(answer)) or job_state(kind, job) is None
-
-
-def _arguments(kind: str, job: str) -> list[str]:
-    number, _, cluster = job.partition("@")
-    return [number, f"--clusters={cluster}"] if kind == "slurm" and cluster else [job]
 
 
 def _complains(answer: subprocess.CompletedProcess[str]) -> bool:

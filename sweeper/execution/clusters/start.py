@@ -51,7 +51,7 @@ def worker_count(cluster: Cluster, seconds: float) -> int:
 
 @contextmanager
 def open_workers(cluster: Cluster, seconds: float, client: Client | None = None) -> Iterator[Workers]:
-    """Those of the caller's client, which stays open, or else those of the cluster, for this many seconds of work."""
+    """The workers of the caller's client, which stays open, or else the cluster's, for this many seconds of work."""
     with ExitStack() as stack:
         if client is not None:
             yield Workers(client, cluster.timeout)

@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from simcore.algorithms.registry import resolve
 from simcore.labels import Label
 from sweeper.inputs.wording import version_text
 from sweeper.libraries.assumptions import UNIFORM_TYPES, Flaw, Version
 from sweeper.libraries.library import LibraryAlgorithm
-from sweeper.libraries.table import resolve
 
 Tree = dict[str, Any]
 # A tree has no comments, and MPICH aborts on a key that it does not know, except inside a leaf.
 COMMENT = "# "
+_FIXED = "a tree cannot set its parameter"
 # Otherwise the ch4 device decides first, from its own trees.
 FLAT = {"MPIR_CVAR_DEVICE_COLLECTIVES": "none"}
 
@@ -25,7 +26,7 @@ SIZELESS = frozenset({"alltoallv", "barrier", "exscan", "gather", "gatherv", "sc
 
 
 class Guard(NamedTuple):
-    """Two sibling keys, of which `holds` leads to the algorithm."""
+    """Two sibling keys. The one at index `holds` leads to the algorithm, and the other to the default."""
 
     keys: tuple[str, str]
     holds: int = 0
@@ -42,7 +43,7 @@ NOT_IN_PLACE = Guard(("is_sendbuf_inplace=yes", "is_sendbuf_inplace=no"), holds=
 
 
 class Setting(NamedTuple):
-    """A key inside a leaf. It has no default there."""
+    """A key inside a leaf. A leaf must give it, because MPICH has no default for it there."""
 
     variable: str  # What sets it for a forced algorithm, after MPIR_CVAR_<COLLECTIVE>_.
     value: str  # A constant, or one of our parameters in braces.
@@ -50,7 +51,7 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class Leaf(LibraryAlgorithm):
-    """Its `flaws` are those that no key of a tree can guard against."""
+    """An algorithm as a tree names it. Its `flaws` are those that no key of a tree can guard against."""
 
     guards: tuple[Guard, ...] = ()
     settings: Mapping[str, Setting] = field(default_factory=dict)
@@ -76,6 +77,7 @@ _CHUNKS = {"chunk_size": Setting("TREE_PIPELINE_CHUNK_SIZE", "{segment}")}
 _BCAST_TREE = _TREE | {"tree_type": Setting("TREE_TYPE", "kary"), "is_non_blocking": Setting("IS_NON_BLOCKING", "1")}
 _PIPELINED_TREE = _BCAST_TREE | _CHUNKS | {"recv_pre_posted": Setting("RECV_PRE_POST", "0")}
 _ALLREDUCE_TREE = _TREE | _CHUNKS | {"buffer_per_child": Setting("TREE_BUFFER_PER_CHILD", "0")}
+_MULTIPLYING = _radix("RECURSIVE_MULTIPLYING")
 _SCATTERED = Leaf(variables={"requests": "ALLTOALL_THROTTLE"})
 _ALLGATHERS = {"brucks": _PLAIN, "ring": _PLAIN, "recursive_doubling": Leaf((POWER_OF_TWO,))}
 _SCATTERING = {"recursive_doubling": _PLAIN, "recursive_halving": Leaf((COMMUTATIVE,))}
@@ -97,9 +99,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
         "k_reduce_scatter_allgather": Leaf((BUILT_IN,), _RECEXCH, since=(4, 1)),
         "recexch": Leaf((BUILT_IN,), _RECEXCH, since=(4, 1), flaws=(_FLOATS,)),
         "tree": Leaf((BUILT_IN,), _ALLREDUCE_TREE, since=(4, 1)),
-        "recursive_multiplying": Leaf(
-            (BUILT_IN,), _radix("RECURSIVE_MULTIPLYING"), since=(4, 3), flaws=(_LONG_DOUBLES,)
-        ),
+        "recursive_multiplying": Leaf((BUILT_IN,), _MULTIPLYING, since=(4, 3), flaws=(_LONG_DOUBLES,)),
     },
     "alltoall": {
         "pairwise": _PLAIN,
@@ -158,15 +158,9 @@ def leaf_values(collective: str, label: Label) -> dict[str, str]:
     return {key: setting.value.format(**given) for key, setting in settings.items()}
 
 
-def spelled(values: Mapping[str, str], version: Version) -> dict[str, str]:
-    """A leaf's settings as this version's tree must give them."""
-    numbered = version < (4, 3) and "tree_type" in values
-    return {**values, "tree_type": str(TREE_TYPES.index(values["tree_type"]))} if numbered else dict(values)
-
-
 def lacks(collective: str, label: Label, version: Version) -> str | None:
-    if label == "mpich.default":
-        return None
+    if label.name == "mpich.default":
+        return _FIXED if label.parameters else None
     if (leaf := leaf_of(collective, label)) is None:
         return "it is for MPI_IN_PLACE only" if label.name.endswith("replace") else "MPICH's trees have no such choice"
     if version < leaf.since:
@@ -174,9 +168,7 @@ def lacks(collective: str, label: Label, version: Version) -> str | None:
     if leaf.until and version >= leaf.until:
         return f"it is gone in MPICH {version_text(leaf.until)}"
     settable = {setting.value for setting in leaf.settings.values()}
-    if any(f"{{{parameter}}}" not in settable for parameter in label.parameters):
-        return "a tree cannot set its parameter"
-    return None
+    return None if settable >= {f"{{{parameter}}}" for parameter in label.parameters} else _FIXED
 
 
 def forcing_leaf(collective: str, name: str, values: Mapping[str, str]) -> dict[str, str]:

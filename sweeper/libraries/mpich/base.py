@@ -29,7 +29,7 @@ class Base(NamedTuple):
 
 
 def read_base(path: Path) -> Base:
-    """From a library, or from a tree in JSON."""
+    """The tree that is built into a library, or the one in a JSON file."""
     try:
         with path.open("rb") as file:
             is_json = file.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"")
@@ -90,7 +90,7 @@ def _unspaced(tree: object, where: str) -> Tree:
 
 
 def find_base() -> Base:
-    """That of the MPICH whose `mpichversion` is on the PATH."""
+    """The tree of the MPICH whose `mpichversion` is on the PATH."""
     if not (program := shutil.which("mpichversion")):
         raise InputError(
             f"an MPICH file is the library's own tree, patched, and no mpichversion is on the PATH; {_FIX}"
@@ -104,7 +104,7 @@ def find_base() -> Base:
 
 
 def has_ucx() -> bool:
-    """Whether that MPICH can send through UCX."""
+    """Whether the MPICH on the PATH can send through UCX."""
     return bool(re.search(r"Device:.*ucx", _output("mpichversion")))
 
 

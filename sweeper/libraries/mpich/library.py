@@ -21,6 +21,7 @@ from sweeper.libraries.table import ENDLESS, Table
 class MPICH(Library):
     name, title, order, oldest = "mpich", "MPICH", 2, (4, 0)
     formats: ClassVar = {"mpich": "tuning.json"}
+    lacks = staticmethod(algorithms.lacks)
     algorithms, sizeless, patches_a_base = algorithms.LEAVES, algorithms.SIZELESS, True
     baseline = (
         "The default here is MPICH's own tree. A plain mpiexec uses the device's node-aware collectives first, "
@@ -28,9 +29,6 @@ class MPICH(Library):
     )
     banner = "HYDRA"
     launcher = 'mpiexec -n $((nodes * per_node)) -ppn "$per_node" "$@"'
-
-    def lacks(self, collective: str, label: Label, version: Version) -> str | None:
-        return algorithms.lacks(collective, label, version)
 
     def limits(self, table: Table) -> Iterator[str]:
         for collective in table.rules:
@@ -72,7 +70,7 @@ class MPICH(Library):
             variables = algorithms.forcing_leaf(collective, label.stem, algorithms.leaf_values(collective, label))
             settable = label.parameters.items()
             variables |= {f"MPIR_CVAR_{leaf.variables[key]}": str(n) for key, n in settable if key in leaf.variables}
-        elif label == self.default or (collective not in self.algorithms and label.family == self.name):
+        elif label.name == self.default or (collective not in self.algorithms and label.family == self.name):
             variables = algorithms.FLAT
         else:
             return super().forcing(collective, label)

@@ -3,29 +3,28 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.libraries.assumptions import Version
 from sweeper.libraries.mpich import algorithms
 from sweeper.libraries.mpich.algorithms import SIZE_KEYS, Guard, Tree
-from sweeper.libraries.table import ENDLESS, Block, Table, blocks, resolve
+from sweeper.libraries.table import ENDLESS, Block, Table, blocks
 
 LARGEST = 2**31 - 1
 INTRA = "comm_type=intra"
 BOUND = re.compile(r"(\w+)(<=?)(\d+)")
 _PAGE = 4096
-# It comes first and holds the header, as it has no rules, and its algorithm has no settings.
+# This branch is moved to the top and holds the header, because it has no rules and its algorithm has no settings.
 _HEADED = "collective=gatherv"
 
 
 def patched(table: Table, base: Tree, version: Version, header: Sequence[str] = ()) -> str:
     """Wherever no rule applies or a guard fails, the base's own branch decides."""
-    tree, table = dict(base), _renamed(table, version)
+    tree = dict(base)
     for collective, rules in table.rules.items():
         for rule in rules:
-            if reason := algorithms.lacks(collective, rule.algorithm, version):
+            if reason := algorithms.lacks(collective, _renamed(rule.algorithm, version), version):
                 raise InputError(f"{collective} {rule.algorithm}: {reason}; choose another algorithm or `base=`")
         if table.changes(collective):
             branches = base[f"collective={collective}"]
@@ -38,7 +37,7 @@ def patched(table: Table, base: Tree, version: Version, header: Sequence[str] = 
 
 
 def _commented(branch: Tree, lines: Sequence[str]) -> Tree:
-    """With the lines in its first leaf."""
+    """The branch with the lines as comments in its first leaf."""
     if (key := next(iter(branch), None)) is None:
         raise InputError(f"the base's {_HEADED} ends without an algorithm; give `base=` a complete tree")
     if key.startswith("algorithm="):
@@ -46,13 +45,9 @@ def _commented(branch: Tree, lines: Sequence[str]) -> Tree:
     return branch | {key: _commented(branch[key], lines)}
 
 
-def _renamed(table: Table, version: Version) -> Table:
-    """From 4.1, a table for 4.0 gets the dissemination barrier under its new name."""
-    if version < (4, 1) or "barrier" not in table.rules:
-        return table
-    names = {"mpich.dissemination": resolve("barrier", "mpich.k_dissemination")[0].label({"radix": 2})}
-    rules = tuple(rule._replace(algorithm=names.get(rule.algorithm, rule.algorithm)) for rule in table.rules["barrier"])
-    return replace(table, rules={**table.rules, "barrier": rules})
+def _renamed(label: Label, version: Version) -> Label:
+    """From 4.1, the dissemination barrier of 4.0 has a new name, and a radix whose default is 2."""
+    return Label("mpich.k_dissemination") if label == "mpich.dissemination" and version >= (4, 1) else label
 
 
 def format_tree(tree: Tree) -> str:
@@ -94,9 +89,12 @@ def _block(collective: str, block: Block, default: Tree, version: Version) -> Tr
 
 
 def _leaf(collective: str, label: Label, default: Tree, version: Version) -> Tree:
+    label = _renamed(label, version)
     if (leaf := algorithms.leaf_of(collective, label)) is None:
         return default
-    values = algorithms.spelled(algorithms.leaf_values(collective, label), version)
+    values = algorithms.leaf_values(collective, label)
+    if version < (4, 3) and "tree_type" in values:
+        values["tree_type"] = str(algorithms.TREE_TYPES.index(values["tree_type"]))
     tree: Tree = {algorithms.leaf_key(collective, label.stem): {f"{key}={value}": {} for key, value in values.items()}}
     for guard in reversed(leaf.guards):
         tree = _guarded(tree, default, guard)
@@ -108,7 +106,10 @@ def _guarded(tree: Tree, default: Tree, guard: Guard) -> Tree:
 
 
 def movable(tree: Tree, outermost: bool = True) -> Tree:
-    """The same decisions wherever the tree is put: below any key of the call's own, `comm_size<N` means `<=N`."""
+    """The tree with only `<=` bounds on the rank count, so that it decides the same wherever it is put.
+
+    MPICH reads `comm_size<N` as `<=N` below any key that asks about the call and not the communicator.
+    """
     moved: Tree = {}
     for key, inner in tree.items():
         outermost = outermost and key.startswith(("comm_", "is_node_consecutive"))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from simcore.labels import Label
 from sweeper.libraries.assumptions import COMMUTATIVE, UNIFORM_TYPES, Flaw, Version
-from sweeper.libraries.library import LibraryAlgorithm
+from sweeper.libraries.library import JobWide, LibraryAlgorithm
 from sweeper.libraries.table import Measure
 
 LARGEST_INT = 2**31 - 1
@@ -38,7 +38,7 @@ SIZE_FLAWS = dict.fromkeys(("gather", "scatter"), Flaw("ranks that give 0 for a 
 
 @dataclass(frozen=True)
 class Tuned(LibraryAlgorithm):
-    """Its id is its place among its collective's, from 1."""
+    """An algorithm of `coll/tuned`. Its id is its position in `ALGORITHMS[collective]`, counted from 1."""
 
     functions: str = ""  # What can follow ompi_coll_base_<collective>_intra_ in its function's name, if not our stem.
     json_name: str = ""  # If it is not our stem.
@@ -104,7 +104,7 @@ ALGORITHMS: dict[str, dict[str, Tuned]] = {
         "split_binary_tree": Tuned("split_bintree", flaws=(_MIXED,)),
         "binary_tree": Tuned("bintree", flaws=(_SEGMENTS,)),
         "binomial": _SEGMENTED,
-        "knomial": replace(_SEGMENTED, job_wide=(("radix", "coll_tuned_bcast_algorithm_knomial_radix", 4),)),
+        "knomial": replace(_SEGMENTED, job_wide=JobWide("radix", "coll_tuned_bcast_algorithm_knomial_radix", 4)),
         **dict.fromkeys(("scatter_allgather", "scatter_allgather_ring"), Tuned(flaws=(_MIXED,))),
     },
     "exscan": {"linear": _LINEAR, "recursive_doubling": _DOUBLING},
@@ -132,7 +132,7 @@ ALGORITHMS: dict[str, dict[str, Tuned]] = {
     "scatter": {
         "basic_linear": _PLAIN,
         "binomial": Tuned(flaws=(_HUGE,)),
-        "linear_nb": Tuned(job_wide=(("requests", "coll_tuned_scatter_algorithm_max_requests", 0),)),
+        "linear_nb": Tuned(job_wide=JobWide("requests", "coll_tuned_scatter_algorithm_max_requests", 0)),
     },
 }
 
@@ -155,11 +155,6 @@ def tuned(collective: str, label: Label) -> Tuned:
     return ALGORITHMS.get(collective, {}).get(label.stem, _PLAIN)
 
 
-def in_a_rule(collective: str, label: Label, parameter: str) -> bool:
-    """Whether a rule has a column for the parameter."""
-    return all(parameter != name for name, _, _ in tuned(collective, label).job_wide)
-
-
 def has_requests_column(version: Version) -> bool:
     return version >= (5, 0, 7) or (4, 1, 8) <= version < (5,)
 
@@ -169,10 +164,6 @@ def lacks(collective: str, label: Label, version: Version) -> str | None:
         return "Open MPI's rules files cannot name it"
     if version < (since := tuned(collective, label).since):
         return f"it needs Open MPI {since[0]}.{since[1]}"
-    if (
-        label.parameters.get("requests")
-        and in_a_rule(collective, label, "requests")
-        and not has_requests_column(version)
-    ):
+    if label.parameters.get("requests") and not tuned(collective, label).job_wide and not has_requests_column(version):
         return "a rule can set requests only from Open MPI 4.1.8 and 5.0.7"
     return None

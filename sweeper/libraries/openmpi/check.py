@@ -1,12 +1,13 @@
 """Verifies a rules file by the functions that Open MPI enters."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from simcore.algorithms.registry import lookup
+from sweeper.libraries import checks
 from sweeper.libraries.assumptions import Version
-from sweeper.libraries.checks import Call, Finding, Job, Launch, Observed, Seen, Trial, around_thresholds, spread
+from sweeper.libraries.checks import Call, FileCheck, Finding, Job, Launch, Made, Run, Seen, Trial
 from sweeper.libraries.openmpi import algorithms, reader, writer
 from sweeper.libraries.table import Table, blocks
 
@@ -18,22 +19,15 @@ _FUNCTIONS = {
 } | {"ompi_coll_base_reduce_scatter_block_basic_linear": "openmpi.basic_linear"}
 
 
-def mca(settings: Mapping[str, object]) -> list[str]:
-    return [word for name, value in settings.items() for word in ("--mca", name, str(value))]
+class RulesCheck(FileCheck):
+    hooks = Path(__file__).with_name("hooks.c")
 
-
-class RulesCheck:
-    def __init__(
-        self, path: Path, text: str, table: Table, loading: Callable[[Path], Mapping[str, object]], job: Job
-    ) -> None:
-        self._path, self._text, self._loading, self._job = path, text, loading, job
-        self.table, self.can_run = table, True
-        self.hooks = Path(__file__).with_name("hooks.c")
+    def __init__(self, path: Path, text: str, table: Table, job: Job) -> None:
+        self._path, self._text, self.table, self._job = path, text, table, job
         self.defines = {"FUNCTIONS": "".join(f"HOOK({function})" for function in _FUNCTIONS)}
-        self.has_rules = any(map(table.changes, table.rules))
-        self.misfits, self.remarks = list(_misfits(text, table, job.version)), []
+        self.has_rules, self.misfits = any(map(table.changes, table.rules)), list(_misfits(text, table, job.version))
         if "coll_han_dynamic_rules_filename" in text and not Path(beside := f"{path}{writer.HAN_SUFFIX}").is_file():
-            self.remarks.append(f"There is no {beside}. From Open MPI 5.0, rules need it on several nodes.")
+            self.remarks = [f"There is no {beside}. From Open MPI 5.0, rules need it on several nodes."]
 
     def trials(self) -> Iterator[Trial]:
         calls = [call for name in self.table.rules for call in _calls(self.table, name, range(2, self._job.ranks + 1))]
@@ -51,31 +45,27 @@ class RulesCheck:
             local |= {"btl_vader_single_copy_mechanism": "none", "orte_tmpdir_base": self._job.folder}
             local |= {"oob_tcp_if_include": "127.0.0.0/8"}
         start = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--host", "localhost"]
-        return Launch([*start, *mca(local), *mca(self._loading(path.absolute()))], {})
+        return Launch([*start, *writer.mca(local | writer.loading(self.table, path.absolute()))], {})
 
-    def findings(
-        self, runs: Sequence[tuple[Trial, Observed]], defaults: Observed, run: Callable[[list[Call], Launch], Observed]
-    ) -> Iterator[Finding]:
-        for trial, seen in runs:
-            for call in trial.calls:
-                rule, ran, untuned = trial.pick(call), _ran(call, seen[call]), _ran(call, defaults[call])
-                ranks, obeyed = trial.rule_ranks.get(call.collective, call.ranks), ran == (rule or untuned)
-                yield Finding(call, ranks, str(rule or "default"), obeyed, rule not in (None, untuned), ran)
+    def findings(self, made: Sequence[Made], run: Run) -> Iterator[Finding]:
+        for trial, call, seen, default in made:
+            rule, ran, untuned = trial.pick(call), _ran(call, seen), _ran(call, default)
+            ranks, obeyed = trial.rule_ranks.get(call.collective, call.ranks), ran == (rule or untuned)
+            yield Finding(call, ranks, str(rule or "default"), obeyed, rule not in (None, untuned), ran)
 
     def _copies(self) -> Iterator[Trial]:
         """For blocks beyond the job's ranks: the same text, but with their communicator sizes set to 0."""
-        found, ranks = reader.classic_blocks(self._text), self._job.ranks
+        found, ranks = reader.classic_blocks(reader.Numbers(self._text)), self._job.ranks
         far = {
-            name: spread([block for block in found[name] if block.ranks > ranks and _has_rules(block)])
-            for name in found
+            name: [block for block in listed if block.ranks > ranks and any(line.algorithm for line in block.lines)]
+            for name, listed in found.items()
         }
-        for number in range(max(map(len, far.values()), default=0)):
-            moved = {name: beyond[number] for name, beyond in far.items() if number < len(beyond)}
+        for path, moved in checks.copies(far, self._job.folder):
             spans = [block.written_at for name in moved for block in found[name] if block.ranks <= moved[name].ranks]
             copy = self._text
             for start, stop in sorted(spans, reverse=True):
                 copy = f"{copy[:start]}0{copy[stop:]}"
-            (path := self._job.folder / f"copy{number}").write_text(copy, encoding="utf-8")
+            path.write_text(copy, encoding="utf-8")
             table = reader.classic_table(copy)
             # Two rank counts, so that the rule is likely to differ from the default on one.
             calls = [call for name in moved for call in _calls(table, name, sorted({3, ranks}))]
@@ -83,17 +73,15 @@ class RulesCheck:
 
 
 def _misfits(text: str, table: Table, version: Version) -> Iterator[str]:
-    if not reader.is_classic(text) and version < (6,):
-        yield "before version 6, Open MPI drops a JSON file without a word; export with `format='openmpi'`"
-    elif reader.is_classic(text) and version >= (6,):
-        yield "Open MPI 6 applies a classic file's blocks to other rank counts; export with `format='openmpi-json'`"
+    if why := writer.wrong_format(version, is_json=not reader.is_classic(text)):
+        yield why
     elif text.startswith("rule-file-version") and not algorithms.has_requests_column(version):
         yield "before 4.1.8 and 5.0.7, Open MPI drops a file with a version header; export with `library_version=`"
     else:
         named = dict.fromkeys((name, rule.algorithm) for name, rules in table.rules.items() for rule in rules)
-        yield from (
-            f"{name} {label}: {why}" for name, label in named if (why := algorithms.lacks(name, label, version))
-        )
+        for name, label in named:
+            if why := algorithms.lacks(name, label, version):
+                yield f"{name} {label}: {why}"
 
 
 def _pick(table: Table, call: Call) -> str | None:
@@ -108,11 +96,7 @@ def _calls(table: Table, collective: str, counts: Sequence[int]) -> list[Call]:
         factor = ranks if collective in algorithms.TIMES_RANKS else 1
         return [-(-step.size // factor) for block in shaped if block.ranks.holds(ranks) for step in block.steps]
 
-    return around_thresholds(collective, counts, thresholds, partial(_pick, table))
-
-
-def _has_rules(block: reader.Block) -> bool:
-    return any(line.algorithm for line in block.lines)
+    return checks.around_thresholds(collective, counts, thresholds, partial(_pick, table))
 
 
 def _ran(call: Call, seen: Seen) -> str:
@@ -121,9 +105,8 @@ def _ran(call: Call, seen: Seen) -> str:
     for notes in seen.notes:
         function, *words = notes[0].split(",") if notes else [""]
         label = _FUNCTIONS.get(function, "another component")
-        if function.startswith(f"ompi_coll_base_{call.collective}_intra") and (
-            algorithm := lookup(call.collective, label)
-        ):
+        algorithm = lookup(call.collective, label)
+        if algorithm and function.startswith(f"ompi_coll_base_{call.collective}_intra"):
             label = algorithm.label(dict(zip(algorithm.parameters, map(int, words), strict=False)))
         labels.add(label)
     return " and ".join(sorted(labels))

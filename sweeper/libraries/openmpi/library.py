@@ -1,12 +1,11 @@
-"""Open MPI, and the words for its `mpirun`."""
+"""Open MPI, and the options for its `mpirun`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.inputs.errors import blamed
 from sweeper.inputs.json_file import parse_json
@@ -14,18 +13,17 @@ from sweeper.libraries.assumptions import Version, stated_assumptions
 from sweeper.libraries.checks import FileCheck, Job
 from sweeper.libraries.library import Library, Target
 from sweeper.libraries.openmpi import algorithms, reader, writer
-from sweeper.libraries.openmpi.check import RulesCheck, mca
-from sweeper.libraries.table import Table, resolve
+from sweeper.libraries.openmpi.check import RulesCheck
+from sweeper.libraries.table import Table, modelled
 
-# Without the first, rules are ignored. The components in the second can outrank `tuned`. So does han, from 5.0.
-_ALWAYS = {"coll_tuned_use_dynamic_rules": 1, "coll": "^hcoll,ucc,adapt,sm"}
-_FLAT = _ALWAYS | {"coll": "^han,hcoll,ucc,adapt,sm"}
+_WITHOUT_HAN = writer.ALWAYS | {"coll": "^han,hcoll,ucc,adapt,sm"}
 _SUFFIXES = {"segment": "segmentsize", "fanout": "chain_fanout", "radix": "knomial_radix", "requests": "max_requests"}
 
 
 class OpenMPI(Library):
     name, title, order, oldest = "openmpi", "Open MPI", 1, (4, 1)
     formats: ClassVar = {"openmpi": "rules.txt", "openmpi-json": "rules.json"}
+    lacks = staticmethod(algorithms.lacks)
     algorithms, sizeless, size_flaws = algorithms.ALGORITHMS, algorithms.SIZELESS, algorithms.SIZE_FLAWS
     baseline = (
         "The default here is the decision of Open MPI's coll/tuned. A plain mpirun may use han (from 5.0) or hcoll, "
@@ -33,9 +31,6 @@ class OpenMPI(Library):
     )
     banner = r"Open ?(MPI|RTE)"
     launcher = 'mpirun -n $((nodes * per_node)) --map-by "ppr:$per_node:node" "$@"'
-
-    def lacks(self, collective: str, label: Label, version: Version) -> str | None:
-        return algorithms.lacks(collective, label, version)
 
     def unsimulated_default(self, collective: str, ranks_per_node: int, version: Version) -> str | None:
         if version >= (6, 1) and ranks_per_node == 1 and collective in ("allreduce", "bcast"):
@@ -48,48 +43,24 @@ class OpenMPI(Library):
     def target(self, format: str, version: Version | None, base: Path | None) -> Target:
         version = version or ((6, 0) if format == "openmpi-json" else None)
         release, write = version or self.oldest, writer.json_rules if format == "openmpi-json" else writer.classic
-
-        def files(table: Table, header: Sequence[str]) -> Mapping[str, str]:
-            return {"": write(table, release, header)} | writer.han_file(table, release)
-
-        return Target(version, files)
+        return Target(
+            version, lambda table, header: {"": write(table, release, header)} | writer.han_file(table, release)
+        )
 
     def launch(self, table: Table, file: str, version: Version) -> list[str]:
-        return [
-            "mpirun",
-            *(f"--mca {name} {value}" for name, value in self.loading(table, file, version).items()),
-            "./app",
-        ]
-
-    def loading(self, table: Table, file: Path | str, version: Version = ()) -> dict[str, object]:
-        """Some builds have other defaults for a job-wide parameter, so a table that uses one always sets it."""
-        settings: dict[str, object] = {**_ALWAYS, "coll_tuned_dynamic_rules_filename": file}
-        if writer.taken_by_han(table, version):
-            settings |= {
-                "coll_han_use_dynamic_file_rules": 1,
-                "coll_han_dynamic_rules_filename": f"{file}{writer.HAN_SUFFIX}",
-            }
-        first: dict[str, Label] = {}
-        for collective in algorithms.COLLECTIVES:
-            for label in (rule.algorithm for rule in table.rules.get(collective, ())):
-                for name, value in self.job_settings(collective, label).items():
-                    other = first.setdefault(name, label)
-                    if settings.setdefault(name, value) != value:
-                        raise InputError(
-                            f"{collective} has {other} and {label}, but a job has one such value; keep one"
-                        )
-        return settings
+        flags = (f"--mca {name} {value}" for name, value in writer.loading(table, file, version).items())
+        return ["mpirun", *flags, "./app"]
 
     def forcing(self, collective: str, label: Label) -> list[str]:
         """For the default, it leaves `tuned` to decide."""
         if (number := algorithms.number_of(collective, label)) is None:
             return super().forcing(collective, label)
-        if not number:
-            return mca(_FLAT)
-        algorithm, parameters = resolve(collective, label)
-        stem = f"coll_tuned_{collective}_algorithm"
-        forced = {f"{stem}_{_SUFFIXES[key]}": value for key, value in {**algorithm.parameters, **parameters}.items()}
-        return mca(_FLAT | {stem: number} | forced)
+        forced: dict[str, object] = {}
+        if number:
+            algorithm, parameters = modelled(collective, label)
+            stem, given = f"coll_tuned_{collective}_algorithm", {**algorithm.parameters, **parameters}
+            forced = {stem: number} | {f"{stem}_{_SUFFIXES[key]}": value for key, value in given.items()}
+        return writer.mca(_WITHOUT_HAN | forced)
 
     def table_in(self, content: str | Mapping[str, Any], name: str) -> Table | None:
         if isinstance(content, str):
@@ -104,7 +75,7 @@ class OpenMPI(Library):
     def check_of(self, path: Path, text: str) -> Callable[[Job], FileCheck] | None:
         with blamed(str(path)):
             table = self.table_in(parse_json(text) if text.lstrip().startswith("{") else text, str(path))
-        return partial(RulesCheck, path, text, table, partial(self.loading, table)) if table else None
+        return partial(RulesCheck, path, text, table) if table else None
 
 
 LIBRARY = OpenMPI()

@@ -24,8 +24,6 @@ _HAN = re.compile(
     r"\b(global_communicator|int(er|ra)_node)\b|\bhan\s++@|^[ \t]*+\d++[ \t]++(han|tuned|basic|libnbc|sm|adapt)\s*$",
     re.MULTILINE,
 )
-
-
 _BLOCK_KEYS = ("comm_size_min", "comm_size_max", "comm_rank_distribution", "rules")
 _PARAMETER_KEYS = ("faninout", "seg_size", "reqs")
 _RULE_KEYS = ("msg_size_min", "msg_size_max", "alg", *_PARAMETER_KEYS)
@@ -64,7 +62,9 @@ class _Count(NamedTuple):
     word: re.Match[str]
 
 
-class _Numbers:
+class Numbers:
+    """The numbers of a classic file, to be taken one by one."""
+
     def __init__(self, text: str) -> None:
         if _HAN.search(re.sub("#.*", "", text)):
             raise InputError(
@@ -91,18 +91,24 @@ class _Numbers:
             raise self.error(f"{what} is {text[:40]!r}, which Open MPI would misread; write a plain whole number")
         return int(text, 8) if text.startswith("0") and text.isdigit() else int(text, 0)
 
-    def counted(self, noun: str) -> "_Count":
+    def counted(self, noun: str) -> _Count:
         return _Count(self.take(f"the number of {noun}s"), noun, self.word)
+
+    def each(self, promised: _Count) -> Iterator[int]:
+        for found in range(promised.number):
+            if not self._words:
+                raise self.miscounted(promised, found)
+            yield found
 
     def more_on_line(self) -> bool:
         return bool(self._words) and "\n" not in self._text[self.word.end() : self._words[-1].start()]
 
     def next_line(self) -> int:
-        """How many numbers are on the next one's line, from it on. It stops counting past a rule's."""
+        """How many numbers are left on the line of the next number, counted up to six."""
         words = self._words[:-7:-1]
         return sum("\n" not in self._text[words[0].start() : word.start()] for word in words)
 
-    def miscounted(self, promised: "_Count", found: int | str) -> InputError:
+    def miscounted(self, promised: _Count, found: int | str) -> InputError:
         verb = "follows" if found == 1 else "follow"
         fate = f"so {_DROPPED}" if not self._words else "so Open MPI would misread the rest"
         return InputError(
@@ -121,36 +127,25 @@ class _Numbers:
         return self._text.count("\n", 0, word.start()) + 1
 
 
-def classic_blocks(text: str) -> dict[str, list[Block]]:
-    return _collectives(_Numbers(text))
-
-
-def _collectives(numbers: _Numbers) -> dict[str, list[Block]]:
+def classic_blocks(numbers: Numbers) -> dict[str, list[Block]]:
     found: dict[str, list[Block]] = {}
-    for done in _each(numbers, collectives := numbers.counted("collective")):
+    for done in numbers.each(collectives := numbers.counted("collective")):
         if (number := numbers.take("a collective's id")) >= len(COLLECTIVES):
             raise numbers.error(f"{number} is no collective's id; they run from 0 to {len(COLLECTIVES) - 1}")
         if (collective := COLLECTIVES[number]) in found:
             raise numbers.error(f"{collective} (id {number}) comes twice; keep one")
         blocks = numbers.counted("block")
         last = blocks.number - 1 if done == collectives.number - 1 else None
-        found[collective] = [_block(numbers, collective, at == last) for at in _each(numbers, blocks)]
+        found[collective] = [_block(numbers, collective, at == last) for at in numbers.each(blocks)]
     return found
 
 
-def _each(numbers: _Numbers, promised: _Count) -> Iterator[int]:
-    for found in range(promised.number):
-        if not numbers.rest():
-            raise numbers.miscounted(promised, found)
-        yield found
-
-
-def _block(numbers: _Numbers, collective: str, last: bool) -> Block:
+def _block(numbers: Numbers, collective: str, last: bool) -> Block:
     ranks, written_at = numbers.take("a communicator size"), numbers.word.span()
     lines: list[Line] = []
     # Open MPI does not see lines. But where each rule has its own, they show a wrong count.
     promised, line_by_line = numbers.counted("rule"), False
-    for found in _each(numbers, promised):
+    for found in numbers.each(promised):
         if line_by_line and numbers.rest() > numbers.next_line() < 3:
             raise numbers.miscounted(promised, found)
         starts_line = not numbers.more_on_line()
@@ -170,8 +165,8 @@ def _block(numbers: _Numbers, collective: str, last: bool) -> Block:
     return Block(ranks, tuple(lines), written_at)
 
 
-def reaches(keys: list[int]) -> list[Span]:
-    """Where each of a scan's lower bounds applies. The first has no lower end, and one out of order may be empty."""
+def _ranges(keys: list[int]) -> list[Span]:
+    """The range of each lower bound as Open MPI scans them. The first starts at 0; one out of order may be empty."""
     spans, highest = [], 0
     for at, key in enumerate(keys):
         # Even the first key stops the scan if it is too large.
@@ -181,18 +176,18 @@ def reaches(keys: list[int]) -> list[Span]:
     return spans
 
 
-def job_wide(text: str) -> dict[str, int]:
+def _launch_settings(text: str) -> dict[str, int]:
     """The settings on the launch line in a file's header, so that a file that we wrote reads back the same."""
     return {name: int(value) for name, value in reversed(re.findall(r"--mca (\w+) (\d{1,9})\b", text))}
 
 
 def classic_table(text: str, name: str | None = None) -> Table:
-    """With the file's `name`, it warns of a rest that the counts leave out."""
+    """Given the file's `name`, it warns of numbers that follow the last counted rule."""
     rules: dict[str, list[Rule]] = {}
-    settings, numbers = job_wide(text), _Numbers(text)
-    for collective, blocks in _collectives(numbers).items():
-        for ranks, block in zip(reaches([block.ranks for block in blocks]), blocks, strict=True):
-            for sizes, line in zip(reaches([line.size for line in block.lines]), block.lines, strict=True):
+    settings, numbers = _launch_settings(text), Numbers(text)
+    for collective, blocks in classic_blocks(numbers).items():
+        for ranks, block in zip(_ranges([block.ranks for block in blocks]), blocks, strict=True):
+            for sizes, line in zip(_ranges([line.size for line in block.lines]), block.lines, strict=True):
                 if line.algorithm and ranks.first <= ranks.last and sizes.first <= sizes.last:
                     rules.setdefault(collective, []).append(Rule(label_of(collective, line, settings), ranks, sizes))
     if name and numbers.rest():
@@ -209,13 +204,14 @@ def label_of(collective: str, line: Line, settings: Mapping[str, int]) -> Label:
     given = {"segment": line.segsize, "fanout": line.faninout, "requests": line.requests}
     if (algorithm := lookup(collective, name)) is None:  # It can be shown and written, but not simulated.
         return Label.of(name, {key: value for key, value in given.items() if value})
-    given |= {key: settings.get(setting, default) for key, setting, default in tuned(collective, name).job_wide}
+    if job_wide := tuned(collective, name).job_wide:
+        given[job_wide.parameter] = settings.get(job_wide.setting, job_wide.default)
     return algorithm.label({key: value for key, value in given.items() if key in algorithm.parameters})
 
 
 def json_table(document: Mapping[str, Any], name: str) -> Table:
     check_version("the rules file", values.whole(document.get("rule_file_version", 3)), 3)
-    settings = job_wide(str(document.get("comment")))
+    settings = _launch_settings(str(document.get("comment")))
     rules: dict[str, list[Rule]] = {}
     ignored: dict[str, tuple[str, ...]] = {}
     for key, blocks in values.mapping(document.get("collectives")).items():
@@ -238,11 +234,7 @@ def _json_block(
     ranks = _span(block, "comm_size")
     layout = values.choice(block.get("comm_rank_distribution", "any"), "comm_rank_distribution", _LAYOUTS)
     spelt = json_names(collective)
-    numbers = {
-        name: at
-        for at, json_name in enumerate(spelt)
-        for name in (json_name.removesuffix("-k-fanout"), json_name, str(at))
-    }
+    numbers = {word: at for at, name in enumerate(spelt) for word in (name.removesuffix("-k-fanout"), name, str(at))}
     sizes = None
     for rule in map(values.mapping, values.listed(block.get("rules"))):
         ignored |= {key: _RULE_KEYS for key in rule if key not in _RULE_KEYS}

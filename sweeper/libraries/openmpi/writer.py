@@ -1,6 +1,6 @@
-"""Writes Open MPI's rules files: classic for 4.1 and 5.0, JSON for 6, and han's beside either."""
+"""Writes Open MPI's rules files: classic for 4.1 and 5.0, JSON for 6, and han's beside either, with their flags."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -10,21 +10,21 @@ from simcore.labels import Label
 from sweeper.inputs.json_file import format_json
 from sweeper.libraries.assumptions import Version
 from sweeper.libraries.openmpi import algorithms
-from sweeper.libraries.openmpi.algorithms import LARGEST_INT
+from sweeper.libraries.openmpi.algorithms import LARGEST_INT, TIMES_RANKS
 from sweeper.libraries.openmpi.reader import HEADER, Line
-from sweeper.libraries.table import ENDLESS, Block, Rule, Span, Table, blocks
+from sweeper.libraries.table import ENDLESS, Block, Span, Table, blocks
 
+# Without the first, rules are ignored. The components in the second can outrank `tuned`. So does han, from 5.0.
+ALWAYS = {"coll_tuned_use_dynamic_rules": 1, "coll": "^hcoll,ucc,adapt,sm"}
 HAN_SUFFIX = ".han"
-# For the others han counts sizes in its own way, so it hands over all sizes of a rank count that has a rule.
+# For other collectives han counts sizes in its own way, so it hands over all sizes of a rank count that has a rule.
 _HAN_BY_SIZE = ("allreduce", "bcast", "reduce")
 _HAN_TAKES = (*_HAN_BY_SIZE, "allgather", "barrier", "gather", "scatter")
 _HAN_TAKES_FROM_6 = (*_HAN_TAKES, "alltoall", "alltoallv")
 
 
 def classic(table: Table, version: Version, header: Sequence[str] = ()) -> str:
-    if version >= (6,):
-        raise InputError("Open MPI 6 applies a classic file's blocks to other rank counts; use `format='openmpi-json'`")
-    shaped = _shaped(table, version)
+    shaped = _checked_blocks(table, version, is_json=False)
     steps = [(collective, step) for collective, found in shaped.items() for block in found for step in block.steps]
     columns = 5 if any(_line(collective, *step).requests for collective, step in steps) else 4
     # Open MPI drops the file if even a comment comes before this.
@@ -41,15 +41,13 @@ def classic(table: Table, version: Version, header: Sequence[str] = ()) -> str:
 
 
 def json_rules(table: Table, version: Version, header: Sequence[str] = ()) -> str:
-    if version < (6,):
-        raise InputError("before version 6, Open MPI drops a JSON file without a word; use `format='openmpi'`")
     collectives = {
         collective: [
             _bounds("comm_size", block.ranks) | {"rules": rules}
             for block in found
             if (rules := _json_rules(collective, block))
         ]
-        for collective, found in _shaped(table, version).items()
+        for collective, found in _checked_blocks(table, version, is_json=True).items()
     }
     head = {"rule_file_version": 3, "module": "tuned", "comment": list(header)}
     return format_json(head | {"collectives": collectives})
@@ -73,7 +71,8 @@ def _line(collective: str, size: int, label: Label) -> Line:
     number = algorithms.number_of(collective, label) or 0
     name, parameters = label.parts()
     given = {**algorithm.parameters, **parameters} if (algorithm := lookup(collective, name)) else parameters
-    given = {key: value for key, value in given.items() if algorithms.in_a_rule(collective, label, key)}
+    if job_wide := algorithms.tuned(collective, label).job_wide:
+        given.pop(job_wide.parameter, None)
     if large := [key for key, value in given.items() if value > LARGEST_INT]:
         raise InputError(f"{collective} {label}: Open MPI keeps {large[0]} in 32 bits; use at most {LARGEST_INT:,}")
     # From version 6, Bruck's allgather takes its radix from this column, and never ends if that is 0.
@@ -81,12 +80,27 @@ def _line(collective: str, size: int, label: Label) -> Line:
     return Line(size, number, fanout, given.get("segment", 0), given.get("requests", 0))
 
 
-def _shaped(table: Table, version: Version) -> dict[str, list[Block]]:
+def wrong_format(version: Version, is_json: bool) -> str | None:
+    """Why the release cannot load a file of this format, if it cannot."""
+    if is_json and version < (6,):
+        return "before version 6, Open MPI drops a JSON file without a word; export with `format='openmpi'`"
+    if not is_json and version >= (6,):
+        return "Open MPI 6 applies a classic file's blocks to other rank counts; export with `format='openmpi-json'`"
+    return None
+
+
+def _checked_blocks(table: Table, version: Version, is_json: bool) -> dict[str, list[Block]]:
+    """The blocks of each collective that has rules. Raises InputError for what this release's files cannot say."""
+    if why := wrong_format(version, is_json):
+        raise InputError(why)
     shaped = {}
     for collective in algorithms.COLLECTIVES:
-        for rule in table.rules.get(collective, ()):
-            _check(collective, rule, version)
-        found = blocks(table, collective, collective in algorithms.TIMES_RANKS and not table.measures)
+        for label, _, _, layout in table.rules.get(collective, ()):
+            if reason := algorithms.lacks(collective, label, version):
+                raise InputError(f"{collective} {label}: {reason}; choose another algorithm or `library_version=`")
+            if layout != "any":
+                raise InputError(f"{collective} has rules for {layout} communicators only, which cannot be converted")
+        found = blocks(table, collective, collective in TIMES_RANKS and not table.measures)
         for block in found:
             _check_block(collective, block, table)
         if any(step.algorithm != table.default for block in found for step in block.steps):
@@ -94,20 +108,9 @@ def _shaped(table: Table, version: Version) -> dict[str, list[Block]]:
     return shaped
 
 
-def _check(collective: str, rule: Rule, version: Version) -> None:
-    if reason := algorithms.lacks(collective, rule.algorithm, version):
-        raise InputError(f"{collective} {rule.algorithm}: {reason}; choose another algorithm or `library_version=`")
-    if rule.layout != "any":
-        raise InputError(f"{collective} has rules for {rule.layout} communicators only, which cannot be converted")
-
-
 def _check_block(collective: str, block: Block, table: Table) -> None:
     if collective in algorithms.SIZELESS and len(block.steps) > 1 and not table.measures:
-        why = (
-            "its ranks can disagree on the size and hang"
-            if collective in algorithms.TIMES_RANKS
-            else "it is not counted"
-        )
+        why = "its ranks can disagree on the size and hang" if collective in TIMES_RANKS else "it is not counted"
         raise InputError(f"in Open MPI, rules for {collective} cannot depend on the size, as {why}; drop those bounds")
     for _, label in block.steps:
         if (most := algorithms.tuned(collective, label).most_ranks) and block.ranks.last > most:
@@ -116,8 +119,27 @@ def _check_block(collective: str, block: Block, table: Table) -> None:
             )
 
 
-def taken_by_han(table: Table, version: Version) -> list[str]:
-    """The collectives with rules that han would take. It drops a file that names another."""
+def loading(table: Table, file: object, version: Version = ()) -> dict[str, object]:
+    """The MCA settings that load the file. Job-wide ones are always set, because some builds have other defaults."""
+    settings: dict[str, object] = {**ALWAYS, "coll_tuned_dynamic_rules_filename": file}
+    if _taken_by_han(table, version):
+        settings |= {"coll_han_use_dynamic_file_rules": 1, "coll_han_dynamic_rules_filename": f"{file}{HAN_SUFFIX}"}
+    first: dict[str, Label] = {}
+    for name in algorithms.COLLECTIVES:
+        for label in (rule.algorithm for rule in table.rules.get(name, ())):
+            if job_wide := (record := algorithms.tuned(name, label)).job_wide:
+                other, value = first.setdefault(job_wide.setting, label), record.job_value(label)
+                if settings.setdefault(job_wide.setting, value) != value:
+                    raise InputError(f"{name} has {other} and {label}, but a job has one such value; keep one")
+    return settings
+
+
+def mca(settings: Mapping[str, object]) -> list[str]:
+    return [word for name, value in settings.items() for word in ("--mca", name, str(value))]
+
+
+def _taken_by_han(table: Table, version: Version) -> list[str]:
+    """The collectives with rules that han would take. han drops a file that names any other."""
     names = _HAN_TAKES_FROM_6 if version >= (6,) else _HAN_TAKES
     return list(filter(table.changes, names))
 
@@ -128,7 +150,7 @@ def han_file(table: Table, version: Version) -> dict[str, str]:
     From 5.0, han takes some collectives on several nodes, and `tuned`'s rules then do not see them. Turning han off
     would give the calls without a rule to `tuned`'s own decision, which breaks some that han gets right.
     """
-    if not (collectives := taken_by_han(table, version)):
+    if not (collectives := _taken_by_han(table, version)):
         return {}
     lines = [str(len(collectives))]
     for collective in collectives:
@@ -138,7 +160,7 @@ def han_file(table: Table, version: Version) -> dict[str, str]:
 
 
 def _han_blocks(table: Table, collective: str) -> Iterator[tuple[int, str]]:
-    """Each block's least rank count, which starts at 1, and its counted pairs of a least size and a component."""
+    """Each block's least rank count, from 1, and its text: the number of steps, then each one's size and component."""
     before = None
     for block in (block for block in blocks(table, collective) if block.ranks.first <= LARGEST_INT):
         runs = groupby(block.steps, lambda step: "han" if step.algorithm == table.default else "tuned")

@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 
 from simcore.labels import Label
+from simcore.status import Status
 from sweeper.cli import main
 from sweeper.libraries.table_file import parse_table
 from sweeper.reporting.selection_table import SelectionTable
@@ -21,7 +22,8 @@ SIZES = [1024, 2048, 4096, 8192]
 def curves(collective="allreduce", ranks=4, sizes=SIZES, library="openmpi", place=None, **seconds):
     """Each keyword is an algorithm of the library, with one time or a time for each size."""
     rows = np.array([np.broadcast_to(times, len(sizes)) for times in seconds.values()], dtype=float)
-    return Curves(collective, ranks, sizes, [Label(f"{library}.{name}") for name in seconds], rows, place=place or {})
+    labels = [Label(f"{library}.{name}") for name in seconds]
+    return Curves(collective, ranks, list(sizes), labels, rows, np.full(rows.shape, Status.DONE), place=place or {})
 
 
 def picks(table, collective="allreduce", ranks=4, sizes=SIZES):

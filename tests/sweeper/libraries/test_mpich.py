@@ -8,15 +8,20 @@ import pytest
 from simcore import InputError
 from simcore.algorithms.registry import COLLECTIVES, algorithms
 from simcore.labels import Label
+from sweeper.libraries.checks import Call
 from sweeper.libraries.mpich.algorithms import lacks, leaf_key
 from sweeper.libraries.mpich.base import find_base, read_base
-from sweeper.libraries.mpich.check import Facts, branch_of, follow
+from sweeper.libraries.mpich.check import follow
 from sweeper.libraries.mpich.library import LIBRARY
-from sweeper.libraries.mpich.tree import format_tree, patched
+from sweeper.libraries.mpich.tree import format_tree, movable, patched
 from sweeper.reporting import usage
 from tests.sweeper.libraries.helpers import exported, rule, table
 
 OLD, NEW = (4, 0), (5, 0)
+
+
+def reached(tree, collective, ranks, size, nodes=None, **facts):
+    return follow(movable(tree[f"collective={collective}"]), Call(collective, ranks, size, **facts), nodes)
 
 
 def leaf(collective, name):
@@ -36,7 +41,7 @@ def tree_of(version=OLD, base=BASE, **collectives):
 
 
 def runs(tree, collective, ranks, size, **facts):
-    return follow(branch_of(tree, collective), Facts(collective, ranks, size, **facts))[0].partition("_intra_")[2]
+    return reached(tree, collective, ranks, size, **facts)[0].partition("_intra_")[2]
 
 
 def chains(tree):
@@ -108,8 +113,11 @@ def test_gather_and_scatter_have_no_size_in_bytes(collective):
         ("allreduce", "ring", {"commutative": False}),
         ("allreduce", "k_reduce_scatter_allgather", {"commutative": False}),
         ("allreduce", "recursive_multiplying", {"commutative": False}),
-        *(("allreduce", name, {"built_in": False}) for name in ("ring", "recexch", "tree", "recursive_multiplying")),
-        ("reduce_scatter", "pairwise", {"equal_blocks": False}),
+        *(
+            ("allreduce", name, {"datatype": "strided"})
+            for name in ("ring", "recexch", "tree", "recursive_multiplying")
+        ),
+        ("reduce_scatter", "pairwise", {"uneven": True}),
         ("allreduce", "smp", {"commutative": False}),
         ("reduce", "smp", {"commutative": False}),
         ("bcast", "smp", {"nodes": None}),
@@ -136,7 +144,7 @@ def test_a_scan_has_no_branch_for_the_kind_of_communicator():
 
 def test_a_leaf_spells_out_all_its_parameters():
     tree = tree_of(NEW, allreduce=[rule("recexch", max_size=8), rule("tree(radix=4)")])
-    small, large = (follow(branch_of(tree, "allreduce"), Facts("allreduce", 8, size))[1:] for size in (8, 9))
+    small, large = (reached(tree, "allreduce", 8, size)[1:] for size in (8, 9))
     assert small == ("k=2", "single_phase_recv=0")
     assert large == ("tree_type=knomial_1", "k=4", "chunk_size=0", "buffer_per_child=0")
 
@@ -147,7 +155,7 @@ def test_a_leaf_spells_out_all_its_parameters():
 )
 def test_a_kind_of_tree_is_a_number_before_4_3_and_then_a_name(version, spelled):
     tree = tree_of(version, allreduce=[rule("tree")], bcast=[rule("tree")])
-    leaves = [follow(branch_of(tree, name), Facts(name, 8, 8)) for name in ("bcast", "allreduce")]
+    leaves = [reached(tree, name, 8, 8) for name in ("bcast", "allreduce")]
     assert [leaf[1] for leaf in leaves] == [f"tree_type={kind}" for kind in spelled.split()]
 
 
@@ -184,7 +192,7 @@ def test_only_this_versions_algorithms_are_written(version, collective, name, me
 def test_the_dissemination_barrier_has_each_versions_name():
     old, new = (tree_of(version, barrier=[rule("dissemination")]) for version in (OLD, (4, 1)))
     assert runs(old, "barrier", 4, 0) == "dissemination"
-    assert follow(branch_of(new, "barrier"), Facts("barrier", 4, 0)) == (leaf_key("barrier", "k_dissemination"), "k=2")
+    assert reached(new, "barrier", 4, 0) == (leaf_key("barrier", "k_dissemination"), "k=2")
 
 
 def test_every_choice_in_the_catalogue_has_a_leaf():
@@ -269,3 +277,14 @@ def test_a_wrong_base_is_refused(tmp_path, content, message):
     (tmp_path / "base").write_text(content)
     with pytest.raises(InputError, match=message):
         read_base(tmp_path / "base")
+
+
+def test_a_parameter_of_the_default_is_refused_because_no_tree_can_set_it():
+    label = Label("mpich.default(synchronous_from=2)")
+    assert lacks("gatherv", label, NEW) == "a tree cannot set its parameter"
+    assert lacks("gatherv", Label("mpich.default"), NEW) is None
+
+
+def test_smp_keeps_a_table_to_shared_nodes_under_the_default_of_another_library():
+    mixed = table("openmpi", bcast=[rule("mpich.smp")], allreduce=[rule("ring")])
+    assert [mixed.label("allreduce", 8, 64, nodes=nodes) for nodes in (4, 8)] == ["openmpi.ring", "openmpi.default"]

@@ -14,6 +14,7 @@ import sweeper
 from simcore import InputError
 from sweeper.libraries.openmpi import algorithms, writer
 from sweeper.libraries.openmpi.writer import classic, json_rules
+from sweeper.libraries.registry import LIBRARIES
 from sweeper.libraries.table_file import parse_table
 from sweeper.reporting import usage
 from tests.needs import DATA
@@ -171,7 +172,7 @@ def test_hans_file_lies_beside_the_rules_or_is_written_by_a_printed_command():
         (classic, OLD, {"barrier": [rule("two_proc", max_ranks=3)]}, "aborts on more than 2 ranks"),
         (classic, OLD, {"allreduce": [rule("mpich.ring")]}, "cannot name it"),
         (classic, OLD, {"bcast": [rule("pipeline(segment=2GiB)")]}, "32 bits"),
-        (classic, NEW, {}, "use `format='openmpi-json'`"),
+        (classic, NEW, {}, "export with `format='openmpi-json'`"),
         (json_rules, (5, 0), {}, "drops a JSON file"),
     ],
 )
@@ -310,3 +311,18 @@ def test_both_forms_read_back_with_the_tables_choices(collective, drawn):
     for back in map(read, (classic(ruled, OLD), json_rules(ruled, NEW), converted)):
         for ranks in range(2, 18):
             assert picks(back, collective, ranks, range(18)) == picks(ruled, collective, ranks, range(18))
+
+
+def test_forcing_an_algorithm_without_a_model_says_so():
+    with pytest.raises(InputError, match=r"no model of reduce openmpi\.knomial"):
+        LIBRARIES["openmpi"].forcing("reduce", algorithms.names("reduce")[8])
+
+
+def test_only_allgather_has_the_json_name_bruck_k_fanout():
+    def read(collective):
+        document = {"module": "tuned", "collectives": {collective: [{"rules": [{"alg": "bruck-k-fanout"}]}]}}
+        return parse_table(json.dumps(document).encode(), "rules.json")
+
+    assert read("allgather").label("allgather", 4, 8) == "openmpi.bruck"
+    with pytest.raises(InputError, match="unknown algorithm 'bruck-k-fanout'"):
+        read("barrier")

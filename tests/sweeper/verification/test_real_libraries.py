@@ -14,7 +14,7 @@ from sweeper.libraries.checks import Call, Launch
 from sweeper.libraries.mpich.algorithms import leaf_key, loading
 from sweeper.libraries.mpich.base import find_base
 from sweeper.libraries.mpich.check import variables
-from sweeper.libraries.openmpi import library as openmpi
+from sweeper.libraries.openmpi import writer
 from sweeper.libraries.openmpi.algorithms import ALGORITHMS
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.table_file import read_table
@@ -120,7 +120,7 @@ def test_the_command_confirms_a_good_file_and_fails_one_that_is_dropped(monkeypa
     ran = command("verify rules.txt --ranks 4 --verbose")
     assert "allreduce 4 4095 basic_linear tuned allreduce 4 4096 ring tuned" in ran.said
     assert "Passed: Open MPI" in ran.said
-    monkeypatch.setitem(openmpi._ALWAYS, "coll_tuned_use_dynamic_rules", 0)
+    monkeypatch.setitem(writer.ALWAYS, "coll_tuned_use_dynamic_rules", 0)
     assert "but the file says openmpi.ring" in command("verify rules.txt --ranks 4", 1).said
 
 
@@ -191,7 +191,7 @@ def test_the_flags_keep_a_component_of_higher_priority_from_taking_the_call(unde
         return entered(seen)
 
     assert bcast() == {"pipeline"}
-    monkeypatch.delitem(openmpi._ALWAYS, "coll")
+    monkeypatch.delitem(writer.ALWAYS, "coll")
     assert bcast() == {None}
 
 

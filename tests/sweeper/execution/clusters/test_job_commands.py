@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import sweeper
-from sweeper.execution.clusters.job_commands import job_state
+from sweeper.execution.clusters.job_commands import Job
 from sweeper.inputs.errors import SweepError
 from tests.sweeper.helpers import SMALL
 
@@ -85,4 +85,4 @@ def test_a_cancellation_that_fails_is_tried_again_and_then_left_to_the_user(comm
 )
 def test_a_job_is_over_only_if_the_batch_system_says_so(commands, kind, script, state):
     commands(qstat=script, squeue=script)
-    assert job_state(kind, "7") == state
+    assert Job(kind, "7", "job0").state() == state
