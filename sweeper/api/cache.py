@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from simcore.errors import InputError
+from sweeper.api.arguments import File, public
 from sweeper.execution.cache import Cache, Usage
-from sweeper.inputs import values
 from sweeper.inputs.files import DEFAULT_CACHE
 
 
-def check_cache(cache: str | Path = DEFAULT_CACHE, *, remove_stale: bool = False) -> Usage:
+@public
+def check_cache(cache: File = DEFAULT_CACHE, *, remove_stale: bool = False) -> Usage:
     """Checks every entry of a cache for damage, and counts its bytes, cells and stale cells.
 
     Args:
@@ -18,7 +19,7 @@ def check_cache(cache: str | Path = DEFAULT_CACHE, *, remove_stale: bool = False
     Example:
         >>> sweeper.check_cache(remove_stale=True).removed_cells
     """
-    if not (path := values.path(cache)).exists():
+    if not (path := Path(cache)).exists():
         raise InputError(f"there is no cache at {path}; a sweep makes one")
     with Cache(path) as store:
         store.verify()

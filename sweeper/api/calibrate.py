@@ -1,36 +1,36 @@
 """Fitting a platform to benchmarks, and planning which benchmarks to run."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import xarray as xr
 import yaml
 
 from simcore.errors import InputError
 from simcore.labels import Label
+from sweeper.api.arguments import File, PlatformSpec, listed, public
 from sweeper.calibration import plan
 from sweeper.calibration.findings import platform_text
 from sweeper.experiment.platforms import is_preset, resolve_platform
 from sweeper.inputs import values
-from sweeper.inputs.errors import encodable_names
 from sweeper.inputs.files import write_output
 from sweeper.inputs.measurements.benchmark_tables import Launch
 from sweeper.inputs.measurements.files import read_files
 from sweeper.inputs.measurements.records import Measured
 from sweeper.libraries.registry import WITH_FILES
+from sweeper.results.reader import ResultSource, read_result
 
 if TYPE_CHECKING:
     from sweeper.reporting.fit import FittedPlatform
 
-File = str | Path
 
-
-@encodable_names()
+@public
 def calibrate(
     files: File | Iterable[File] = (),
     *,
-    platform: File | Mapping[str, Any] | None = None,
+    platform: PlatformSpec | None = None,
     out: File | None = None,
     plot: File | None = None,
     nodes: int | None = None,
@@ -53,18 +53,13 @@ def calibrate(
         >>> fitted = sweeper.calibrate(["osu.txt"], platform="fat-tree", out="fitted.yaml")
         >>> sweeper.run({"name": "fitted", "platforms": [fitted.settings], "nodes": 4, "sizes": 8})
     """
-    launch = Launch(
-        values.optional("nodes", nodes, values.whole),
-        values.optional("ranks_per_node", ranks_per_node, values.whole),
-        algorithm,
-    )
-    between, within = _paths(files), _paths(within_node)
+    between, within = ([*map(values.path, listed(given))] for given in (files, within_node))
     if not (inputs := [*between, *within]):
         raise InputError("name at least one file of measurements")
     out = _output("out", out, ".yaml", ".yml")
     plot = _output("plot", plot, ".png", ".svg", ".pdf") or (out and out.with_suffix(".png"))
     base = resolve_platform(platform) if platform else None
-    measurements = read_files(between, within, launch)
+    measurements = read_files(between, within, Launch(nodes, ranks_per_node, algorithm))
     _check_one_library(measurements.collectives)
 
     # SciPy and Matplotlib double the start-up time, which a plan or a mistake need not wait for.
@@ -95,9 +90,9 @@ def calibrate(
     return fitted
 
 
-@encodable_names()
+@public
 def benchmark_plan(
-    tables: File | Iterable[File] = (),
+    tables: ResultSource | Iterable[ResultSource] = (),
     *,
     nodes: int | None = None,
     ranks_per_node: int | None = None,
@@ -107,7 +102,7 @@ def benchmark_plan(
     """A shell script of the OSU benchmarks to run on a machine. `calibrate` reads its output.
 
     Args:
-        tables: Result folders or files of tables. The script also runs their closest calls.
+        tables: Whole results, their folders, or files of tables. The script also runs their closest calls.
         nodes, ranks_per_node: Of the jobs; by default 8 and 16. Close calls beyond the given `nodes` are left out.
         library: The machine's MPI library; by default that of the tables, or else "openmpi".
         out: A file to write the script to.
@@ -115,17 +110,18 @@ def benchmark_plan(
     Example:
         >>> sweeper.benchmark_plan(nodes=16, ranks_per_node=64, out="plan.sh")
     """
-    paths, nodes = _paths(tables), values.optional("nodes", nodes, values.whole)
+    paths = [read_result(one).path if isinstance(one, xr.DataTree) else values.path(one) for one in listed(tables)]
     if nodes == 1:
         raise InputError("a plan needs at least 2 nodes; raise `nodes=`")
-    layout = nodes or 8, values.optional("ranks_per_node", ranks_per_node, values.whole) or 16
+    layout = nodes or 8, ranks_per_node or 16
     calls = [call for path in paths for call in plan.close_calls(path, *layout)]
     families = {Label(call.chosen).family for call in calls}
     library = library or min(WITH_FILES, key=lambda name: name not in families)
     library = values.choice(library, "library", WITH_FILES)
     script = plan.script(library, *layout, plan.worth_running(calls, library, nodes) if paths else ())
     if out:
-        write_output(values.path(out), script, paths)
+        results = (read_result(path) for path in paths if path.is_dir() or path.suffix == ".nc")
+        write_output(Path(out), script, [*paths, *(file for result in results for file in result.files)])
     return script
 
 
@@ -140,11 +136,7 @@ def _check_one_library(rows: Sequence[Measured]) -> None:
             )
 
 
-def _paths(files: object) -> list[Path]:
-    return list(map(values.path, files if isinstance(files, list | tuple | set | Iterator) else [files]))
-
-
 def _output(keyword: str, file: File | None, *suffixes: str) -> Path | None:
-    if (path := values.path(file) if file else None) and path.suffix.lower() not in suffixes:
+    if (path := Path(file) if file else None) and path.suffix.lower() not in suffixes:
         raise InputError(f"`{keyword}=` names {path}, but it must end in {' or '.join(suffixes)}")
     return path

@@ -3,15 +3,16 @@
 import itertools
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from simcore.algorithms import registry
 from simcore.errors import InputError, unknown
 from simcore.labels import Label
 from simcore.network import Platform, describe
 from simcore.units import format_bandwidth, format_time
+from sweeper.api.arguments import PlatformSpec, listed, public
 from sweeper.experiment.files import group_options
 from sweeper.experiment.platforms import resolve_platform
+from sweeper.inputs import values
 from sweeper.reporting.text.layout import Printable, columns, heading, paragraphs, wrapped
 
 
@@ -43,7 +44,8 @@ def list_algorithms(*filters: str) -> Catalogue:
     Example:
         >>> [algorithm.name for algorithm in sweeper.list_algorithms("allreduce", "openmpi")]
     """
-    everything, words = registry.algorithms(), [word.lower() for word in filters]
+    words = [values.text(word).lower().removeprefix("mpi_") for item in filters for word in listed(item)]
+    everything = registry.algorithms()
     collectives = [word for word in words if word in registry.COLLECTIVES]
     patterns = [word for word in words if word not in collectives]
     for pattern in patterns:
@@ -58,7 +60,7 @@ def list_algorithms(*filters: str) -> Catalogue:
         and any(_matches(algorithm.name, pattern) for pattern in patterns or ["*"])
     )
     if not found:
-        raise InputError(f"no algorithm matches all of {' '.join(filters)}; leave one filter out")
+        raise InputError(f"no algorithm matches all of {' '.join(words)}; leave one filter out")
     return found
 
 
@@ -67,7 +69,8 @@ def _matches(name: str, pattern: str) -> bool:
     return any(fnmatchcase(part, pattern) for part in (label, label.family, label.stem))
 
 
-def describe_platform(spec: str | Path, route: Sequence[str] | None = None) -> str:
+@public
+def describe_platform(spec: PlatformSpec, route: Sequence[str] | None = None) -> str:
     """A platform in words.
 
     Args:
@@ -78,10 +81,10 @@ def describe_platform(spec: str | Path, route: Sequence[str] | None = None) -> s
         >>> print(sweeper.describe_platform("fat-tree"))
     """
     platform = resolve_platform(spec)
-    return _route(platform, *route) if route else _description(platform)
-
-
-def _description(platform: Platform) -> str:
+    if route:
+        if len(route) != 2:
+            raise InputError("`route=` takes two hosts, such as ['n0', 'n1']")
+        return _route(platform, *route)
     sections = []
     for title, rows in describe(platform).items():
         width = max(map(len, rows), default=0) + 4

@@ -3,13 +3,15 @@
 from pathlib import Path
 
 from simcore.errors import InputError
+from sweeper.api.arguments import File, public
 from sweeper.experiment.files import group_file
 from sweeper.inputs.files import write_output
 
 _STARTER = Path(__file__).with_name("starter.yaml")
 
 
-def init(file: str | Path | None = None, *, platform: str | None = None, force: bool = False) -> Path:
+@public
+def init(file: File | None = None, *, platform: str | None = None, force: bool = False) -> Path:
     """Writes a commented experiment, or a platform, to start from, and returns its path.
 
     Args:

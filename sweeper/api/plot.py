@@ -1,31 +1,45 @@
 """The report's plots, as figures and as files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import xarray as xr
 from matplotlib.figure import Figure
 
 from simcore.errors import InputError
+from simcore.units import format_size
+from sweeper.api.arguments import File, Where, public
 from sweeper.execution.group import WORKLOADS
 from sweeper.inputs import values
-from sweeper.inputs.errors import encodable_names
 from sweeper.inputs.files import write_output
+from sweeper.inputs.wording import file_stem
 from sweeper.libraries.registry import ANY
+from sweeper.reporting import figures
 from sweeper.reporting.figures import FORMATS, rendered
-from sweeper.reporting.plots import KINDS, file_stems, plots
+from sweeper.reporting.panels import DecisionMap, libraries_among, panels_of, replays_of
 from sweeper.reporting.styles import styles_of
 from sweeper.results.reader import ResultSource, read_result
-from sweeper.results.slices import describe, varying, wanted_of
+from sweeper.results.slices import Wanted, describe, dimensions, only_at, swept_values, varying, wanted_of
+
+KINDS = ("decision", "gain", "time", "bandwidth", "scaling", WORKLOADS)
 
 
+class Plot(NamedTuple):
+    group: str
+    kind: str
+    at: dict[str, Any]  # The place, and the library, node count or size where the kind has one.
+    draw: Callable[[], Figure]
+
+
+@public
 def plot(
     timings: xr.DataTree | xr.Dataset,
     kind: str | None = None,
     *,
     library: str | None = None,
-    colours_from: xr.DataTree | None = None,
+    colours_from: ResultSource | None = None,
     **where: Any,
 ) -> Figure:
     """One of the report's plots, as a Matplotlib figure.
@@ -40,7 +54,7 @@ def plot(
     Example:
         >>> sweeper.plot(tree["allreduce"], "time", platform="torus").savefig("time.pdf")
     """
-    tree = colours_from
+    tree = colours_from if isinstance(colours_from, xr.DataTree | None) else read_result(colours_from).tree
     if isinstance(timings, xr.DataTree):
         tree, timings = timings.root if tree is None else tree, timings.to_dataset()
     name = None
@@ -48,10 +62,12 @@ def plot(
         name = WORKLOADS if "selector" in timings.coords else timings.attrs.get("collective")
     if not name:
         raise InputError('give one group of a result, with its time, status and reason, such as tree["allreduce"]')
+    if not timings["time"].size:
+        raise InputError(f"this part of {name} has no cells; select others")
     kind = kind or (WORKLOADS if name == WORKLOADS else "decision")
     groups = [] if tree is None else [group.to_dataset() for group in tree.children.values()]
     styles = styles_of([timings]) | styles_of(group for group in groups if "time" in group)
-    found = plots({name: timings}, styles, [kind], library or ANY, wanted_of(where))
+    found = _plots({name: timings}, styles, [kind], library or ANY, wanted_of(where))
     if len(found) > 1:
         several = varying(one.at for one in found)
         example = ", ".join(f"{key}={choices[0]!r}" for key, choices in several.items())
@@ -59,16 +75,16 @@ def plot(
     return found[0].draw()
 
 
-@encodable_names()
+@public
 def save_plots(
     source: ResultSource,
-    out: str | Path | None = None,
+    out: File | None = None,
     *,
     format: str | Iterable[str] | None = None,
     collective: str | Iterable[str] | None = None,
     kind: str | Iterable[str] | None = None,
     library: str | None = None,
-    where: Mapping[str, Any] | Iterable[str] | None = None,
+    where: Where | None = None,
     **dimensions: Any,
 ) -> list[Path]:
     """Writes every plot of a result that matches, and returns the files.
@@ -87,9 +103,9 @@ def save_plots(
     names = [values.choice(name, "collective", groups) for name in values.listed(collective)] or list(groups)
     formats = [values.choice(name, "format", FORMATS) for name in values.listed(format)]
     chosen, styles = {name: groups[name] for name in names}, styles_of(groups.values())
-    found = plots(chosen, styles, values.listed(kind) or KINDS, library, wanted_of(where, **dimensions))
-    path = values.path(out) if out else result.folder / "figures"
-    files = [[path / f"{stem}.{suffix}" for suffix in formats or ["png"]] for stem in file_stems(found)]
+    found = _plots(chosen, styles, values.listed(kind) or KINDS, library, wanted_of(where, **dimensions))
+    path = Path(out or result.folder / "figures")
+    files = [[path / f"{stem}.{suffix}" for suffix in formats or ["png"]] for stem in _file_stems(found)]
     if (suffix := path.suffix[1:].lower()) in FORMATS:
         if set(formats) - {suffix}:
             raise InputError(f"{path} is a {suffix} file, but `format=` asks for another; drop that")
@@ -104,3 +120,56 @@ def save_plots(
         for file in paths:
             write_output(file, rendered(figure, file.suffix[1:].lower()))
     return [file for paths in files for file in paths]
+
+
+def _plots(
+    groups: Mapping[str, xr.Dataset], styles: figures.Styles, kinds: Sequence[str], library: str | None, wanted: Wanted
+) -> list[Plot]:
+    """Those of the `kinds` that the groups have, at least one. Without a `library`, those of each."""
+    kinds = [values.choice(kind, "kind of plot", KINDS) for kind in kinds]
+    collectives = {name: group for name, group in groups.items() if name != WORKLOADS}
+    panels = [panel for name, group in collectives.items() for panel in panels_of(name, group)]
+    replays = list(replays_of(groups[WORKLOADS])) if WORKLOADS in groups else []
+    libraries = libraries_among(collectives.values(), library)
+    swept = dimensions(cells.place for cells in (*panels, *replays))
+    swept["nodes"] = sorted({nodes for panel in panels for nodes in panel.nodes})
+    swept["size"] = sorted({size for panel in panels for size in panel.sizes})
+    chosen = swept_values(wanted, swept)
+    maps = (DecisionMap(panel, name) for panel in only_at(panels, chosen) for name in libraries)
+    found = [plot for decisions in maps for plot in _panel_plots(decisions, styles, chosen)]
+    for cells in only_at(replays, chosen):
+        found.append(Plot(WORKLOADS, WORKLOADS, dict(cells.place), partial(figures.replay_bars, cells, styles)))
+    if not (found := [plot for plot in found if plot.kind in kinds]):
+        needs = "; gain needs a library's default among the algorithms" if "gain" in kinds else ""
+        raise InputError(f"{', '.join(groups)} has no plot of {' or '.join(kinds)} for that choice{needs}")
+    return found
+
+
+def _file_stems(found: Sequence[Plot]) -> list[str]:
+    """A plot's name does not depend on which others are drawn, unless two would share it."""
+    stems: dict[str, str] = {}
+    for plot in found:
+        parts = (value if isinstance(value, str) else f"{name}={value}" for name, value in plot.at.items())
+        stem = file_stem([*dict.fromkeys([plot.group, plot.kind]), *parts])
+        if stem.lower() in stems:
+            stem = f"{stem}~{len(stems)}"
+        stems[stem.lower()] = stem
+    return list(stems.values())
+
+
+def _panel_plots(decisions: DecisionMap, styles: figures.Styles, chosen: Wanted) -> Iterator[Plot]:
+    if not decisions.shown:
+        return
+    panel = decisions.panel
+    name, at = panel.group, {"library": decisions.library, **panel.place}
+    yield Plot(name, "decision", at, partial(figures.decision_map, decisions, styles))
+    if decisions.default is not None:
+        yield Plot(name, "gain", at, partial(figures.gain_map, decisions))
+    for row, nodes in enumerate(panel.nodes):
+        if name != "barrier" and nodes in chosen.get("nodes", panel.nodes[-1:]):
+            for kind, draw in (("time", figures.time_curves), ("bandwidth", figures.bandwidth_curves)):
+                yield Plot(name, kind, at | {"nodes": nodes}, partial(draw, decisions, styles, row))
+    for column, size in enumerate(panel.sizes):
+        if name == "barrier" or size in chosen.get("size", panel.sizes[-1:]):
+            draw_scaling = partial(figures.scaling_curves, decisions, styles, column)
+            yield Plot(name, "scaling", at | {"size": format_size(size)}, draw_scaling)

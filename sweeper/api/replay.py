@@ -1,6 +1,7 @@
 """Replaying an application's trace, and tuning for it."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import simcore
 from simcore.algorithms.call import Selector
 from simcore.errors import InputError
+from sweeper.api.arguments import File, Name, PlatformSpec, public
 from sweeper.execution.replays import Replay, selector_of
 from sweeper.execution.runner import DaskClient
 from sweeper.execution.timing import time_cells
@@ -17,8 +19,8 @@ from sweeper.experiment.files import Files
 from sweeper.experiment.platforms import read_platform
 from sweeper.experiment.workloads import DEFAULT_SELECTOR, Workload
 from sweeper.inputs import values
-from sweeper.inputs.errors import encodable_names
 from sweeper.inputs.files import DEFAULT_CACHE
+from sweeper.inputs.yaml_file import plain
 from sweeper.libraries.assumptions import assumed
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.registry import LIBRARIES
@@ -31,20 +33,20 @@ from sweeper.selection.traces import Application
 log = logging.getLogger(__name__)
 
 
-@encodable_names()
+@public
 def replay(
-    trace: str | Path,
+    trace: Name,
     *,
-    platform: str | Path = "fat-tree",
-    hostfile: str | Path | None = None,
+    platform: PlatformSpec = "fat-tree",
+    hostfile: Name | None = None,
     ranks_per_node: int | None = None,
-    selector: str | Path | None = None,
+    selector: Name | None = None,
     tune: str | None = None,
     dialect: str | None = None,
     accuracy: str = "exact",
     commutative: bool | None = None,
     uniform_types: bool = False,
-    cache: str | Path | None = DEFAULT_CACHE,
+    cache: File | None = DEFAULT_CACHE,
     client: "DaskClient | None" = None,
 ) -> ReplayReport:
     """Replays a SimGrid trace. Under a table it also runs under the library's default, which gives the gain.
@@ -64,11 +66,10 @@ def replay(
     if (selector and tune) or (hostfile and ranks_per_node):
         raise InputError("give only one of `selector=` and `tune=`, and of `hostfile=` and `ranks_per_node=`")
     files, name = Files(), str(trace)
-    source = read_platform(str(platform))
+    source = read_platform(plain(platform) if isinstance(platform, Mapping) else str(platform))
     entry = values.keyword("selector", str(selector or DEFAULT_SELECTOR), partial(parse_entry, files=files))
-    per_node = values.optional("ranks_per_node", ranks_per_node, values.whole)
     listed = (files.read(str(hostfile)), str(hostfile)) if hostfile else None
-    workload = Workload(name, name, files.read_trace(name), (entry,), per_node, listed, dialect)
+    workload = Workload(name, name, files.read_trace(name), (entry,), ranks_per_node, listed, dialect)
     candidate, *others = workload.selectors()
     if others:
         raise InputError(f"`selector={str(selector)!r}` matches several; name one, or sweep them with `workloads:`")
@@ -81,19 +82,16 @@ def replay(
             raise InputError(f"{name} calls no collective that is blocking and has a known size; drop `tune=`")
         library, timer = values.choice(tune, "library", LIBRARIES), partial(time_cells, cache=cache, client=client)
         place = {"workload": Path(name).stem, "platform": loaded.name}
-        curves = Application(place, Replay(workload.trace, source, placed, candidate, accuracy)).curves(
-            library, {}, timer
-        )
-        selection = derive(list(curves), library, Policy(assumes=assumed(commutative, uniform_types)), timer)
-        table = SelectionTable(
-            Path(name), [replace(selection, place=place)], inputs=[Path(file.name) for file in workload.files]
-        )
+        application = Application(place, Replay(workload.trace, source, placed, candidate, accuracy))
+        policy = Policy(assumes=assumed(commutative, uniform_types))
+        selection = replace(derive(list(application.curves(library, {}, timer)), library, policy, timer), place=place)
+        inputs = [*(file.name for file in workload.files), hostfile, source.name, cache]
+        table = SelectionTable(Path(name), [selection], inputs=inputs)
         candidate = table_candidate(selection.table)
     hosts, chosen = [loaded.hosts[host] for host in placed.tolist()], selector_of(candidate)
     selectors: dict[str, str | Selector] = {candidate.label: chosen}
     if isinstance(chosen, Table):
         selectors[chosen.default] = chosen.default
-    replays = {
-        label: simcore.replay(loaded, workload.trace, hosts, selectors[label], accuracy=accuracy) for label in selectors
-    }
+    run = partial(simcore.replay, loaded, workload.trace, hosts, accuracy=accuracy)
+    replays = {label: run(selector) for label, selector in selectors.items()}
     return ReplayReport(replay_record(workload.trace, loaded.name, hosts, replays), table)

@@ -3,9 +3,9 @@
 from functools import partial
 from pathlib import Path
 
+from sweeper.api.arguments import File, public
 from sweeper.execution.timing import time_cells
 from sweeper.inputs import values
-from sweeper.inputs.errors import encodable_names
 from sweeper.inputs.files import DEFAULT_CACHE, write_output
 from sweeper.libraries.assumptions import assumed
 from sweeper.libraries.policy import MAX_REGRET, Policy, parse_version
@@ -14,17 +14,17 @@ from sweeper.reporting.panels import libraries_among
 from sweeper.results.reader import ResultSource, read_result
 
 
-@encodable_names()
+@public
 def report(
     source: ResultSource,
-    out: str | Path | None = None,
+    out: File | None = None,
     *,
     library: str | None = None,
     max_regret: float | str = MAX_REGRET,
     library_version: str | None = None,
     commutative: bool | None = None,
     uniform_types: bool = False,
-    cache: str | Path | None = DEFAULT_CACHE,
+    cache: File | None = DEFAULT_CACHE,
 ) -> Path:
     """Writes a result's report, one HTML file that works offline, and returns its path.
 
@@ -38,11 +38,9 @@ def report(
         >>> sweeper.report(tree, "report.html")
     """
     regret, result = values.keyword("max_regret", max_regret, values.share), read_result(source)
-    libraries = libraries_among(result.collectives.values(), library)
+    libraries, timer = libraries_among(result.collectives.values(), library), partial(time_cells, cache=cache)
     version = parse_version(library_version, libraries[0] if len(libraries) == 1 else None)
     policy = Policy(regret, version, assumed(commutative, uniform_types))
-    path = values.path(out) if out else result.folder / "report.html"
-    write_output(
-        path, report_html(result, policy, partial(time_cells, cache=cache), library), [*result.files, Path(cache or "")]
-    )
+    path, page = Path(out or result.folder / "report.html"), report_html(result, policy, timer, library)
+    write_output(path, page, [*result.files, Path(cache or "")])
     return path

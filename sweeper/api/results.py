@@ -1,7 +1,6 @@
 """Opening, exporting, comparing and reproducing results."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -9,24 +8,26 @@ import pandas as pd
 import xarray as xr
 
 from simcore.errors import InputError
+from sweeper.api.arguments import File, FromZero, public
 from sweeper.execution.group import WORKLOADS
+from sweeper.experiment.axes import FIXED, further_axes
 from sweeper.experiment.compose import compose_cluster
 from sweeper.experiment.received import TIMINGS
 from sweeper.inputs import values
-from sweeper.inputs.errors import encodable_names
 from sweeper.inputs.files import write_output
 from sweeper.reporting.records import csv_text, timings_frame
 from sweeper.reporting.text.changes import Difference, Reproduction
+from sweeper.reporting.usage import source_of
 from sweeper.results.changes import causes, tree_changes
 from sweeper.results.reader import ResultSource, read_result
 from sweeper.results.reproduction import rerun, sampled
+from sweeper.results.slices import with_dims
 
 _TOLERANCE = 1e-9  # It leaves room for the rounding of another processor or NumPy.
-_from_zero = partial(values.whole, least=0)
 
 
-@encodable_names()
-def open_result(path: str | Path, *, trust_code: bool = False) -> xr.DataTree:
+@public
+def open_result(path: File, *, trust_code: bool = False) -> xr.DataTree:
     """A result's timings, as `run` returned them. Unlike xarray's own functions, it needs no file lock.
 
     Args:
@@ -39,7 +40,7 @@ def open_result(path: str | Path, *, trust_code: bool = False) -> xr.DataTree:
     return read_result(path, trust_code).tree
 
 
-@encodable_names()
+@public
 def export(source: ResultSource, out: str | Path | TextIO | None = None, *, workloads: bool = False) -> pd.DataFrame:
     """A result's timings as a tidy frame, with a row for each cell.
 
@@ -58,16 +59,16 @@ def export(source: ResultSource, out: str | Path | TextIO | None = None, *, work
         frame = timings_frame({WORKLOADS: result.workloads})
     else:
         raise InputError(f"{result.folder} has no workloads; drop `workloads=True`")
-    if isinstance(out, str | Path):
-        write_output(values.path(out), csv_text(frame), result.files)
-    elif out is not None:
+    if out is not None and hasattr(out, "write"):
         out.write(csv_text(frame))
+    elif out is not None:
+        write_output(values.keyword("out", out, values.path), csv_text(frame), result.files)
     return frame
 
 
-@encodable_names()
+@public
 def diff(
-    before: ResultSource, after: ResultSource, *, tolerance: float | str = _TOLERANCE, limit: int = 10
+    before: ResultSource, after: ResultSource, *, tolerance: float | str = _TOLERANCE, limit: FromZero = 10
 ) -> Difference:
     """Where times and winners changed between two results. Cells are matched by their coordinates.
 
@@ -79,24 +80,22 @@ def diff(
     Example:
         >>> sweeper.diff("outputs/default", tree, tolerance="5%").groups["bcast"].winners
     """
-    tolerance, limit = values.keyword("tolerance", tolerance, values.share), values.keyword("limit", limit, _from_zero)
-    old, new = results = read_result(before), read_result(after)
-    sides = [str(result.folder if result.path.name == TIMINGS else result.path) for result in results]
-    return Difference(
-        [*causes(old.tree.attrs, new.tree.attrs)], tree_changes(old.tree, new.tree, tolerance), limit, sides
-    )
+    tolerance = values.keyword("tolerance", tolerance, values.share)
+    old, new = read_result(before), read_result(after)
+    changes = tree_changes(old.tree, new.tree, tolerance)
+    return Difference([*causes(old.tree.attrs, new.tree.attrs)], changes, limit, [source_of(old), source_of(new)])
 
 
-@encodable_names()
+@public
 def reproduce(
     source: ResultSource,
-    overrides: Sequence[str] = (),
+    overrides: Sequence[str] | None = None,
     *,
     sample: int | None = None,
-    seed: int = 0,
-    out: str | Path | None = None,
+    seed: FromZero = 0,
+    out: File | None = None,
     tolerance: float | str = _TOLERANCE,
-    limit: int = 10,
+    limit: FromZero = 10,
     trust_code: bool = False,
     watch: Callable[[Any], None] = lambda _: None,
 ) -> Reproduction:
@@ -114,12 +113,14 @@ def reproduce(
     Example:
         >>> assert sweeper.reproduce("outputs/default", sample=20)
     """
-    tolerance, limit = values.keyword("tolerance", tolerance, values.share), values.keyword("limit", limit, _from_zero)
-    sample, seed = values.optional("sample", sample, values.whole), values.keyword("seed", seed, _from_zero)
-    cluster, result = compose_cluster(overrides), read_result(source, trust_code)
-    if (folder := values.path(out) if out else None) and (folder / TIMINGS).exists():
+    tolerance = values.keyword("tolerance", tolerance, values.share)
+    cluster, result = compose_cluster(overrides or ()), read_result(source, trust_code)
+    if (folder := Path(out) if out else None) and (folder / TIMINGS).exists():
         raise InputError(f"{folder} already holds a result; choose another folder with `out=`")
     stored = sampled(result, sample, seed)
+    for name, group in stored.children.items():
+        swept = [axis.name for axis in further_axes(result.experiment, name) if len(axis.points) > 1]
+        group.dataset = with_dims(group.to_dataset(), [*FIXED, *swept])  # Those that `tree.sel` dropped.
     again = rerun(result, stored, cluster, watch, folder)
     found = Reproduction([*causes(stored.attrs, again.attrs)], tree_changes(stored, again, tolerance), limit)
     if not found.cells:

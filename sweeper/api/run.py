@@ -8,12 +8,11 @@ from urllib.parse import quote
 
 from simcore.errors import InputError, unknown
 from simcore.status import Status
+from sweeper.api.arguments import File, public
 from sweeper.execution.runner import DaskClient
 from sweeper.experiment.compose import ConfigSource, compose_config, multirun_jobs, named_config
 from sweeper.experiment.experiment import parse_experiment
 from sweeper.experiment.files import CONF
-from sweeper.inputs import values
-from sweeper.inputs.errors import encodable_names
 from sweeper.inputs.files import DEFAULT_CACHE, OUTPUTS
 from sweeper.inputs.wording import count
 from sweeper.inputs.yaml_file import format_mapping
@@ -28,17 +27,18 @@ log = logging.getLogger(__name__)
 _MAX_FOLDER_NAME = 200
 
 
+@public
 def run(
     config: ConfigSource = None,
     overrides: Sequence[str] | None = None,
-    out: str | Path | None = None,
+    out: File | None = None,
     *,
-    cache: str | Path | None = DEFAULT_CACHE,
+    cache: File | None = DEFAULT_CACHE,
     client: "DaskClient | None" = None,
     force: bool = False,
     trust_code: bool = False,
     multirun: bool = False,
-    config_dir: str | Path | None = None,
+    config_dir: File | None = None,
 ) -> "xr.DataTree":
     """Runs an experiment, writes `timings.nc` and `config.yaml` into `out`, and returns a group for each collective.
 
@@ -60,9 +60,8 @@ def run(
         >>> slow = {"name": "slow", "defaults": ["fat-tree"], "bandwidth": "25Gbps"}
         >>> sweeper.run({"name": "slow", "platforms": [slow], "collectives": "bcast"}, ["nodes=4"])
     """
-    with encodable_names():
-        sweeps = plan_sweeps(config, overrides, out, trust_code=trust_code, multirun=multirun, config_dir=config_dir)
-        trees = [sweep.run(cache and values.path(cache), client, force) for sweep in sweeps]
+    sweeps = plan_sweeps(config, overrides, out, trust_code=trust_code, multirun=multirun, config_dir=config_dir)
+    trees = [sweep.run(cache, client, force) for sweep in sweeps]
     groups = (group for tree in trees for group in tree.children.values())
     if failed := sum(int((group["status"] == Status.FAILED).sum()) for group in groups):
         log.warning("%s failed; `reason` says why.", count(failed, "cell"))
@@ -71,14 +70,15 @@ def run(
     return type(trees[0]).from_dict({sweep.folder.name: tree for sweep, tree in zip(sweeps, trees, strict=True)})
 
 
+@public
 def plan_sweeps(
     config: ConfigSource = None,
     overrides: Sequence[str] | None = None,
-    out: str | Path | None = None,
+    out: File | None = None,
     *,
     trust_code: bool = False,
     multirun: bool = False,
-    config_dir: str | Path | None = None,
+    config_dir: File | None = None,
 ) -> list[Sweep]:
     """Checks and plans what `run` would run: one sweep, or one for each job of a multirun. It writes nothing.
 
@@ -88,13 +88,15 @@ def plan_sweeps(
     Example:
         >>> [sweep.folder for sweep in sweeper.plan_sweeps(None, ["accuracy=fast,exact"], multirun=True)]
     """
-    overrides, folders = _listed(overrides), _folders(config_dir)
+    if hasattr(config, "attrs"):
+        raise InputError("a result is no config; give its config.yaml, or call `reproduce`")
+    overrides, folders = list(overrides or ()), _folders(config_dir)
     jobs = multirun_jobs(config, overrides, folders) if multirun else {"": overrides}
     experiments = [parse_experiment(compose_config(config, job, trust_code, folders)) for job in jobs.values()]
     names_differ = len({experiment.name for experiment in experiments}) == len(jobs)
     sweeps = []
     for number, (job, experiment) in enumerate(zip(jobs, experiments, strict=True)):
-        folder = OUTPUTS / experiment.name if out is None else values.path(out)
+        folder = OUTPUTS / experiment.name if out is None else Path(out)
         if job and not (out is None and names_differ):
             name = quote(job, safe="=,[]@")
             folder /= name if len(name) <= _MAX_FOLDER_NAME else str(number)
@@ -102,6 +104,7 @@ def plan_sweeps(
     return sweeps
 
 
+@public
 def config_yaml(
     config: ConfigSource = None,
     overrides: Sequence[str] | None = None,
@@ -109,7 +112,7 @@ def config_yaml(
     resolve: bool = False,
     package: str | None = None,
     trust_code: bool = False,
-    config_dir: str | Path | None = None,
+    config_dir: File | None = None,
 ) -> str:
     """The composed config as YAML, as Hydra shows it. Its values are not checked.
 
@@ -121,7 +124,7 @@ def config_yaml(
     Example:
         >>> print(sweeper.config_yaml(None, ["cluster=slurm"], package="cluster"))
     """
-    shown: Any = compose_config(config, _listed(overrides), trust_code, _folders(config_dir), resolve).values
+    shown: Any = compose_config(config, overrides or (), trust_code, _folders(config_dir), resolve).values
     if package is None or package == "_global_":
         return format_mapping(shown)
     for key in package.split("."):
@@ -131,8 +134,9 @@ def config_yaml(
     return f"# @package {package}\n{format_mapping(shown)}" if isinstance(shown, dict | list) else f"{shown}\n"
 
 
+@public
 def find_config(
-    config_name: str | None = None, config_path: str | Path | None = None, config_dir: str | Path | None = None
+    config_name: str | None = None, config_path: File | None = None, config_dir: File | None = None
 ) -> Path | None:
     """The file that Hydra's options name, for `run`. None is the packaged experiment.
 
@@ -147,11 +151,7 @@ def find_config(
     return named_config(config_name or "config", folders if config_path else [*folders, Path(), CONF])
 
 
-def _listed(overrides: Sequence[str] | None) -> list[str]:
-    return [overrides] if isinstance(overrides, str) else list(overrides or ())
-
-
-def _folders(folder: str | Path | None) -> list[Path]:
-    if folder is not None and not values.path(folder).is_dir():
+def _folders(folder: File | None) -> list[Path]:
+    if folder is not None and not Path(folder).is_dir():
         raise InputError(f"there is no folder {folder}; check the path")
-    return [] if folder is None else [values.path(folder)]
+    return [] if folder is None else [Path(folder)]

@@ -8,19 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from simcore.errors import InputError
+from sweeper.api.arguments import File, Where, public
 from sweeper.execution.runner import DaskClient
 from sweeper.execution.timing import replays_of, time_cells
 from sweeper.inputs import values
-from sweeper.inputs.errors import blamed, encodable_names
+from sweeper.inputs.errors import blamed
 from sweeper.inputs.files import DEFAULT_CACHE
 from sweeper.inputs.measurements.files import read_measured
 from sweeper.libraries.assumptions import Version, assumed
 from sweeper.libraries.policy import MAX_REGRET, Policy, parse_version
-from sweeper.libraries.registry import ANY, FALLBACK, FORMATS, LIBRARIES, libraries_of
+from sweeper.libraries.registry import ANY, FALLBACK, FORMATS, LIBRARIES, libraries_of, title_of
 from sweeper.libraries.table_file import read_table
+from sweeper.reporting.panels import coordinates
 from sweeper.reporting.selection_table import PLAIN_FORMATS, SelectionTable
 from sweeper.results.reader import Result, ResultSource, read_result
-from sweeper.results.slices import Wanted, wanted_of
+from sweeper.results.slices import P, Wanted, only_at, wanted_of
 from sweeper.selection import tables
 from sweeper.selection.curves import Curves, Timer, completed, curves_of
 from sweeper.selection.local_work import local_work_notes
@@ -30,26 +32,26 @@ from sweeper.selection.traces import Application, with_replays
 log = logging.getLogger(__name__)
 
 
-@encodable_names()
+@public
 def select(
     source: ResultSource,
     *,
     library: str | None = None,
     platform: str | Iterable[str] | None = None,
     ranks_per_node: int | Iterable[int] | None = None,
-    where: Mapping[str, Any] | Iterable[str] | None = None,
+    where: Where | None = None,
     workload: str | None = None,
     robust: bool = False,
     max_regret: float | str | None = None,
     refine: bool = False,
-    measured: str | Path | None = None,
+    measured: File | None = None,
     library_version: str | None = None,
-    base: str | Path | None = None,
+    base: File | None = None,
     commutative: bool | None = None,
     uniform_types: bool = False,
     format: str | None = None,
-    out: str | Path | None = None,
-    cache: str | Path | None = DEFAULT_CACHE,
+    out: File | None = None,
+    cache: File | None = DEFAULT_CACHE,
     client: "DaskClient | None" = None,
     trust_code: bool = False,
 ) -> SelectionTable:
@@ -79,98 +81,91 @@ def select(
     library = library and values.choice(library, "library", (*LIBRARIES, ANY))
     if format in FORMATS and (library := library or FORMATS[format].name) != FORMATS[format].name:
         raise InputError(f"`format={format!r}` is not for `library={library!r}`; drop one of them")
-    base, measured = (values.path(file) if file else None for file in (base, measured))
-    inputs = [base, measured, Path(cache or "")]
-    if isinstance(source, str | Path) and _is_table(path := values.path(source)):
-        _refuse(
-            f"needs timings, but {path} is a table; name a result",
-            **{"max_regret": max_regret, "refine": refine, "robust": robust, "measured": measured},
-            **{"platform": platform, "where": where, "workload": workload},
-        )
+    if isinstance(source, str | Path) and (path := values.path(source)).suffix != ".nc" and _is_file(path):
+        given: dict[str, object] = {"max_regret": max_regret is not None, "refine": refine, "robust": robust}
+        given |= {"measured": measured, "platform": platform, "where": where, "workload": workload}
+        _refuse(given, f"needs timings, but {path} is a table; name a result")
         table = read_table(path)
         table = replace(table, assumes=assumed(commutative, uniform_types, table.assumes))
-        typed, _ = _versions(library or table.library, library_version, None, base)
-        found = SelectionTable(path, read=table, version=typed, base=base, inputs=[*inputs, path])
+        if library and library not in (ANY, table.library):
+            raise InputError(f"{path}: the table is for {title_of(table.library)}, and not for {title_of(library)}")
+        version, _ = _versions(table.library, library_version, None, base)
+        found = SelectionTable(path, read=table, version=version, base=base, inputs=[path, cache])
     else:
         regret = MAX_REGRET if max_regret is None else values.keyword("max_regret", max_regret, values.share)
         result, timer = read_result(source, trust_code), partial(time_cells, cache=cache, client=client)
         wanted = wanted_of(where, platform=platform, ranks_per_node=ranks_per_node)
         one_file, applications = format in FORMATS and not robust, []
         if workload or not result.collectives:
-            _refuse(
-                "is for a grid of cells, which a trace has not; drop it",
-                refine=refine,
-                measured=measured,
-                ranks_per_node=ranks_per_node,
-            )
-            applications = _applications(result, workload, wanted, one_file)
+            given = {"refine": refine, "measured": measured, "ranks_per_node": ranks_per_node}
+            _refuse(given, "is for a grid of cells, which a trace has not; drop it")
+            applications = _narrowed(_applications(result, workload), wanted, one_file)
             curves = _traced(result, applications, library, timer)
             if workload and not curves:
                 raise InputError(f"{workload} calls no collective, so no table can change its time")
         else:
             # Pruning keeps what can win one platform's simulation by the usual margin, and no more.
             with_pruned = bool(regret > MAX_REGRET or robust or measured)
-            curves = completed(_swept(result, library, wanted, one_file), timer, with_pruned)
-            curves = _with_measured(curves, measured) if measured else curves
-        swept = tables.swept_libraries(curves)
-        typed, version = _versions(library or (swept[0] if len(swept) == 1 else None), library_version, format, base)
+            curves = completed(_narrowed(_swept(result, library), wanted, one_file), timer, with_pruned)
+            if measured:
+                cells = read_measured(Path(measured))
+                with blamed(str(measured)):
+                    curves = overridden(curves, cells)
+        swept = [library] if library else tables.swept_libraries(curves)
+        typed, version = _versions(swept[0] if len(swept) == 1 else None, library_version, format, base)
         policy = Policy(regret, version, assumed(commutative, uniform_types))
         derived = tables.selections(curves, library, policy, timer, robust=robust, refine=refine)
         derived = [with_replays(selection, applications, timer) for selection in derived] if applications else derived
         for note in local_work_notes(result, timer) if any(one.library == ANY for one in derived) else ():
             log.warning("%s", note)
-        typed = version if format in FORMATS and not FORMATS[format].patches_a_base else typed
-        found = SelectionTable(result.folder, derived, version=typed, base=base, inputs=[*inputs, *result.files])
+        found = SelectionTable(
+            result.folder, derived, version=typed, base=base, inputs=[*result.files, measured, cache]
+        )
     if out is not None:
         found.export(out, format)
     return found
 
 
-def _is_table(path: Path) -> bool:
-    return path.suffix != ".nc" and (path.is_file() or path.is_fifo())
+def _is_file(path: Path) -> bool:
+    return path.is_file() or path.is_fifo()
 
 
-def _refuse(why: str, **keywords: object) -> None:
+def _refuse(keywords: Mapping[str, object], why: str) -> None:
     for name in (name for name, value in keywords.items() if value):
         raise InputError(f"`{name}=` {why}")
 
 
-def _versions(
-    library: str | None, typed: Any, format: str | None, base: Path | None
-) -> tuple[Version | None, Version | None]:
-    """The one that the user gave, and the one that the table is for, which a format or a base can decide."""
+def _versions(library: str | None, typed: str | None, format: str | None, base: Any) -> tuple[Version | None, ...]:
+    """The release to export for, and the one to derive for, which a format or a base can decide."""
     version, known = parse_version(typed, library), LIBRARIES.get(library or "")
     if base and not (known and known.patches_a_base):
         patching = next(other for other in LIBRARIES.values() if other.patches_a_base)
         raise InputError(f"`base=` is {patching.title}'s tree; add `format={patching.format_for(None)!r}`")
-    if known and (base or format in FORMATS):
-        return version, known.target(format or "", version, base).version
-    return version, version
+    if not (known and (base or format in FORMATS)):
+        return version, version
+    target = known.target(format or "", version, base).version
+    return version if known.patches_a_base else target, target
 
 
-def _swept(result: Result, library: str | None, wanted: Wanted, one_file: bool) -> list[Curves]:
+def _swept(result: Result, library: str | None) -> list[Curves]:
     curves = curves_of(result)
     if library and not (curves := tables.curves_for(curves, library)):
         raise InputError(f'{result.folder} has no algorithm of {library}; sweep `algorithms: ["{library}.*"]`')
-    curves = tables.narrowed(curves, wanted)
-    if one_file:
-        tables.check_one(curves)
     return curves
 
 
-def _with_measured(curves: list[Curves], file: Path) -> list[Curves]:
-    cells = read_measured(file)
-    with blamed(str(file)):
-        return overridden(curves, cells)
+def _narrowed(items: list[P], wanted: Wanted, one_file: bool) -> list[P]:
+    items = tables.narrowed(items, wanted)
+    if one_file:
+        tables.check_one(items)
+    return items
 
 
-def _applications(result: Result, workload: str | None, wanted: Wanted, one_file: bool) -> list[Application]:
+def _applications(result: Result, workload: str | None) -> list[Application]:
+    """They come from the experiment, so those that `tree.sel` has dropped are dropped here."""
     names = [workload] if workload else result.experiment.workloads
     every = [Application(*pair) for name in names for pair in replays_of(result.experiment, name)]
-    applications = tables.narrowed(every, wanted)
-    if one_file:
-        tables.check_one(applications)
-    return applications
+    return only_at(every, coordinates(result.workloads)) or every
 
 
 def _traced(result: Result, applications: list[Application], library: str | None, timer: Timer) -> list[Curves]:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from simcore.errors import InputError
+from sweeper.api.arguments import File, public
 from sweeper.inputs import values
-from sweeper.inputs.errors import encodable_names
 from sweeper.reporting.text.verdict import Verification
 from sweeper.verification.verdict import Limits, verify_file
 
@@ -12,9 +12,9 @@ _RANKS = range(4, 65)
 _MAX_BUFFER = 1 << 30
 
 
-@encodable_names()
+@public
 def verify(
-    file: str | Path,
+    file: File,
     *,
     ranks: int = 8,
     max_buffer: int | str = "16MiB",
@@ -33,9 +33,9 @@ def verify(
         >>> verdict = sweeper.verify("rules.txt")
         >>> assert verdict.passed, verdict.faults
     """
-    limits = Limits(values.keyword("ranks", ranks, values.whole), values.keyword("max_buffer", max_buffer, values.size))
-    if limits.ranks not in _RANKS:
-        raise InputError(f"`ranks=`: {limits.ranks:,} is not from {_RANKS[0]} to {_RANKS[-1]}; all run on this host")
+    limits = Limits(ranks, values.keyword("max_buffer", max_buffer, values.size))
+    if ranks not in _RANKS:
+        raise InputError(f"`ranks=`: {ranks:,} is not from {_RANKS[0]} to {_RANKS[-1]}; all run on this host")
     if limits.buffer > _MAX_BUFFER:
         raise InputError(f"`max_buffer=`: {max_buffer} is past the limit of 1GiB; ask for less")
-    return Verification(**vars(verify_file(values.path(file), limits, commutative, uniform_types)))
+    return Verification(**vars(verify_file(Path(file), limits, commutative, uniform_types)))

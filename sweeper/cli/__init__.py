@@ -1,8 +1,4 @@
-"""The `collsweep` command.
-
-A command is a function that adds its arguments to a parser, and returns what to call with them. That gives the exit
-status, or None for 0. The function's docstring is the command's help.
-"""
+"""The `collsweep` command."""
 
 import argparse
 import atexit
@@ -28,7 +24,7 @@ _IN_ORDER = (
     *(results.explain, tuning.calibrate, sweeps.list_, results.reproduce, results.diff, sweeps.cache),
     *(sweeps.platform, tuning.replay),
 )
-COMMANDS = {command.__name__.rstrip("_"): command for command in _IN_ORDER}
+COMMANDS = {command.main.__name__.rstrip("_"): command for command in _IN_ORDER}
 BAD_INPUT = 2
 
 
@@ -59,8 +55,18 @@ def _dispatch(words: Sequence[str]) -> int:
         parser.parse_args(words)
         parser.print_help()
         return BAD_INPUT
-    # Options and key=value overrides can come in any order.
-    return _reported(commands[words[0]].parse_intermixed_args(words[1:]))
+    arguments = commands[words[0]].parse_intermixed_args(words[1:])  # Options and overrides come in any order.
+    try:
+        with notes_shown(), encodable_names():
+            status = COMMANDS[words[0]].main(**vars(arguments)) or 0
+        sys.stdout.flush()
+    except (InputError, SweepError) as error:
+        print(f"collsweep: error: {as_options(str(error))}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+        return 128 + signal.SIGPIPE
+    return status
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -74,7 +80,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
     commands = {}
     for name, command in COMMANDS.items():
-        description, _, example = str(inspect.getdoc(command)).partition("\n\nexample:")
+        description, _, example = str(inspect.getdoc(command.main)).partition("\n\nexample:")
         commands[name] = subparsers.add_parser(
             name,
             help=description.partition("\n")[0],
@@ -82,21 +88,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
             epilog=f"example:{example}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
+            usage=command.usage,
+            argument_default=argparse.SUPPRESS,  # So the API's defaults apply.
         )
-        commands[name].set_defaults(main=command(commands[name]))
+        for add_to in command.options:
+            add_to(commands[name])
     return parser, commands
-
-
-def _reported(arguments: argparse.Namespace) -> int:
-    """Runs the command, with its log as notes and its errors as one line."""
-    try:
-        with notes_shown(), encodable_names():
-            status = arguments.main(arguments) or 0
-        sys.stdout.flush()
-    except (InputError, SweepError) as error:
-        print(f"collsweep: error: {as_options(str(error))}", file=sys.stderr)
-        return BAD_INPUT if isinstance(error, InputError) else 1
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
-        return 128 + signal.SIGPIPE
-    return status

@@ -1,56 +1,70 @@
-"""Options that several commands share. An option has the name of the API's keyword."""
+"""Declaring a command, and the options that several share. An option has the name of the API's keyword."""
 
 import argparse
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+from sweeper.inputs import values
 from sweeper.inputs.files import DEFAULT_CACHE
 from sweeper.libraries.assumptions import ASSUMPTIONS, COMMUTATIVE, UNIFORM_TYPES
+from sweeper.libraries.registry import ANY, LIBRARIES
 
-Parser = argparse.ArgumentParser
-Options = argparse._ActionsContainer  # A parser, or a group of its options.
-Main = Callable[[argparse.Namespace], int | None]
-
-
-def keywords(arguments: argparse.Namespace, *others: str) -> dict[str, Any]:
-    """The options that were given, but for those `others` that the command itself uses."""
-    return {
-        name: value for name, value in vars(arguments).items() if value is not None and name not in ("main", *others)
-    }
+Option = Callable[[argparse._ActionsContainer], object]  # Adds itself to a parser, or to a group of its options.
 
 
-def add_cache(parser: Options) -> None:
-    parser.add_argument(
-        "--cache", type=Path, default=DEFAULT_CACHE, metavar="FILE", help="the cache of cells (default: %(default)s)"
-    )
+class Command(NamedTuple):
+    usage: str | None
+    options: tuple[Option, ...]
+    main: Callable[..., int | None]  # Gets the options that were given, and returns the exit status, or None for 0.
 
 
-def add_trust(parser: Options) -> None:
-    parser.add_argument("--trust-code", action="store_true", help="let the code that a result holds run as you")
+def command(usage: str | None, *options: Option) -> Callable[[Callable[..., int | None]], Command]:
+    """The function's docstring is the command's help."""
+    return partial(Command, usage and f"%(prog)s {usage}", options)
 
 
-def add_comparison(parser: Options) -> None:
-    parser.add_argument("--tolerance", metavar="SHARE", help="of a time, such as 1%% (default: 1e-9)")
-    parser.add_argument("--limit", metavar="N", help="lines of each list (default: 10)")
+def option(names: str, metavar: str | tuple[str, ...] | None, help: str, **settings: Any) -> Option:
+    return lambda parser: parser.add_argument(*names.split(), metavar=metavar, help=help, **settings)
 
 
-def add_place(parser: Options) -> None:
-    add = parser.add_argument
-    add("--platform", action="append", metavar="NAME", help="only for this platform")
-    add("--ranks-per-node", action="append", metavar="N", help="only for this many ranks per node")
-    add("--where", action="append", metavar="KEY=VALUE", help="only for this value of another swept setting")
+def flag(names: str, help: str, action: str = "store_true", **settings: Any) -> Option:
+    return lambda parser: parser.add_argument(*names.split(), action=action, help=help, **settings)
 
 
-def add_assumptions(parser: Options) -> None:
-    group = parser.add_argument_group("what you promise of the program (default: nothing)")
-    add = group.add_mutually_exclusive_group().add_argument
-    add(f"--{COMMUTATIVE}", action="store_const", const=True, help=ASSUMPTIONS[COMMUTATIVE])
-    add(
-        "--non-commutative",
-        dest=COMMUTATIVE,
-        action="store_const",
-        const=False,
-        help="it may not; overrides a file's promise",
-    )
-    group.add_argument(f"--{UNIFORM_TYPES}", action="store_true", help=ASSUMPTIONS[UNIFORM_TYPES])
+def choice(name: str, *choices: str) -> Option:
+    return option(name, None, f"(default: {choices[0]})", choices=choices, default=choices[0], type=str.lower)
+
+
+def group(title: str | None, *options: Option) -> Option:
+    """Without a title, the options exclude each other."""
+
+    def add(parser: argparse._ActionsContainer) -> object:
+        members = parser.add_argument_group(title) if title else parser.add_mutually_exclusive_group()
+        return [add_to(members) for add_to in options]
+
+    return add
+
+
+repeated = partial(option, action="append")
+
+RESULT = option("source", "DIR", "a result folder, or its timings.nc")
+CACHE = option("--cache", "FILE", "the cache of cells (default: %(default)s)", default=DEFAULT_CACHE, type=values.path)
+TRUST_CODE = flag("--trust-code", "let the code that a result holds run as you")
+LIBRARY = option("--library", "NAME", f"only for {', '.join(LIBRARIES)}, or {ANY}")
+MAX_REGRET = option("--max-regret", "PERCENT", "the slowdown that a rule may have (default: 3%%)")
+LIBRARY_VERSION = option("--library-version", "X.Y", "use only its algorithms (default: Open MPI 4.1)")
+ACCURACY = choice("--accuracy", "exact", "fast")
+TOLERANCE = option("--tolerance", "SHARE", "of a time, such as 1%% (default: 1e-9)")
+LIMIT = option("--limit", "N", "lines of each list (default: 10)")
+PLACE = (
+    repeated("--platform", "NAME", "only for this platform"),
+    repeated("--ranks-per-node", "N", "only for this many ranks per node"),
+    repeated("--where", "KEY=VALUE", "only for this value of another swept setting"),
+)
+_NOT_COMMUTATIVE = flag("--non-commutative", "it may not; overrides a file's promise", "store_false", dest=COMMUTATIVE)
+PROMISES = group(
+    "what you promise of the program (default: nothing)",
+    group(None, flag(f"--{COMMUTATIVE}", ASSUMPTIONS[COMMUTATIVE]), _NOT_COMMUTATIVE),
+    flag(f"--{UNIFORM_TYPES}", ASSUMPTIONS[UNIFORM_TYPES]),
+)

@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-import rich.progress
 from rich.console import Console
+from rich.progress import BarColumn
+from rich.progress import Progress as Bar
 
 from sweeper.cli.terminal import note
 from sweeper.execution.runner import Progress, Watch
@@ -41,16 +42,9 @@ class Pace:
 @contextmanager
 def progress() -> Iterator[Watch]:
     """Yields a sweep's `watch`."""
-    start = time.monotonic()
-    pace = Pace()
-    due = _FIRST_LINE_SECONDS
-    bar = rich.progress.Progress(
-        rich.progress.BarColumn(bar_width=30),
-        rich.progress.TextColumn("{task.description}"),
-        console=Console(stderr=True),
-        transient=True,
-        disable=not sys.stderr.isatty(),
-    )
+    start, pace, due = time.monotonic(), Pace(), _FIRST_LINE_SECONDS
+    columns = BarColumn(bar_width=30), "{task.description}"
+    bar = Bar(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
     task = bar.add_task("Planning", total=None)
 
     def show(state: Progress) -> None:

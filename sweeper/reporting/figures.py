@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -19,27 +20,25 @@ from matplotlib.typing import LineStyleType
 from simcore.arrays import Floats, Ints
 from simcore.units import format_size
 from sweeper.inputs.wording import count
-from sweeper.reporting import wording
 from sweeper.reporting.panels import DecisionMap, Panel, Replays
-from sweeper.reporting.styles import GAINS, Style, ink_on
+from sweeper.reporting.styles import GAINS, MARKERS, Style, bandwidth_text, gain_classes, ink_on, place_text, time_text
 from sweeper.results.winners import NOBODY
 
 Styles = Mapping[str, Style]
 
 FORMATS = ("png", "svg", "pdf")
 WIDTH = 7.2  # Inches: both columns of a paper.
-_MARKERS = {
-    "circle": "o",
-    "square": "s",
-    "diamond": "D",
-    "triangle-up": "^",
-    "triangle-down": "v",
-    "cross": "P",
-    "x": "X",
-}
+_MARKERS = dict(zip(MARKERS, "osD^vPX", strict=True))  # From Plotly's names.
 _DASHES: dict[str, LineStyleType] = {"solid": "-", "dash": "--", "dot": ":", "dashdot": "-."}
 _LEGEND_LETTERS = 110  # About as many fit side by side.
 _MOST_WRITTEN = 24  # A map with more rows or columns has no room for text in its cells.
+
+
+class ShownFigure(Figure):
+    """A notebook shows it although pyplot has not been set up."""
+
+    def _repr_png_(self) -> bytes:
+        return rendered(self, "png", dpi=100)
 
 
 def decision_map(decisions: DecisionMap, styles: Styles) -> Figure:
@@ -53,7 +52,7 @@ def decision_map(decisions: DecisionMap, styles: Styles) -> Figure:
 def gain_map(decisions: DecisionMap) -> Figure:
     panel, gain, colours = decisions.panel, decisions.gain, list(GAINS.values())
     classes = np.where(np.isnan(gain), NOBODY, np.searchsorted(list(GAINS), gain, "right") - 1)
-    keys = [Patch(color=colour, label=text) for colour, text in zip(colours, wording.gain_classes(), strict=True)]
+    keys = [Patch(color=colour, label=text) for colour, text in zip(colours, gain_classes(), strict=True)]
     texts = [[f"{value:.{2 if value < 9.995 else 0}f}" for value in row] for row in gain.tolist()]
     return _map(panel, f"gain over {panel.labels[decisions.default or 0]}", classes, colours, texts, keys)
 
@@ -61,7 +60,7 @@ def gain_map(decisions: DecisionMap) -> Figure:
 def time_curves(decisions: DecisionMap, styles: Styles, row: int) -> Figure:
     panel = decisions.panel
     axes = _lines(decisions, styles, f"time on {count(panel.nodes[row], 'node')}", panel.sizes, panel.seconds[:, row])
-    return _labelled(axes, ("size", panel.sizes, format_size), ("time", wording.time_text))
+    return _labelled(axes, ("size", panel.sizes, format_size), ("time", time_text))
 
 
 def bandwidth_curves(decisions: DecisionMap, styles: Styles, row: int) -> Figure:
@@ -69,26 +68,25 @@ def bandwidth_curves(decisions: DecisionMap, styles: Styles, row: int) -> Figure
     with np.errstate(divide="ignore", invalid="ignore"):
         rates = np.multiply(panel.sizes, panel.blocks[row]) / panel.seconds[:, row]
     axes = _lines(decisions, styles, f"bandwidth on {count(panel.nodes[row], 'node')}", panel.sizes, rates)
-    return _labelled(axes, ("size", panel.sizes, format_size), (panel.bandwidth_title, wording.bandwidth_text))
+    return _labelled(axes, ("size", panel.sizes, format_size), (panel.bandwidth_title, bandwidth_text))
 
 
 def scaling_curves(decisions: DecisionMap, styles: Styles, column: int) -> Figure:
     panel = decisions.panel
     title = f"time at {format_size(panel.sizes[column])}" if panel.group != "barrier" else "time"
     axes = _lines(decisions, styles, title, panel.nodes, panel.seconds[:, :, column])
-    return _labelled(axes, ("nodes", panel.nodes, str), ("time", wording.time_text))
+    return _labelled(axes, ("nodes", panel.nodes, str), ("time", time_text))
 
 
 def replay_bars(replays: Replays, styles: Styles) -> Figure:
     bars, rows = len(replays.labels), np.arange(len(replays.workloads))
     keys = [Patch(color=styles[label].colour, label=label) for label in replays.labels]
-    axes = new_axes("workloads", wording.place_text(replays.place), 0.2 * (bars + 1) * rows.size + 0.3, keys)
+    axes = new_axes("workloads", place_text(replays.place), 0.2 * (bars + 1) * rows.size + 0.3, keys)
     for at, label in enumerate(replays.labels):
         offset = (at - (bars - 1) / 2) / (bars + 1)
-        drawn = axes.barh(
-            rows + offset, np.nan_to_num(replays.slowdown[at]), 0.9 / (bars + 1), color=styles[label].colour
-        )
-        times = ("no time" if np.isnan(seconds) else wording.time_text(seconds) for seconds in replays.seconds[at])
+        lengths = np.nan_to_num(replays.slowdown[at])
+        drawn = axes.barh(rows + offset, lengths, 0.9 / (bars + 1), color=styles[label].colour)
+        times = ("no time" if np.isnan(seconds) else time_text(seconds) for seconds in replays.seconds[at])
         axes.bar_label(drawn, [literal(f"{label}: {time}") for time in times], padding=3, fontsize=7)
     axes.set_yticks(rows, map(literal, replays.workloads))
     axes.set_xlabel("time over the fastest", fontsize=9)
@@ -101,18 +99,10 @@ def new_axes(title: str, subtitle: str, height: float, keys: Sequence[Artist]) -
     """About `height` inches, between the titles and the legend of the `keys`."""
     texts = [str(key.get_label()) for key in keys]
     columns = max(1, min(len(keys), _LEGEND_LETTERS // (max(map(len, texts), default=0) + 6)))
-    figure = Figure((WIDTH, height + 0.85 + 0.19 * math.ceil(len(keys) / columns)), layout="constrained")
+    figure = ShownFigure((WIDTH, height + 0.85 + 0.19 * math.ceil(len(keys) / columns)), layout="constrained")
     if keys:
-        figure.legend(
-            keys,
-            map(literal, texts),
-            loc="outside lower center",
-            ncols=columns,
-            frameon=False,
-            fontsize=8,
-            columnspacing=1.2,
-            handletextpad=0.5,
-        )
+        spacing: dict[str, Any] = {"ncols": columns, "columnspacing": 1.2, "handletextpad": 0.5}
+        figure.legend(keys, map(literal, texts), loc="outside lower center", frameon=False, fontsize=8, **spacing)
     axes = figure.add_subplot()
     beside = len(title) + 0.75 * len(subtitle) < 78
     axes.set_title(literal(title) + ("" if beside else "\n"), loc="left", fontsize=10, fontweight="bold")
@@ -132,25 +122,20 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def rendered(figure: Figure, form: str) -> bytes:
+def rendered(figure: Figure, form: str, dpi: int = 200) -> bytes:
     """The same figure gives the same bytes. Its text stays text, in the TrueType fonts that publishers ask for."""
     content = io.BytesIO()
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(form)
     with mpl.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "collsweep"}):
-        figure.savefig(content, format=form, dpi=200, metadata=undated)
+        figure.savefig(content, format=form, dpi=dpi, metadata=undated)
     return content.getvalue()
 
 
 def _map(
-    panel: Panel,
-    title: str,
-    fills: Ints,
-    colours: Sequence[str],
-    texts: Sequence[Sequence[str]],
-    keys: Sequence[Artist],
+    panel: Panel, title: str, fills: Ints, colours: list[str], texts: list[list[str]], keys: list[Patch]
 ) -> Figure:
     rows, columns = fills.shape
-    axes = new_axes(f"{panel.group}: {title}", wording.place_text(panel.place), min(0.25 * rows, 6), keys)
+    axes = new_axes(f"{panel.group}: {title}", place_text(panel.place), min(0.25 * rows, 6), keys)
     roomy = max(rows, columns) <= _MOST_WRITTEN
     axes.pcolormesh(
         np.arange(columns + 1) - 0.5,
@@ -187,7 +172,7 @@ def _lines(decisions: DecisionMap, styles: Styles, title: str, x: Sequence[int],
             linewidth=1.3,
             label=panel.labels[at],
         )
-    axes = new_axes(f"{panel.group}: {title}", wording.place_text(panel.place), 2.9, list(lines.values()))
+    axes = new_axes(f"{panel.group}: {title}", place_text(panel.place), 2.9, list(lines.values()))
     for at in decisions.layers:
         if at in lines:
             axes.add_line(lines[at])

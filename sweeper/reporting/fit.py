@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,9 @@ from simcore.errors import InputError
 from simcore.network import Platform, load_platform, with_settings
 from simcore.units import format_size
 from sweeper.calibration.findings import Calibration
-from sweeper.reporting.text.layout import wrapped
-from sweeper.reporting.wording import time_text
+from sweeper.reporting.figures import ShownFigure
+from sweeper.reporting.styles import time_text
+from sweeper.reporting.text.layout import Printable, paragraphs
 
 _BAND = 1.2
 _COLOURS = [colormaps["tab20"](at) for at in (*range(0, 20, 2), *range(1, 20, 2))]
@@ -28,7 +28,7 @@ _CELL = ("collective", "algorithm", "nodes", "ranks_per_node")
 _TIMES = ("measured", "fitted", "held_out")
 
 
-class FittedPlatform:
+class FittedPlatform(Printable):
     """What `sweeper.calibrate` returns. It prints as its findings and doubts."""
 
     def __init__(self, calibration: Calibration, settings: dict[str, Any]) -> None:
@@ -64,7 +64,7 @@ class FittedPlatform:
         """The fit against the measurements, with a panel for each kind of benchmark."""
         if not (panels := len(self._comparisons)):
             raise InputError("a stream alone gives no times to plot; add ping-pong or collectives")
-        page = Figure(figsize=(5.2 * panels, 4.6), layout="constrained")
+        page = ShownFigure(figsize=(5.2 * panels, 4.6), layout="constrained")
         for axes, comparison in zip(page.subplots(1, panels, squeeze=False)[0], self._comparisons, strict=True):
             if curve := comparison.curve:
                 edges = [max(size - step, 1) for size in curve.switches for step in (0, 1)]
@@ -80,14 +80,8 @@ class FittedPlatform:
             axes.legend(fontsize="small", frameon=False, loc="upper left")
         return page
 
-    def _sentences(self) -> list[str]:
-        return [*self.findings, *(f"Assumed: {doubt}." for doubt in self.doubts)]
-
-    def __repr__(self) -> str:
-        return "\n".join(wrapped(sentence, hanging="  ") for sentence in self._sentences())
-
-    def _repr_html_(self) -> str:
-        return f"<ul>{''.join(f'<li>{escape(sentence)}</li>' for sentence in self._sentences())}</ul>"
+    def __str__(self) -> str:
+        return paragraphs([*self.findings, *(f"Assumed: {doubt}." for doubt in self.doubts)])
 
 
 def against_size(

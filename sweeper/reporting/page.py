@@ -14,14 +14,13 @@ from plotly.offline import get_plotlyjs
 from simcore.arrays import Floats
 from simcore.status import Status
 from simcore.units import format_size
-from sweeper.experiment.received import TIMINGS
 from sweeper.inputs.wording import as_options, count
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.registry import title_of
-from sweeper.reporting import usage, wording
+from sweeper.reporting import usage
 from sweeper.reporting.panels import DecisionMap, Panel, Replays, libraries_among, panels_of, replays_of
-from sweeper.reporting.records import rows_of
-from sweeper.reporting.styles import GAINS, ink_on, styles_of
+from sweeper.reporting.records import Row, rows_of
+from sweeper.reporting.styles import GAINS, TIMES, gain_classes, ink_on, styles_of, value_text
 from sweeper.reporting.text.tables import library_title
 from sweeper.results.reader import Result, reason_texts
 from sweeper.results.slices import Slice, dimensions
@@ -40,10 +39,8 @@ def report_html(result: Result, policy: Policy, timer: Timer | None = None, libr
     """Without a `library`, it has each."""
     assets = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "assets"), autoescape=True)
     assets.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    content = content_of(result, policy, timer, library)
-    return assets.get_template("page.html").render(
-        name=result.tree.attrs["name"], content=content, plotly=get_plotlyjs()
-    )
+    page, content = assets.get_template("page.html"), content_of(result, policy, timer, library)
+    return page.render(name=result.tree.attrs["name"], content=content, plotly=get_plotlyjs())
 
 
 def content_of(result: Result, policy: Policy, timer: Timer | None = None, library: str | None = None) -> Record:
@@ -52,24 +49,26 @@ def content_of(result: Result, policy: Policy, timer: Timer | None = None, libra
     libraries = libraries_among(groups.values(), library)
     curves = curves_of(result)
     tables = [selection for name in libraries for selection in selections(curves, name, policy, timer)]
-    workloads = result.workloads
-    replays = [] if workloads is None else list(replays_of(workloads))
-    everything = groups | ({} if workloads is None else {"workloads": workloads})
+    replays = [] if result.workloads is None else list(replays_of(result.workloads))
+    everything = groups | ({} if result.workloads is None else {"workloads": result.workloads})
     return {
         "libraries": [{"name": name, "title": title_of(name)} for name in libraries],
-        "dimensions": _dimensions([cells.place for cells in (*panels, *replays)]),
+        "dimensions": [
+            {"name": name, "values": [(str(at), value_text(name, at)) for at in values]}
+            for name, values in dimensions(cells.place for cells in (*panels, *replays)).items()
+        ],
         "styles": {
             label: style._asdict() | {"ink": ink_on(style.colour), "quoted": shlex.quote(label)}
             for label, style in styles_of(everything.values()).items()
         },
         "gains": [
             {"start": start, "colour": colour, "ink": ink_on(colour), "text": text}
-            for (start, colour), text in zip(GAINS.items(), wording.gain_classes(), strict=True)
+            for (start, colour), text in zip(GAINS.items(), gain_classes(), strict=True)
         ],
         "statuses": [status.text for status in Status],
         "reasons": {name: reason_texts(group) for name, group in everything.items()},
         "closeMargin": CLOSE_MARGIN,
-        "planCommand": shlex.join(["collsweep", "calibrate", "--plan", _source(result)]),
+        "planCommand": shlex.join(["collsweep", "calibrate", "--plan", usage.source_of(result)]),
         "collectives": list(groups),
         "panels": [_panel(panel, libraries, result) for panel in panels],
         "tables": [_table(selection, result) for selection in tables],
@@ -78,22 +77,6 @@ def content_of(result: Result, policy: Policy, timer: Timer | None = None, libra
         "provenance": _provenance(result, everything.values()),
         "config": result.tree.attrs["config"],
     }
-
-
-def _source(result: Result) -> str:
-    """What commands call the result."""
-    return str(result.folder if result.path.name == TIMINGS else result.path)
-
-
-def _dimensions(places: Sequence[Mapping[str, Any]]) -> list[Record]:
-    return [
-        {
-            "name": name,
-            "title": wording.dimension_text(name),
-            "values": [(str(at), wording.value_text(name, at)) for at in values],
-        }
-        for name, values in dimensions(places).items()
-    ]
 
 
 def _place(place: Mapping[str, Any]) -> dict[str, str]:
@@ -125,20 +108,15 @@ def _panel(panel: Panel, libraries: Sequence[str], result: Result) -> Record:
         "sizeTexts": list(map(format_size, panel.sizes)),
         "blocks": panel.blocks.tolist(),
         "bandwidthTitle": panel.bandwidth_title,
-        "explainOptions": shlex.join(["--result", _source(result), *usage.place_options(panel.place)]),
+        "explainOptions": shlex.join(["--result", usage.source_of(result), *usage.place_options(panel.place)]),
         "decisions": {decisions.library: _decisions(decisions) for decisions in maps if decisions.shown},
     }
 
 
 def _decisions(decisions: DecisionMap) -> Record:
     rows, columns = map(range, decisions.winner.shape)
-    return {
-        "shown": decisions.shown,
-        "featured": decisions.featured,
-        "winners": decisions.winners,
-        "layers": decisions.layers,
-        "highlight": decisions.highlight,
-        "default": decisions.default,
+    plain = ("shown", "featured", "winners", "layers", "highlight", "default")
+    return {name: getattr(decisions, name) for name in plain} | {
         "dispatched": [[decisions.dispatched(row, column) for column in columns] for row in rows],
         "winner": decisions.winner.tolist(),
         "gain": _numbers(decisions.gain),
@@ -153,20 +131,11 @@ def _table(selection: Selection, result: Result) -> Record:
         collectives[name] = {
             "score": selection.score(name)._asdict(),
             "ruleCount": len(selection.table.rules[name]),
-            "rules": [
-                {
-                    "ranks": row.rule.ranks.as_ranks(),
-                    "sizes": row.rule.sizes.as_sizes(),
-                    "label": row.rule.algorithm,
-                    "runs": row.runs,
-                    "score": row.score and row.score._asdict(),
-                }
-                for row in rows_of(selection, name)
-            ],
+            "rules": list(map(_rule, rows_of(selection, name))),
             "closeCalls": close[:_CLOSE_CALLS_SHOWN],
             "closeCallCount": len(close),
         }
-    notes = usage.comparisons(selection, wording.TIMES) + usage.baselines([selection.library]) + usage.notes(selection)
+    notes = usage.comparisons(selection, TIMES) + usage.baselines([selection.library]) + usage.notes(selection)
     return {
         "library": selection.library,
         "title": library_title(selection),
@@ -175,17 +144,21 @@ def _table(selection: Selection, result: Result) -> Record:
         "score": selection.score()._asdict(),
         "ruleCount": selection.table.rule_count,
         "maxRegret": selection.policy.max_regret,
-        "commands": usage.commands(selection, _source(result)),
+        "commands": usage.commands(selection, usage.source_of(result)),
         "notes": list(map(as_options, notes)),
         "collectives": collectives,
     }
 
 
+def _rule(row: Row) -> Record:
+    spans = {"ranks": row.rule.ranks.as_ranks(), "sizes": row.rule.sizes.as_sizes()}
+    return spans | {"label": row.rule.algorithm, "runs": row.runs, "score": row.score and row.score._asdict()}
+
+
 def _warnings(groups: Mapping[str, xr.Dataset]) -> list[str]:
     """The cells that should have had a time."""
     found = []
-    advice = {Status.PENDING: "run the sweep again to complete it", Status.FAILED: ""}
-    for status, fix in advice.items():
+    for status, fix in {Status.PENDING: "run the sweep again to complete it", Status.FAILED: ""}.items():
         reasons: Counter[str] = Counter()
         for group in groups.values():
             texts = reason_texts(group)
@@ -208,6 +181,6 @@ def _provenance(result: Result, groups: Iterable[xr.Dataset]) -> list[tuple[str,
         "Seeds": ", ".join(map(str, json.loads(attrs["seeds"]))),
         "Versions": ", ".join(f"{name} {version}" for name, version in json.loads(attrs["versions"]).items()),
         "Core fingerprint": attrs["core_fingerprint"],
-        "To repeat it": shlex.join(["collsweep", "reproduce", _source(result)]),
+        "To repeat it": shlex.join(["collsweep", "reproduce", usage.source_of(result)]),
     }
     return [(name, text) for name, text in rows.items() if text]

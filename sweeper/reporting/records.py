@@ -35,9 +35,8 @@ class Row(NamedTuple):
 
 def rows_of(selection: Selection, collective: str) -> list[Row]:
     choices = [choice for choice in selection.choices if choice.curves.collective == collective]
-    found: dict[tuple[Rule, Label | None], list[Choice]] = {
-        (rule, None): [] for rule in selection.table.rules[collective]
-    }
+    rules = selection.table.rules[collective]
+    found: dict[tuple[Rule, Label | None], list[Choice]] = {(rule, None): [] for rule in rules}
     previous: dict[tuple[Span, Label | None], Rule] = {}
     for ranks, by_size in itertools.groupby(sorted(choices, key=_position), lambda choice: choice.curves.ranks):
         current = {}
@@ -110,9 +109,8 @@ def table_frame(table: Table) -> pd.DataFrame:
 
 def _frame(records: Iterable[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
     """A bound that a rule lacks is 0 or missing."""
-    frame = pd.DataFrame(
-        [{"min_ranks": 0, "min_size": 0, **record} for record in records], columns=columns, dtype=object
-    )
+    rows = [{"min_ranks": 0, "min_size": 0, **record} for record in records]
+    frame = pd.DataFrame(rows, columns=columns, dtype=object)
     whole = (name for name in columns if name in _BOUNDS or pd.api.types.infer_dtype(frame[name]) == "integer")
     return frame.astype(dict.fromkeys(whole, "Int64")).infer_objects()
 

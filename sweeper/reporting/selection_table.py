@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from simcore.errors import InputError
@@ -18,7 +19,6 @@ from sweeper.inputs.json_file import format_json
 from sweeper.inputs.wording import as_options
 from sweeper.libraries.assumptions import Version, explained
 from sweeper.libraries.export import tuning_files
-from sweeper.libraries.library import Target
 from sweeper.libraries.registry import FORMATS, LIBRARIES, title_of
 from sweeper.libraries.table import Table
 from sweeper.libraries.table_file import as_document
@@ -37,8 +37,7 @@ class Export(NamedTuple):
     files: Sequence[Path] = ()  # Those that were written.
     notes: Sequence[str] = ()
     launch: Sequence[str] = ()  # The parts of `command`.
-    setup: Sequence[str] = ()  # Shell lines that make the further files, where those were not written.
-    usual_name: str = ""  # Under which `command` expects the text, if it was not written.
+    preface: Sequence[str] = ()  # What to say before `command`.
 
     @property
     def command(self) -> str:
@@ -46,56 +45,49 @@ class Export(NamedTuple):
         return " ".join(self.launch)
 
     def instructions(self, separator: str = " ") -> str:
-        lines = [paragraphs(self.notes)] if self.notes else []
-        if self.launch:
-            written = " and ".join(map(str, self.files))
-            lines.append(f"Wrote {written}. Run with:" if written else f"Save this as {self.usual_name}, and run with:")
-            lines += [f"  {line}" for line in (*self.setup, separator.join(self.launch))]
-        return "\n".join(lines)
+        command = [*self.preface, f"  {separator.join(self.launch)}"] if self.launch else []
+        return "\n".join(filter(None, [paragraphs(self.notes), *command]))
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, ["" if self.files else self.text, self.instructions()]))
+        wrote = f"Wrote {self.files[0]}." if self.files and not self.launch else ""
+        return "\n".join(filter(None, [wrote if self.files else self.text, self.instructions()]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SelectionTable(Printable):
     """The tables that were derived from a result, one for each library and place, or the table of a file.
 
-    Iterating gives each by itself.
+    Iterating or indexing gives each by itself.
     """
 
     source: Path
     selections: Sequence[Selection] = ()
     read: Table | None = None
     version: Version | None = None  # As the user gave it.
-    base: Path | None = None
-    inputs: Sequence[Path | None] = ()  # The files that an export must not replace.
+    base: str | Path | None = None
+    inputs: Sequence[str | Path | None] = ()  # The files that an export must not replace.
 
     def __len__(self) -> int:
         return 1 if self.read else len(self.selections)
 
+    def __getitem__(self, index: int) -> "SelectionTable":
+        return [self][index] if self.read else replace(self, selections=[self.selections[index]])
+
     def __iter__(self) -> Iterator["SelectionTable"]:
-        return iter([self] if self.read else [replace(self, selections=[selection]) for selection in self.selections])
+        return map(self.__getitem__, range(len(self)))
 
     def __str__(self) -> str:
         return text.table_text(self.read, self.version) if self.read else text.selections_text(self.selections)
 
     def _repr_html_(self) -> str:
         parts = []
-        for one in self:
-            if one.read:
-                heading, notes, frame = str(self.source), text.table_notes(one.read, self.version), one.to_dataframe()
-            else:
-                (selection,) = one.selections
-                heading, notes = text.scored(selection), [*usage.comparisons(selection), *usage.notes(selection)]
-                notes += [text.LEGEND, *usage.baselines([selection.library])]
-                frame = one.to_dataframe().drop(columns=["library", *selection.place])
-            parts += [
-                f"<p><b>{html.escape(heading)}</b></p>",
-                frame.to_html(index=False, na_rep="", float_format="{:.3g}".format),
-            ]
-            parts += [f"<p>{html.escape(note)}</p>" for note in notes]
-        return "\n".join(parts) or html.escape(str(self))
+        for selection in self.selections:
+            frame = records.selections_frame([selection]).drop(columns=["library", *selection.place])
+            notes = [*usage.comparisons(selection), *usage.notes(selection), text.LEGEND]
+            parts.append(f"<p><b>{html.escape(text.scored(selection))}</b></p>")
+            parts.append(frame.to_html(index=False, na_rep="", float_format="{:.3g}".format))
+            parts += [f"<p>{html.escape(note)}</p>" for note in (*notes, *usage.baselines([selection.library]))]
+        return "\n".join(parts) or f"<pre>{html.escape(str(self))}</pre>"
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each rule. A derived table also has its regret and gain, and the ranges that keep the default."""
@@ -117,24 +109,18 @@ class SelectionTable(Printable):
         collective, ranks, size, nodes = _call(collective, ranks, size, ranks_per_node)
         return self._table().label(collective, ranks, size, nodes=nodes)
 
-    def describe_call(
-        self, collective: str, ranks: int, size: int | str | None = None, ranks_per_node: int | None = None
-    ) -> str:
+    def describe_call(self, collective: str, ranks: Any, size: Any, ranks_per_node: Any, out: Path | None) -> str:
         """As `lookup`, but in words: which rule fires in each table."""
         call = _call(collective, ranks, size, ranks_per_node)
         if self.read:
-            return text.lookup_text(self.read, *call)
-        return "\n".join(
-            f"{paragraphs([text.title(one)])}\n{text.lookup_text(one.table, *call)}" for one in self._derived()
-        )
+            answer = text.lookup_text(self.read, *call)
+        else:
+            answer = "\n".join(text.lookup_text(one.table, *call, text.title(one)) for one in self._derived())
+        self._write(out, answer)
+        return answer
 
     def export(
-        self,
-        out: str | Path | None = None,
-        format: str | None = None,
-        *,
-        ranks: int | None = None,
-        size: int | str | None = None,
+        self, out: str | Path | None = None, format: str | None = None, *, ranks: Any = None, size: Any = None
     ) -> Export:
         """Writes the file that the library loads, or the table in another format.
 
@@ -158,20 +144,16 @@ class SelectionTable(Printable):
             with blamed(str(self.source)):
                 content = self._plain(format)
             return Export(content, self._write(path, content), notes)
-        table, library = self._table(), FORMATS[format]
-        target = library.target(format, self.version, self.base)
+        return self._tuning_files(format, path, *call)
+
+    def _tuning_files(self, format: str, path: Path | None, ranks: int | None, size: int | None) -> Export:
+        table, library, name = self._table(), FORMATS[format], FORMATS[format].formats[format]
+        target = library.target(format, self.version, Path(self.base) if self.base else None)
+        where = shlex.quote(str(path.absolute())) if path else f'"$PWD/{name}"'
         with blamed(str(self.source)):
             if table.library != library.name:
                 raise InputError(f"the table is for {title_of(table.library)}, so it has no `format={format!r}`")
-            return self._tuning_files(table, target, library.formats[format], path, *call)
-
-    def _tuning_files(
-        self, table: Table, target: Target, name: str, path: Path | None, ranks: int | None, size: int | None
-    ) -> Export:
-        library = LIBRARIES[table.library]
-        texts, launch, left_out = tuning_files(
-            table, target, shlex.quote(str(path.absolute())) if path else f'"$PWD/{name}"'
-        )
+            texts, launch, left_out = tuning_files(table, target, where)
         content, setup = texts[""], []
         if ranks is not None and size is not None:
             labels = {key: table.label(key, ranks, 0 if key == "barrier" else size) for key in table.rules}
@@ -182,12 +164,13 @@ class SelectionTable(Printable):
             if path and path.is_file():  # And not a pipe.
                 files += self._write(beside, texts[suffix])
             else:
-                setup.append(f"echo {' '.join(texts[suffix].split())} > {shlex.quote(str(beside))}")
+                setup.append(f"  echo {' '.join(texts[suffix].split())} > {shlex.quote(str(beside))}")
         notes = list(library.limits(table)) if self.read else []
         for selection in self.selections:
             notes += [text.scored(selection), *usage.baselines([selection.library]), *usage.notes(selection)]
         notes += [*(f"Left out: {sentence}" for sentence in explained(left_out)), *target.remarks]
-        return Export(content, files, notes, launch, setup, name)
+        lead = f"Wrote {' and '.join(map(str, files))}. Run" if files else f"Save this as {name}, and run"
+        return Export(content, files, notes, launch, [f"{lead} with:", *setup])
 
     def _plain(self, format: str) -> str:
         if format == "table":
@@ -199,8 +182,8 @@ class SelectionTable(Printable):
 
     def _usual_format(self, path: Path | None) -> str:
         suffix = path.suffix.lower() if path else ""
-        if suffix == ".csv":
-            return "csv"
+        if suffix == ".csv" or (suffix == ".json" and len(self) > 1):
+            return suffix[1:]
         library = LIBRARIES[self._table().library]
         format = library.format_for(self.version)
         return "json" if suffix == ".json" and not library.formats[format].endswith(suffix) else format
@@ -208,7 +191,7 @@ class SelectionTable(Printable):
     def _write(self, path: Path | None, content: str) -> list[Path]:
         if path is None:
             return []
-        write_output(path, content, self.inputs)
+        write_output(path, content, [Path(file) for file in (*self.inputs, self.base) if file])
         return [path]
 
     def _derived(self) -> Sequence[Selection]:
@@ -232,9 +215,8 @@ def _call(collective: Any, ranks: Any, size: Any, ranks_per_node: Any) -> tuple[
     collective = values.collective(collective)
     if ranks is None or (size is None and collective != "barrier"):
         raise InputError(f"say which call of {collective}, as with `ranks=16` `size='4KiB'`")
-    ranks, per_node = (
-        values.keyword("ranks", ranks, values.whole),
-        values.optional("ranks_per_node", ranks_per_node, values.whole),
-    )
+    ranks, size, per_node = (np.asarray(value).tolist() for value in (ranks, size, ranks_per_node))  # From xarray.
+    ranks = values.keyword("ranks", ranks, values.whole)
+    per_node = values.optional("ranks_per_node", per_node, values.whole)
     size = 0 if collective == "barrier" else values.keyword("size", size, values.size)
     return collective, ranks, size, per_node and -(-ranks // per_node)

@@ -1,14 +1,15 @@
-"""The look of each algorithm and of each gain, the same in the report and in figures."""
+"""How algorithms, gains and coordinates look and read, the same in the report and in figures."""
 
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from simcore import units
 from simcore.arrays import Floats, Ints
 from simcore.labels import TABLE, Label
 from sweeper.libraries.registry import LIBRARIES
@@ -34,6 +35,13 @@ GAINS = {
     2: "#6B54AC",
     3: "#4E3390",
     5: "#31176A",
+}
+TIMES = "\N{MULTIPLICATION SIGN}"
+# Results hold base units. The end of a dimension's name tells which.
+_FORMATS: Mapping[tuple[str, ...], Any] = {
+    ("bandwidth",): units.format_bandwidth,
+    ("latency", "overhead", "per_byte"): units.format_time,
+    ("threshold", "bytes"): units.format_size,
 }
 
 
@@ -109,3 +117,30 @@ def ink_on(colour: str) -> str:
     """Black or white, whichever is easier to read."""
     red, green, blue = (part / 255 for part in bytes.fromhex(colour[1:]))
     return "#000000" if 0.2126 * red**2.2 + 0.7152 * green**2.2 + 0.0722 * blue**2.2 > 0.2 else "#FFFFFF"
+
+
+def time_text(seconds: float) -> str:
+    return _typeset(units.format_time(seconds)).replace(" us", " \N{MICRO SIGN}s")
+
+
+def bandwidth_text(bytes_per_second: float) -> str:
+    return _typeset(units.format_bandwidth(bytes_per_second))
+
+
+def _typeset(quantity: str) -> str:
+    return re.sub(r"(?<=\d)(?=[A-Za-z/]+$)", " ", quantity)
+
+
+def value_text(name: str, value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return str(next((form for ends, form in _FORMATS.items() if name.endswith(ends)), "{:.10g}".format)(value))
+
+
+def place_text(place: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {value_text(name, value)}" for name, value in place.items())
+
+
+def gain_classes() -> list[str]:
+    _, first, *others = GAINS
+    return [f"< {first:g}{TIMES}", *(f"\N{GREATER-THAN OR EQUAL TO} {start:g}{TIMES}" for start in (first, *others))]

@@ -18,8 +18,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from simcore.engine import Spans, Timeline, Transfers
 from simcore.explanation import Explanation
-from sweeper.reporting.figures import literal
-from sweeper.reporting.wording import time_text
+from sweeper.reporting.figures import ShownFigure, literal
+from sweeper.reporting.styles import time_text
 
 _WORKING, _WAITING, _MESSAGE, _CRITICAL = "#0072B2", "#E4E7ED", "#55595F", "#D55E00"
 _MESSAGES_DRAWN = 2000  # More would hide the ranks.
@@ -31,7 +31,7 @@ _Slice = tuple[tuple[int, ...], str, str, float, float, dict[str, Any]]
 def timeline_figure(title: str, explanations: Mapping[str, Explanation], ranks: int) -> Figure:
     """One below the other, on one axis of time."""
     height = min(max(0.11 * ranks, 1.5), 3.6) + 0.5
-    figure = Figure((9, height * len(explanations) + 0.9), layout="constrained")
+    figure = ShownFigure((9, height * len(explanations) + 0.9), layout="constrained")
     figure.suptitle(literal(title), fontsize=11, fontweight="bold")
     column = figure.subplots(len(explanations), sharex=True, squeeze=False)[:, 0]
     for axes, (label, explanation) in zip(column, explanations.items(), strict=True):

@@ -5,26 +5,30 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from simcore.units import format_time
+from sweeper.experiment.received import TIMINGS
 from sweeper.inputs.wording import count, some, version_text
 from sweeper.libraries.assumptions import ASSUMPTIONS, Version, as_keyword, explained
 from sweeper.libraries.policy import MAX_REGRET, without_unsafe
 from sweeper.libraries.registry import LIBRARIES, WITH_FILES
 from sweeper.libraries.table import Table
+from sweeper.results.reader import Result
 from sweeper.results.slices import Place
 from sweeper.results.winners import TIE
 from sweeper.selection.selection import Replayed, Selection
 from sweeper.selection.tables import PLACE_KEYWORDS
 
 
+def source_of(result: Result) -> str:
+    """What commands call the result."""
+    return str(result.folder if result.path.name == TIMINGS else result.path)
+
+
 def place_options(place: Place) -> Iterator[str]:
     """The options of a command that pick the place."""
     for name, values in place.items():
         for value in values if isinstance(values, list) else [values]:
-            yield from (
-                (f"--{name.replace('_', '-')}", str(value))
-                if name in PLACE_KEYWORDS
-                else ("--where", f"{name}={value}")
-            )
+            yield f"--{name.replace('_', '-')}" if name in PLACE_KEYWORDS else "--where"
+            yield str(value) if name in PLACE_KEYWORDS else f"{name}={value}"
 
 
 def commands(selection: Selection, folder: Path | str) -> list[str]:
@@ -39,18 +43,13 @@ def commands(selection: Selection, folder: Path | str) -> list[str]:
         words += ["--max-regret", f"{policy.max_regret * 100:g}%"]
     if policy.version:
         words += ["--library-version", version_text(policy.version)]
-    words += [
-        *(f"--{name}" for name in sorted(policy.assumes)),
-        "--format",
-        format := library.format_for(policy.version),
-    ]
+    format = library.format_for(policy.version)
+    words += [*(f"--{name}" for name in sorted(policy.assumes)), "--format", format]
     if not library.loads_files:
         return [shlex.join(words)]
     file = library.formats[format]
-    return [
-        shlex.join([*words, "--out", file]),
-        " ".join(library.launch(table, f'"$PWD/{file}"', policy.version or ())),
-    ]
+    launch = library.launch(table, f'"$PWD/{file}"', policy.version or ())
+    return [shlex.join([*words, "--out", file]), " ".join(launch)]
 
 
 def comparisons(selection: Selection, times: str = "x") -> list[str]:

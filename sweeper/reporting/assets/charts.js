@@ -69,14 +69,14 @@ function drawMap(id, view, look, hovers) {
   const { panel } = view;
   const [rows, columns] = [indices(panel.nodes), indices(panel.sizes)];
   const looks = rows.map((row) => columns.map((column) => look(row, column)));
-  const colours = [...new Set(looks.flat().map((own) => own?.colour ?? "#FFFFFF"))];
+  const colours = [...new Set(looks.flat().map((cell) => cell?.colour ?? "#FFFFFF"))];
   const rowHeight = Math.min(30, Math.max(4, 620 / rows.length));
   const width = Math.min(byId(id).parentNode.clientWidth - 44, 90 * columns.length + 170);
   const roomy = rowHeight >= 14 && (width - 70) / columns.length >= 30;
   const gap = roomy ? 2 : 0;
   const cells = {
     type: "heatmap",
-    z: looks.map((line) => line.map((own) => colours.indexOf(own?.colour ?? "#FFFFFF") + 0.5)),
+    z: looks.map((line) => line.map((cell) => colours.indexOf(cell?.colour ?? "#FFFFFF") + 0.5)),
     zmin: 0,
     zmax: colours.length,
     colorscale: colours.flatMap((colour, at) => [at, at + 1].map((edge) => [edge / colours.length, colour])),
@@ -90,8 +90,8 @@ function drawMap(id, view, look, hovers) {
     mode: "text",
     x: rows.flatMap(() => columns),
     y: rows.flatMap((row) => columns.map(() => row)),
-    text: looks.flat().map((own) => own?.code ?? "·"),
-    textfont: { size: 11, color: looks.flat().map((own) => own?.ink ?? FONT.color) },
+    text: looks.flat().map((cell) => cell?.code ?? "·"),
+    textfont: { size: 11, color: looks.flat().map((cell) => cell?.ink ?? FONT.color) },
     hoverinfo: "skip",
   };
   const frame = (grow, color) => ({
@@ -125,7 +125,7 @@ function drawMaps(view) {
     const look = content.gains.findLast(({ start }) => gain >= start);
     return gain && { ...look, code: gain.toFixed(gain < 9.995 ? 2 : 0) };
   };
-  fill("gain-legend", content.gains.map((own) => element("span", {}, swatch(own), own.text)));
+  fill("gain-legend", content.gains.map((gain) => element("span", {}, swatch(gain), gain.text)));
   drawMap("gain", view, gainLook, hovers);
 }
 
@@ -161,7 +161,7 @@ function drawLines(id, { panel }, visible, x, y) {
     };
   });
   const most = (byId(id).clientWidth - 110) / (10 + 7.5 * Math.max(...x.texts.map((text) => text.length)));
-  const drawn = traces.flatMap((own) => own.y).filter(Boolean);
+  const drawn = traces.flatMap((trace) => trace.y).filter(Boolean);
   const layout = {
     margin: { l: 72, r: 12, t: 24, b: 44 },
     xaxis: { ...AXIS, title: { text: x.title }, type: "log", ...ticks(places, x.texts, most, Math.log) },

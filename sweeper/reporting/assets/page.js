@@ -24,10 +24,10 @@ function change(changes) {
   byId(focused)?.focus({ preventScroll: true });
 }
 
-const currentSelection = () => content.tables.find((own) => own.library === state.library && isHere(own));
+const currentSelection = () => content.tables.find((found) => found.library === state.library && isHere(found));
 
 function currentView() {
-  const panel = content.panels.find((own) => own.collective === state.tab && isHere(own));
+  const panel = content.panels.find((found) => found.collective === state.tab && isHere(found));
   const decisions = panel?.decisions[state.library];
   if (!decisions) return null;
   const find = (values, value, otherwise) => (values.includes(value) ? values.indexOf(value) : otherwise);
@@ -43,9 +43,9 @@ function chooseCell(row, column) {
 function showControls() {
   const libraries = content.libraries.map(({ name, title }) => [name, title]);
   const library = menu("choose-library", "library", libraries, state.library, (library) => change({ library }));
-  fill("controls", libraries.length > 0 && library, content.dimensions.map(({ name, title, values }) => {
+  fill("controls", libraries.length > 0 && library, content.dimensions.map(({ name, values }) => {
     const move = (value) => change({ place: { ...state.place, [name]: value } });
-    return menu(`choose-${name}`, title, values, state.place[name], move);
+    return menu(`choose-${name}`, name.replaceAll("_", " "), values, state.place[name], move);
   }));
   fill("tabs", tabs.map((tab) => {
     const properties = { id: `tab-${tab}`, role: "tab", ariaSelected: String(tab === state.tab) };

@@ -15,7 +15,7 @@ function showSummary(selection, openTab) {
     : `The geometric mean over ${counted(score.cells, "call")} of the sweep, with ${counted(ruleCount, "rule")}; ` +
       `${times(score.most_gain)} at most. An application gains as far as it spends its time in such calls.`;
   const entries = Object.entries(selection.collectives);
-  const most = Math.max(1.25, ...entries.map(([, own]) => own.score.gain));
+  const most = Math.max(1.25, ...entries.map(([, derived]) => derived.score.gain));
   const width = (gain) => Math.max(0, (90 * (gain - 1)) / (most - 1));
   const meter = (gain) => element("span", { className: "meter", style: `width:${width(gain)}px` });
   const rows = entries.map(([name, { score, ruleCount }]) => [

@@ -35,16 +35,7 @@ class Difference(Printable):
         return _causes_text("How they were made", self.causes) + "\n".join(parts)
 
     def to_json(self) -> str:
-        document = {
-            name: {
-                "compared": changes.compared,
-                "only_before": changes.only_before,
-                "only_after": changes.only_after,
-                "cells": _records(changes.cells),
-                "winners": _records(changes.winners),
-            }
-            for name, changes in self.groups.items()
-        }
+        document = {name: _document(changes) for name, changes in self.groups.items()}
         return json.dumps({"version": 1, "causes": self.causes, "groups": document}, indent=1)
 
 
@@ -88,13 +79,17 @@ def _changes_text(name: str, changes: Changes, limit: int, sides: Sequence[str] 
     return "\n".join([heading(wrapped(f"{name}: {'; '.join(facts)}", hanging="  ")), *lines, ""])
 
 
-def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+def _document(changes: Changes) -> dict[str, Any]:
     def plain(key: str, value: Any) -> Any:
         if key.startswith("status_"):
             return Status(value).text
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
-    return [{key: plain(key, value) for key, value in row.items()} for row in frame.reset_index().to_dict("records")]
+    document = {name: getattr(changes, name) for name in ("compared", "only_before", "only_after")}
+    for name in ("cells", "winners"):
+        rows = getattr(changes, name).reset_index().to_dict("records")
+        document[name] = [{key: plain(key, value) for key, value in row.items()} for row in rows]
+    return document
 
 
 def _spread(cells: pd.DataFrame) -> str:

@@ -64,9 +64,7 @@ def replay_record(trace: Trace, platform: str, hosts: Sequence[str], replays: Ma
 def replay_text(record: Mapping[str, Any]) -> str:
     """The end time comes last, where it stays in sight after many ranks."""
     ranks = record["ranks"]
-    times = [
-        key for key in ("compute", "sleep", "waiting", "end") if key != "sleep" or any(rank[key] for rank in ranks)
-    ]
+    times = ["compute", *(["sleep"] if any(rank["sleep"] for rank in ranks) else []), "waiting", "end"]
     rows = [[rank["rank"], rank["host"], *(format_time(rank[key]) for key in times)] for rank in ranks]
     parts = [heading("Ranks") + "\n" + columns([["rank", "host", *times], *rows], (0, 2, 3, 4, 5), "  ")]
     if record["collectives"]:

@@ -29,8 +29,6 @@ from sweeper.selection.tables import places, selections
 log = logging.getLogger(__name__)
 
 _FAILURES_SHOWN = 5
-
-
 _MOST_PLACES = 32  # A grid of settings can have thousands, each with its own table.
 _MOST_LINES = 300
 
@@ -82,11 +80,8 @@ def describe(sweep: Sweep, cache_path: Path, force: bool) -> str:
     with Cache(cache_path if cache_path.exists() else None) as cache:
         runner = Runner([group.cells for group in sweep.groups], cache, cluster)
     progress = runner.progress
-    facts = [
-        ("cells", f"{progress.total:,}"),
-        ("cached", f"{progress.reused:,}"),
-        ("missing", f"{progress.total - progress.reused:,}"),
-    ]
+    counts = {"cells": progress.total, "cached": progress.reused, "missing": progress.total - progress.reused}
+    facts = [(name, f"{number:,}") for name, number in counts.items()]
     if progress.refused:
         facts.append(("too large", f"{progress.refused:,}"))
     if runner.tasks:

@@ -57,9 +57,8 @@ def _selection(selection: Selection) -> list[str]:
             ends = () if score is None or score.gain is None else (score.least_gain, score.most_gain)
             gain = "..".join(dict.fromkeys(f"{end:.2f}" for end in ends))
             rows.append([rule.ranks.as_ranks(), rule.sizes.as_sizes(), label, f"{gain}x" if gain else "-"])
-        parts.append(
-            f"{collective}: {summary(len(table.rules[collective]), selection.score(collective))}\n{_listed(rows)}"
-        )
+        totals = summary(len(table.rules[collective]), selection.score(collective))
+        parts.append(f"{collective}: {totals}\n{_listed(rows)}")
     closing = [*usage.comparisons(selection), *usage.notes(selection)]
     if len(selection.grids) > 1:
         closing.insert(0, f"In all: {summary(table.rule_count, selection.score())}.")
@@ -84,23 +83,17 @@ def table_text(table: Table, version: Version | None = None) -> str:
     """A table that was read from a file."""
     parts = []
     for collective, rules in table.rules.items():
-        rows = [
-            [ranks.as_ranks(), sizes.as_sizes(), label, layout.replace("any", "")]
-            for label, ranks, sizes, layout in rules
-        ]
-        parts.append(
-            f"{collective}: {count(len(rules), 'rule')}\n{_listed([['ranks', 'sizes', 'algorithm', ''], *rows])}"
-        )
-    return "\n\n".join([*parts, paragraphs(table_notes(table, version))]) + "\n"
-
-
-def table_notes(table: Table, version: Version | None) -> list[str]:
+        rows = [["ranks", "sizes", "algorithm", ""]]
+        for label, ranks, sizes, layout in rules:
+            rows.append([ranks.as_ranks(), sizes.as_sizes(), label, layout.replace("any", "")])
+        parts.append(f"{collective}: {count(len(rules), 'rule')}\n{_listed(rows)}")
     counted = f" Sizes are as {title_of(table.library)} counts them." if table.measures else ""
     assumed = (f"It assumes that {ASSUMPTIONS[name]}." for name in sorted(table.assumes))
-    return [f"Other calls run {table.default}.{counted}", *assumed, *usage.warnings(table, version)]
+    notes = [f"Other calls run {table.default}.{counted}", *assumed, *usage.warnings(table, version)]
+    return "\n\n".join([*parts, paragraphs(notes)]) + "\n"
 
 
-def lookup_text(table: Table, collective: str, ranks: int, size: int, nodes: int | None) -> str:
+def lookup_text(table: Table, collective: str, ranks: int, size: int, nodes: int | None, title: str = "") -> str:
     call = f"{collective} on {count(ranks, 'rank')}" + ("" if collective == "barrier" else f" at {format_size(size)}")
     why = "no rule matches"
     if rule := table.lookup(collective, ranks, size, nodes=nodes):
@@ -108,4 +101,5 @@ def lookup_text(table: Table, collective: str, ranks: int, size: int, nodes: int
         why = f"rule {number}: ranks {rule.ranks.as_ranks()}, sizes {rule.sizes.as_sizes()}"
     if table.measures:
         why += f"; {title_of(table.library)} counts the call as {format_size(table.measured(collective, ranks, size))}"
-    return f"{wrapped(f'{call}: {rule.algorithm if rule else table.default}', hanging='  ')}\n{wrapped(why, '  ')}\n"
+    answer = f"{call}: {rule.algorithm if rule else table.default}"
+    return f"{paragraphs(filter(None, [title, answer]))}\n{wrapped(why, '  ')}\n"

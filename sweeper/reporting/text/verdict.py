@@ -17,51 +17,48 @@ class Verification(Printable, Verdict):
     def __bool__(self) -> bool:
         return self.passed
 
-    def __str__(self) -> str:
-        return verdict_text(self, verbose=False)
-
-    def in_full(self) -> str:
-        """With a line for each call."""
-        return verdict_text(self, verbose=True)
-
-
-def verdict_text(verdict: Verdict, verbose: bool) -> str:
-    file, installed = verdict.file, verdict.installation
-    library = f"{installed.library.title} {version_text(installed.version)}"
-    findings = sorted(verdict.findings, key=lambda finding: (finding.call.collective, finding.rule_ranks, finding.call))
-    lines = [f"Assumed, and not tried otherwise: {ASSUMPTIONS[name]}." for name in sorted(verdict.assumes)]
-    lines += verdict.remarks
-    if any(finding.rule_ranks != finding.call.ranks for finding in findings):
-        lines.append(
-            f"Rules for more than {verdict.limits.ranks} ranks ran on fewer, in copies of the file; see `ranks=`."
+    def text(self, verbose: bool = False) -> str:
+        """`verbose` gives a line for each call."""
+        file, installed = self.file, self.installation
+        library = f"{installed.library.title} {version_text(installed.version)}"
+        findings = sorted(
+            self.findings, key=lambda finding: (finding.call.collective, finding.rule_ranks, finding.call)
         )
-    if verdict.too_large:
-        limit = format_size(verdict.limits.buffer)
-        lines.append(f"Skipped {count(verdict.too_large, 'call')} of more than {limit} a rank; see `max_buffer=`.")
-    faults = verdict.faults + [
-        f"{finding.call.described()} ran {finding.ran}, but the file says {finding.rule}"
-        for finding in findings
-        if not finding.obeyed
-    ]
-    lines += [f"Fault: {fault.removesuffix('.')}." for fault in faults[:_SHOWN]]
-    if len(faults) > _SHOWN:
-        lines.append(f"And {len(faults) - _SHOWN:,} more.")
-    if faults:
-        lines.append(f"Failed: {library} was not seen to obey {file} with right results.")
-    elif not verdict.has_rules:
-        lines.append(f"Passed: {library} runs under {file}, which has no rules and changes nothing.")
-    elif verdict.passed:
-        lines.append(
-            f"Passed: {library} loads and obeys {file}. All results were right, "
-            f"also in {count(verdict.unusual, 'call')} with unusual datatypes, operations or buffers."
-        )
-    else:
-        lines.append(
-            f"Not confirmed: in every call that was tried, {file} picks what {library} picks anyway; "
-            "raise `ranks=` or `max_buffer=`."
-        )
-    listed = [_calls(findings) if verbose else _counts(findings), ""] if findings else []
-    return "\n".join([*listed, paragraphs(lines)])
+        lines = [f"Assumed, and not tried otherwise: {ASSUMPTIONS[name]}." for name in sorted(self.assumes)]
+        lines += self.remarks
+        if any(finding.rule_ranks != finding.call.ranks for finding in findings):
+            lines.append(
+                f"Rules for more than {self.limits.ranks} ranks ran on fewer, in copies of the file; see `ranks=`."
+            )
+        if self.too_large:
+            limit = format_size(self.limits.buffer)
+            lines.append(f"Skipped {count(self.too_large, 'call')} of more than {limit} a rank; see `max_buffer=`.")
+        faults = self.faults + [
+            f"{finding.call.described()} ran {finding.ran}, but the file says {finding.rule}"
+            for finding in findings
+            if not finding.obeyed
+        ]
+        lines += [f"Fault: {fault.removesuffix('.')}." for fault in faults[:_SHOWN]]
+        if len(faults) > _SHOWN:
+            lines.append(f"And {len(faults) - _SHOWN:,} more.")
+        if faults:
+            lines.append(f"Failed: {library} was not seen to obey {file} with right results.")
+        elif not self.has_rules:
+            lines.append(f"Passed: {library} runs under {file}, which has no rules and changes nothing.")
+        elif self.passed:
+            lines.append(
+                f"Passed: {library} loads and obeys {file}. All results were right, "
+                f"also in {count(self.unusual, 'call')} with unusual datatypes, operations or buffers."
+            )
+        else:
+            lines.append(
+                f"Not confirmed: in every call that was tried, {file} picks what {library} picks anyway; "
+                "raise `ranks=` or `max_buffer=`."
+            )
+        listed = [_calls(findings) if verbose else _counts(findings), ""] if findings else []
+        return "\n".join([*listed, paragraphs(lines)])
+
+    __str__ = text
 
 
 def _counts(findings: list[Finding]) -> str:

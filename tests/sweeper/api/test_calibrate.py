@@ -32,7 +32,7 @@ def test_a_fit_needs_no_output_file(workdir):
 
 def test_it_shows_its_findings_and_doubts():
     fitted = calibrate(Path().glob("*.txt"))
-    for shown in (" ".join(str(fitted).split()), fitted._repr_html_()):
+    for shown in (" ".join(str(fitted).split()), " ".join(repr(fitted).split())):
         assert "bandwidth 5GB/s, protocol switches at 16KiB. Median error" in shown
         assert "Assumed: reduce_per_byte, copy_per_byte (measure large reductions and alltoalls)" in shown
 

@@ -7,8 +7,7 @@ import pytest
 
 from simcore.status import Status
 from sweeper.reporting.panels import DecisionMap, libraries_among, panels_of
-from sweeper.reporting.styles import GREYS, PALETTE, styles_of
-from sweeper.reporting.wording import place_text
+from sweeper.reporting.styles import GREYS, PALETTE, place_text, styles_of
 from sweeper.results.winners import NOBODY
 from tests.sweeper.reporting.results import made_up
 
