@@ -35,6 +35,12 @@ def _name(value: Any) -> str:
     return str(value)
 
 
+def _client(value: Any) -> Any:
+    if not hasattr(value, "scheduler_info"):
+        raise InputError(f"a {type(value).__name__} is no Dask client; give `distributed.Client(...)`")
+    return value
+
+
 _PARSERS: dict[Any, Callable[[Any], Any]] = {
     bool: values.flag,
     int: values.whole,
@@ -45,7 +51,7 @@ _PARSERS: dict[Any, Callable[[Any], Any]] = {
     Where: lambda where: where if isinstance(where, Mapping) else _texts(where),
     Sequence[str]: _texts,
 }
-_OPTIONAL = {kind | None: parse for kind, parse in _PARSERS.items()}
+_OPTIONAL = {kind | None: parse for kind, parse in _PARSERS.items()} | {"DaskClient | None": _client}
 
 
 def public(function: Callable[P, R]) -> Callable[P, R]:

@@ -59,7 +59,7 @@ def export(source: ResultSource, out: str | Path | TextIO | None = None, *, work
         frame = timings_frame({WORKLOADS: result.workloads})
     else:
         raise InputError(f"{result.folder} has no workloads; drop `workloads=True`")
-    if out is not None and hasattr(out, "write"):
+    if not isinstance(out, str | Path | None) and hasattr(out, "encoding"):  # A text stream.
         out.write(csv_text(frame))
     elif out is not None:
         write_output(values.keyword("out", out, values.path), csv_text(frame), result.files)

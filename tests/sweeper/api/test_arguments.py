@@ -1,5 +1,6 @@
 """The values that a notebook gives, right and wrong."""
 
+import io
 import json
 from pathlib import Path
 
@@ -37,6 +38,8 @@ def explained(algorithm="openmpi.chain", **keywords):
         (lambda tree: sweeper.select(tree, cache=3), "`cache=`"),
         (lambda tree: sweeper.select(tree, where=3), "`where=.3.` has no value"),
         (lambda tree: sweeper.export(tree, 3), "`out=`"),
+        (lambda tree: sweeper.export(tree, io.BytesIO()), "`out=`"),
+        (lambda _: sweeper.run(SMALL, client="cluster"), "no Dask client"),
         (lambda _: sweeper.init(3), "`file=`"),
         (lambda _: sweeper.describe_platform("torus", ["n0"]), "two hosts"),
         (lambda tree: sweeper.plot(tree["bcast"].isel(size=[])), "has no cells"),
