@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
 from simcore import units
 from simcore.algorithms.registry import COLLECTIVES
 from simcore.cases import MAX_BYTES
@@ -129,9 +127,9 @@ def version(value: Any) -> tuple[int, ...]:
 
 
 def keyword(name: str, value: Any, parse: Callable[[Any], T]) -> T:
-    """Parses an argument of the API, and names it in an error. NumPy's scalars count as Python's."""
+    """Parses an argument of the API, and names it in an error. NumPy's and xarray's scalars count as Python's."""
     with blamed(f"`{name}=`"):
-        return parse(value.item() if isinstance(value, np.generic) else value)
+        return parse(value.item() if getattr(value, "ndim", None) == 0 else value)
 
 
 def optional(name: str, value: Any, parse: Callable[[Any], T]) -> T | None:

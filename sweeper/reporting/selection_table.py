@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from simcore.errors import InputError
@@ -215,8 +214,7 @@ def _call(collective: Any, ranks: Any, size: Any, ranks_per_node: Any) -> tuple[
     collective = values.collective(collective)
     if ranks is None or (size is None and collective != "barrier"):
         raise InputError(f"say which call of {collective}, as with `ranks=16` `size='4KiB'`")
-    ranks, size, per_node = (np.asarray(value).tolist() for value in (ranks, size, ranks_per_node))  # From xarray.
     ranks = values.keyword("ranks", ranks, values.whole)
-    per_node = values.optional("ranks_per_node", per_node, values.whole)
+    per_node = values.optional("ranks_per_node", ranks_per_node, values.whole)
     size = 0 if collective == "barrier" else values.keyword("size", size, values.size)
     return collective, ranks, size, per_node and -(-ranks // per_node)

@@ -115,9 +115,10 @@ def with_source(tree: xr.DataTree, path: Path, trust_code: bool) -> xr.DataTree:
 def _of_tree(tree: xr.DataTree, trust_code: bool) -> Result:
     """The result of a whole tree, or of one of its groups."""
     root = next((node for node in (tree, *tree.parents) if "format_version" in node.attrs), None)
-    if root is None:
+    if root is None or any({"time", "status", "reason"} - set(group.data_vars) for group in root.children.values()):
         raise InputError(
-            "the tree is not a result of collsweep; give what `open_result` returns, or one job of a multirun"
+            "the tree is not a result of collsweep; give what `open_result` returns, one job of a multirun, "
+            'or a part made like tree.sel(nodes=8)["bcast"]'
         )
     check_version("the tree", int(root.attrs["format_version"]), FORMAT_VERSION)
     path = Path(os.path.relpath(root.encoding.get("source", TIMINGS)))

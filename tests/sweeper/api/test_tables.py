@@ -156,3 +156,12 @@ def test_a_verdict_is_true_only_if_the_file_passed():
     verdict = sweeper.verify("ring.txt", ranks=4)
     assert not verdict
     assert "Add `commutative=True` if" in verdict.faults[0]
+
+
+def test_a_tree_that_has_lost_its_record_or_a_variable_is_refused():
+    tree = sweep()
+    without_reasons = tree.copy()
+    without_reasons["allreduce"].dataset = tree["allreduce"].to_dataset().drop_vars("reason")
+    for part in (tree["allreduce"].sel(nodes=4), without_reasons):
+        with pytest.raises(InputError, match="is not a result of collsweep"):
+            sweeper.select(part)
