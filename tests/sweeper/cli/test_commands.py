@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from simcore.algorithms import registry
-from sweeper.cli import COMMANDS, main
+from sweeper.cli import main
+from sweeper.cli.commands import COMMANDS
 from sweeper.execution.cache import Cache
 from sweeper.results.reader import read_result
 from tests.sweeper.helpers import write_experiment
@@ -150,3 +151,7 @@ def test_list_shows_parameters_and_restrictions(command):
     assert "simgrid." not in chosen
     assert command("list", "Allreduce", "ring").out.split()[:2] == ["allreduce", "openmpi.ring"]
     assert "did you mean 'bcast'" in command("list", "bcats", status=2).err
+
+
+def test_nothing_slow_is_imported_before_ctrl_c_is_handled():
+    subprocess.run([sys.executable, "-c", "import sys, sweeper.cli; assert 'numpy' not in sys.modules"], check=True)

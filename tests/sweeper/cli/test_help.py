@@ -2,13 +2,14 @@ import shlex
 
 import pytest
 
-from sweeper.cli import COMMANDS, _parsers
+from sweeper.cli import commands
+from sweeper.cli.commands import COMMANDS
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_fits_80_columns_and_its_examples_parse(name, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    _, parsers = _parsers()
+    _, parsers = commands.parsers()
     text = parsers[name].format_help()
     assert [line for line in text.splitlines() if len(line) > 80] == []
     lines = text.partition("\nexample:\n")[2].replace("\\\n", "").splitlines()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from simcore.status import Status
-from sweeper.cli import main, sweeps
+from sweeper.cli import commands, main
 from sweeper.execution.cache import Cache
 from sweeper.execution.group import CellArray
 from sweeper.execution.interrupts import uninterrupted
@@ -109,7 +109,7 @@ def test_ctrl_c_twice_ends_a_step_that_hangs():
 
 @pytest.mark.parametrize("number", SIGNALS)
 def test_while_the_command_loads(signal_after, capsys, number):
-    signal_after(sweeps, "add_trust", 1, number)
+    signal_after(commands, "parsers", 1, number)
     assert main(["run", "experiment.yaml"]) == 130
     assert capsys.readouterr().err == "collsweep: interrupted\n"
 
