@@ -25,10 +25,7 @@ from sweeper.libraries.assumptions import assumed
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.registry import LIBRARIES
 from sweeper.libraries.table import Table
-from sweeper.reporting.selection_table import SelectionTable
 from sweeper.reporting.text.replays import ReplayReport, replay_record
-from sweeper.selection.derive import derive
-from sweeper.selection.traces import Application
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +75,11 @@ def replay(
     for warning in (*loaded.warnings, *(f"warning: {text}" for text in workload.trace.warnings)):
         log.warning("%s", warning)
     if tune:
+        # These import xarray, whose 0.25 s and 60 MB a plain replay need not pay.
+        from sweeper.reporting.selection_table import SelectionTable
+        from sweeper.selection.derive import derive
+        from sweeper.selection.traces import Application
+
         if not workload.trace.calls:
             raise InputError(f"{name} calls no collective that is blocking and has a known size; drop `tune=`")
         library, timer = values.choice(tune, "library", LIBRARIES), partial(time_cells, cache=cache, client=client)

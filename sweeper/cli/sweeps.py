@@ -85,13 +85,13 @@ def run(words: list[str], cache: Path, dry_run: bool = False, force: bool = Fals
     sweeps = sweeper.plan_sweeps(config, overrides, **given)
     # These take most of a second to import, which --help and a mistake need not wait for.
     from sweeper.cli.progress import progress
-    from sweeper.reporting.text.sweep import describe, overview, summarize
+    from sweeper.reporting.text.sweep import dry_run_text, overview, summarize
 
     for number, sweep in enumerate(sweeps, 1):
         if len(sweeps) > 1:
             show(f"Job {number} of {len(sweeps)}: {sweep.folder}")
         if dry_run:
-            show(describe(sweep, cache, force))
+            show(dry_run_text(sweep, cache, force))
             continue
         try:
             with progress() as watch:

@@ -2,21 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
-from simcore.labels import Label
-from simcore.status import Status
 from simcore.traces import Replay, Trace
 from simcore.units import format_time
 from sweeper.inputs.wording import count
-from sweeper.reporting.panels import replays_of
-from sweeper.reporting.selection_table import SelectionTable
-from sweeper.reporting.text.layout import Printable, columns, heading, wrapped
-from sweeper.results.slices import describe
+from sweeper.reporting.text.layout import Printable, columns, heading
 from sweeper.results.winners import ratio
+
+if TYPE_CHECKING:
+    from sweeper.reporting.selection_table import SelectionTable
 
 FORMAT_VERSION = 1
 
@@ -24,7 +21,7 @@ FORMAT_VERSION = 1
 @dataclass(frozen=True, repr=False)
 class ReplayReport(Printable):
     record: dict[str, Any]  # As `replay --format json` prints it.
-    table: SelectionTable | None = None  # The one that was derived for the trace.
+    table: "SelectionTable | None" = None  # The one that was derived for the trace.
 
     @property
     def seconds(self) -> float:
@@ -87,34 +84,3 @@ def replay_text(record: Mapping[str, Any]) -> str:
     if default := record.get("default"):
         facts["gain"] = f"{record['gain']:.3f}x over {default['selector']}, which ends at {default['seconds']:.9g} s"
     return "\n\n".join([*parts, heading("Replay") + "\n" + columns(list(facts.items()), indent="  ")])
-
-
-def workloads_text(timings: xr.Dataset) -> str:
-    """For each workload and place, the selectors' end times, fastest first."""
-    parts = []
-    for cells in replays_of(timings):
-        for workload, seconds, status in zip(cells.workloads, cells.seconds.T, cells.status.T, strict=True):
-            ends = dict(zip(cells.labels, seconds.tolist(), strict=True))
-            rows = [["selector", "end time", "gain"]]
-            for at in np.argsort(seconds, kind="stable").tolist():
-                if status[at] == Status.DONE:
-                    rows.append([cells.labels[at], format_time(seconds[at]), _gain(cells.labels[at], ends)])
-                elif status[at] != Status.EXCLUDED:
-                    rows.append([cells.labels[at], Status(status[at]).text, "-"])
-            title = heading(wrapped(f"Workload {workload}: {describe(cells.place)}", hanging="  "))
-            if len(rows) > 1:
-                parts.append(f"{title}\n{columns(rows, (1, 2), '  ')}")
-    legend = (
-        "Gain is the time under the default over the selector's. For a table of just one trace's calls, "
-        "run `collsweep select` with --workload NAME."
-    )
-    return "\n\n".join([*parts, wrapped(legend)]) + "\n"
-
-
-def _gain(label: Label, ends: Mapping[Label, float]) -> str:
-    """Against its own library's default, or else the first default that was swept."""
-    defaults = [name for name, end in ends.items() if name.is_default and np.isfinite(end)]
-    default = min(defaults, key=lambda name: name.family != label.family, default=None)
-    if default is None or default == label:
-        return "-"
-    return f"{ratio(ends[default], ends[label]):.2f}x" + (f" over {default}" if len(defaults) > 1 else "")

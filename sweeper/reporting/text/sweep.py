@@ -3,12 +3,17 @@
 import logging
 import shlex
 from collections import Counter
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+
+import numpy as np
+import xarray as xr
 
 from simcore.errors import InputError
 from simcore.labels import USER, Label
 from simcore.status import Status
+from simcore.units import format_time
 from sweeper.execution.cache import Cache
 from sweeper.execution.group import WORKLOADS
 from sweeper.execution.runner import Runner
@@ -16,12 +21,14 @@ from sweeper.execution.timing import time_cells
 from sweeper.experiment.cluster import BATCH_KINDS, Cluster
 from sweeper.inputs.wording import count, duration, memory
 from sweeper.inputs.yaml_file import format_mapping
-from sweeper.reporting.text.layout import columns, heading, paragraphs
-from sweeper.reporting.text.replays import workloads_text
+from sweeper.reporting.panels import replays_of
+from sweeper.reporting.text.layout import columns, heading, paragraphs, wrapped
 from sweeper.reporting.text.tables import scored, selections_text
 from sweeper.results.folder import check_folder
 from sweeper.results.reader import read_result
+from sweeper.results.slices import describe
 from sweeper.results.sweep import Sweep
+from sweeper.results.winners import ratio
 from sweeper.selection.curves import curves_of
 from sweeper.selection.local_work import local_work_notes
 from sweeper.selection.tables import places, selections
@@ -72,7 +79,7 @@ def summarize(sweep: Sweep, seconds: float) -> int:
     return failures.total()
 
 
-def describe(sweep: Sweep, cache_path: Path, force: bool) -> str:
+def dry_run_text(sweep: Sweep, cache_path: Path, force: bool) -> str:
     """The config, the work that is missing and any job script, for a dry run."""
     from sweeper.execution.clusters.start import worker_count  # Dask takes half a second to import.
 
@@ -121,5 +128,36 @@ def overview(sweep: Sweep, cache: Path | None) -> str:
         for note in local_work_notes(result, timer):
             log.warning("%s", note)
     if result.workloads is not None:
-        parts.append(workloads_text(result.workloads))
+        parts.append(_workloads_text(result.workloads))
     return "\n".join(parts)
+
+
+def _workloads_text(timings: xr.Dataset) -> str:
+    """For each workload and place, the selectors' end times, fastest first."""
+    parts = []
+    for cells in replays_of(timings):
+        for workload, seconds, status in zip(cells.workloads, cells.seconds.T, cells.status.T, strict=True):
+            ends = dict(zip(cells.labels, seconds.tolist(), strict=True))
+            rows = [["selector", "end time", "gain"]]
+            for at in np.argsort(seconds, kind="stable").tolist():
+                if status[at] == Status.DONE:
+                    rows.append([cells.labels[at], format_time(seconds[at]), _gain(cells.labels[at], ends)])
+                elif status[at] != Status.EXCLUDED:
+                    rows.append([cells.labels[at], Status(status[at]).text, "-"])
+            title = heading(wrapped(f"Workload {workload}: {describe(cells.place)}", hanging="  "))
+            if len(rows) > 1:
+                parts.append(f"{title}\n{columns(rows, (1, 2), '  ')}")
+    legend = (
+        "Gain is the time under the default over the selector's. For a table of just one trace's calls, "
+        "run `collsweep select` with --workload NAME."
+    )
+    return "\n\n".join([*parts, wrapped(legend)]) + "\n"
+
+
+def _gain(label: Label, ends: Mapping[Label, float]) -> str:
+    """Against its own library's default, or else the first default that was swept."""
+    defaults = [name for name, end in ends.items() if name.is_default and np.isfinite(end)]
+    default = min(defaults, key=lambda name: name.family != label.family, default=None)
+    if default is None or default == label:
+        return "-"
+    return f"{ratio(ends[default], ends[label]):.2f}x" + (f" over {default}" if len(defaults) > 1 else "")
