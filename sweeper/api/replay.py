@@ -1,7 +1,6 @@
 """Replaying an application's trace, and tuning for it."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,11 +15,10 @@ from sweeper.execution.timing import time_cells
 from sweeper.experiment.algorithms.candidate import table_candidate
 from sweeper.experiment.algorithms.entries import parse_entry
 from sweeper.experiment.files import Files
-from sweeper.experiment.platforms import read_platform
+from sweeper.experiment.platforms import given_platform
 from sweeper.experiment.workloads import DEFAULT_SELECTOR, Workload
 from sweeper.inputs import values
 from sweeper.inputs.files import DEFAULT_CACHE
-from sweeper.inputs.yaml_file import plain
 from sweeper.libraries.assumptions import assumed
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.registry import LIBRARIES
@@ -63,7 +61,7 @@ def replay(
     if (selector and tune) or (hostfile and ranks_per_node):
         raise InputError("give only one of `selector=` and `tune=`, and of `hostfile=` and `ranks_per_node=`")
     files, name = Files(), str(trace)
-    source = read_platform(plain(platform) if isinstance(platform, Mapping) else str(platform))
+    source = given_platform(platform)
     entry = values.keyword("selector", str(selector or DEFAULT_SELECTOR), partial(parse_entry, files=files))
     listed = (files.read(str(hostfile)), str(hostfile)) if hostfile else None
     workload = Workload(name, name, files.read_trace(name), (entry,), ranks_per_node, listed, dialect)

@@ -10,7 +10,6 @@ import xarray as xr
 from simcore.errors import InputError
 from sweeper.api.arguments import File, FromZero, public
 from sweeper.execution.group import WORKLOADS
-from sweeper.experiment.axes import FIXED, further_axes
 from sweeper.experiment.compose import compose_cluster
 from sweeper.experiment.received import TIMINGS
 from sweeper.inputs import values
@@ -21,7 +20,6 @@ from sweeper.reporting.usage import source_of
 from sweeper.results.changes import causes, tree_changes
 from sweeper.results.reader import ResultSource, read_result
 from sweeper.results.reproduction import rerun, sampled
-from sweeper.results.slices import with_dims
 
 _TOLERANCE = 1e-9  # It leaves room for the rounding of another processor or NumPy.
 
@@ -118,9 +116,6 @@ def reproduce(
     if (folder := Path(out) if out else None) and (folder / TIMINGS).exists():
         raise InputError(f"{folder} already holds a result; choose another folder with `out=`")
     stored = sampled(result, sample, seed)
-    for name, group in stored.children.items():
-        swept = [axis.name for axis in further_axes(result.experiment, name) if len(axis.points) > 1]
-        group.dataset = with_dims(group.to_dataset(), [*FIXED, *swept])  # Those that `tree.sel` dropped.
     again = rerun(result, stored, cluster, watch, folder)
     found = Reproduction([*causes(stored.attrs, again.attrs)], tree_changes(stored, again, tolerance), limit)
     if not found.cells:

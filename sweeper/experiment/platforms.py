@@ -27,7 +27,7 @@ def resolve_platform(spec: str | Path | Mapping[str, Any]) -> Platform:
         >>> len(sweeper.resolve_platform({"defaults": ["fat-tree"], "nodes": 64}).hosts)
         64
     """
-    platform = read_platform(plain(spec) if isinstance(spec, Mapping) else str(spec)).load()
+    platform = given_platform(spec).load()
     for warning in platform.warnings:
         log.warning("%s", warning)
     return platform
@@ -35,6 +35,11 @@ def resolve_platform(spec: str | Path | Mapping[str, Any]) -> Platform:
 
 def platform_name(spec: Any) -> str:
     return values.text(spec.get("name", "custom") if isinstance(spec, Mapping) else spec)
+
+
+def given_platform(spec: str | Path | Mapping[str, Any]) -> PlatformSource:
+    """Of an argument, which unlike a config's value may be a Path or hold arrays."""
+    return read_platform(plain(spec) if isinstance(spec, Mapping) else str(spec))
 
 
 def read_platform(spec: str | Mapping[str, Any], files: Files | None = None) -> PlatformSource:

@@ -4,6 +4,7 @@ import html
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -106,7 +107,7 @@ class SelectionTable(Printable):
             >>> table.lookup("bcast", ranks=12, size=4096)
         """
         collective, ranks, size, nodes = _call(collective, ranks, size, ranks_per_node)
-        return self._table().label(collective, ranks, size, nodes=nodes)
+        return self._table.label(collective, ranks, size, nodes=nodes)
 
     def describe_call(self, collective: str, ranks: Any, size: Any, ranks_per_node: Any, out: Path | None) -> str:
         """As `lookup`, but in words: which rule fires in each table."""
@@ -146,7 +147,7 @@ class SelectionTable(Printable):
         return self._tuning_files(format, path, *call)
 
     def _tuning_files(self, format: str, path: Path | None, ranks: int | None, size: int | None) -> Export:
-        table, library, name = self._table(), FORMATS[format], FORMATS[format].formats[format]
+        table, library, name = self._table, FORMATS[format], FORMATS[format].formats[format]
         target = library.target(format, self.version, Path(self.base) if self.base else None)
         where = shlex.quote(str(path.absolute())) if path else f'"$PWD/{name}"'
         with blamed(str(self.source)):
@@ -183,7 +184,7 @@ class SelectionTable(Printable):
         suffix = path.suffix.lower() if path else ""
         if suffix == ".csv" or (suffix == ".json" and len(self) > 1):
             return suffix[1:]
-        library = LIBRARIES[self._table().library]
+        library = LIBRARIES[self._table.library]
         format = library.format_for(self.version)
         return "json" if suffix == ".json" and not library.formats[format].endswith(suffix) else format
 
@@ -198,6 +199,7 @@ class SelectionTable(Printable):
             raise InputError(f"{self.source} has no valid time of an algorithm that a rule can name; sweep others")
         return self.selections
 
+    @cached_property
     def _table(self) -> Table:
         """The only one."""
         if self.read:

@@ -12,11 +12,13 @@ from sweeper.execution.cache import Cache
 from sweeper.execution.group import Group
 from sweeper.execution.plan import plan
 from sweeper.execution.runner import Runner, Watch
+from sweeper.experiment.axes import FIXED, further_axes
 from sweeper.experiment.cluster import Cluster
 from sweeper.results.changes import SIMULATED
 from sweeper.results.folder import check_folder, write_result
 from sweeper.results.provenance import provenance
 from sweeper.results.reader import Result
+from sweeper.results.slices import with_dims
 from sweeper.results.tree import build_tree, coordinates
 
 
@@ -29,7 +31,9 @@ def sampled(result: Result, sample: int | None, seed: int) -> xr.DataTree:
         flat[np.random.default_rng(seed).permutation(flat.nonzero()[0])[sample:]] = False
     parts = np.split(flat, np.cumsum([mask.size for mask in simulated])[:-1])
     for (name, group), mask, part in zip(list(groups.items()), simulated, parts, strict=True):
-        groups[name] = group.assign(status=group["status"].where(part.reshape(mask.shape), Status.EXCLUDED))
+        drawn = group.assign(status=group["status"].where(part.reshape(mask.shape), Status.EXCLUDED))
+        swept = [axis.name for axis in further_axes(result.experiment, name) if len(axis.points) > 1]
+        groups[name] = with_dims(drawn, [*FIXED, *swept])  # Those that `tree.sel` dropped.
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=result.tree.attrs), **groups})
 
 

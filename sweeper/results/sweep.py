@@ -14,7 +14,6 @@ from sweeper.execution.runner import DaskClient, Progress, Runner, Watch
 from sweeper.experiment.cluster import check_machine
 from sweeper.experiment.experiment import Experiment
 from sweeper.inputs.errors import SweepError, blamed
-from sweeper.inputs.files import OUTPUTS
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,15 +26,12 @@ _SAVE_SHARE = 0.02
 class Sweep:
     """A checked and planned experiment. Making one writes nothing. `prune` runs first, if the experiment asks."""
 
-    def __init__(
-        self, experiment: Experiment, out: str | Path | None, prune: Callable[[Sequence[Group], Runner], None]
-    ) -> None:
-        self.experiment, self._prune = experiment, prune
+    def __init__(self, experiment: Experiment, folder: Path, prune: Callable[[Sequence[Group], Runner], None]) -> None:
+        self.experiment, self.folder, self._prune = experiment, folder, prune
         experiment.check_consent()
         with blamed(experiment.config.where("cluster")):
             check_machine(experiment.cluster)
         self.groups = plan(experiment)
-        self.folder = OUTPUTS / experiment.name if out is None else Path(out).expanduser()
         self.progress = Progress()
 
     def run(
