@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ from sweeper.inputs.measurements.benchmark_tables import Launch
 from sweeper.inputs.measurements.files import read_files
 from sweeper.inputs.measurements.records import Measured
 from sweeper.libraries.registry import WITH_FILES
-from sweeper.results.reader import ResultSource, read_result
+from sweeper.results.reader import Result, ResultSource, read_result
 
 if TYPE_CHECKING:
     from sweeper.reporting.fit import FittedPlatform
@@ -102,7 +103,7 @@ def benchmark_plan(
     """A shell script of the OSU benchmarks to run on a machine. `calibrate` reads its output.
 
     Args:
-        tables: Whole results, their folders, or files of tables. The script also runs their closest calls.
+        tables: Results, their folders, or files of tables. The script also runs their closest calls.
         nodes, ranks_per_node: Of the jobs; by default 8 and 16. Close calls beyond the given `nodes` are left out.
         library: The machine's MPI library; by default that of the tables, or else "openmpi".
         out: A file to write the script to.
@@ -110,19 +111,24 @@ def benchmark_plan(
     Example:
         >>> sweeper.benchmark_plan(nodes=16, ranks_per_node=64, out="plan.sh")
     """
-    paths = [read_result(one).path if isinstance(one, xr.DataTree) else values.path(one) for one in listed(tables)]
     if nodes == 1:
         raise InputError("a plan needs at least 2 nodes; raise `nodes=`")
-    layout = nodes or 8, ranks_per_node or 16
-    calls = [call for path in paths for call in plan.close_calls(path, *layout)]
+    sources, layout = [*map(_result_or_table, listed(tables))], (nodes or 8, ranks_per_node or 16)
+    calls = [call for source in sources for call in plan.close_calls(source, *layout)]
     families = {Label(call.chosen).family for call in calls}
     library = library or min(WITH_FILES, key=lambda name: name not in families)
     library = values.choice(library, "library", WITH_FILES)
-    script = plan.script(library, *layout, plan.worth_running(calls, library, nodes) if paths else ())
+    script = plan.script(library, *layout, plan.worth_running(calls, library, nodes) if sources else ())
     if out:
-        results = (read_result(path) for path in paths if path.is_dir() or path.suffix == ".nc")
-        write_output(Path(out), script, [*paths, *(file for result in results for file in result.files)])
+        inputs = (source.files if isinstance(source, Result) else [source] for source in sources)
+        write_output(Path(out), script, chain.from_iterable(inputs))
     return script
+
+
+def _result_or_table(source: ResultSource) -> Result | Path:
+    if isinstance(source, xr.DataTree | xr.Dataset) or (path := values.path(source)).is_dir() or path.suffix == ".nc":
+        return read_result(source)
+    return path
 
 
 def _check_one_library(rows: Sequence[Measured]) -> None:

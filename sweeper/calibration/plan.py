@@ -19,7 +19,7 @@ from sweeper.inputs.wording import count
 from sweeper.libraries.registry import LIBRARIES
 from sweeper.libraries.table import Table
 from sweeper.libraries.table_file import read_table
-from sweeper.results.reader import read_result
+from sweeper.results.reader import Result
 from sweeper.selection.curves import curves_of
 from sweeper.selection.selection import CloseCall
 from sweeper.selection.tables import selections
@@ -109,14 +109,14 @@ def script(library: str, nodes: int, ranks_per_node: int, calls: Sequence[CloseC
     return "\n".join([opening, *lines, ""])
 
 
-def close_calls(path: Path, nodes: int, ranks_per_node: int) -> list[CloseCall]:
+def close_calls(source: Result | Path, nodes: int, ranks_per_node: int) -> list[CloseCall]:
     """The close calls of a result or of a table's file. For a table without timings, they are where rules meet."""
-    if path.is_dir() or path.suffix == ".nc":
-        calls = [call for selection in selections(curves_of(read_result(path))) for call in selection.close_calls()]
+    if isinstance(source, Result):
+        calls = [call for selection in selections(curves_of(source)) for call in selection.close_calls()]
         return sorted(calls, key=lambda call: abs(call.margin))
-    table = read_table(path)
+    table = read_table(source)
     with suppress(InputError, KeyError, TypeError):  # Only the JSON of a derived table lists them.
-        return [CloseCall(**call) for call in parse_json(decode(read_file(path)))["derived"]["close_calls"]]
+        return [CloseCall(**call) for call in parse_json(decode(read_file(source)))["derived"]["close_calls"]]
     return list(_boundaries(table, nodes, ranks_per_node))
 
 

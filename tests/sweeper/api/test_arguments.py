@@ -108,6 +108,13 @@ def test_a_part_of_a_tree_keeps_to_its_place():
     assert 2 * again.cells == sweeper.reproduce(tree, "cluster=serial").cells
 
 
+def test_the_plan_for_a_part_runs_the_close_calls_of_that_part():
+    keys = OPENMPI | {"collectives": ["bcast", "allreduce"]}
+    tree = sweep(**keys, platforms=["fat-tree", "torus"])
+    whole, part = sweeper.benchmark_plan(tree), sweeper.benchmark_plan(tree.sel(platform="torus"))
+    assert part == sweeper.benchmark_plan(sweep(**keys, name="alone", platforms=["torus"])) != whole
+
+
 def test_several_tables_go_into_one_json_file():
     export = sweeper.select(sweep(**OPENMPI, platforms=["fat-tree", "torus"])).export("all.json")
     assert len(json.loads(export.text)["tables"]) == 2
