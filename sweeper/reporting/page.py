@@ -44,13 +44,13 @@ def report_html(result: Result, policy: Policy, timer: Timer | None = None, libr
 
 
 def content_of(result: Result, policy: Policy, timer: Timer | None = None, library: str | None = None) -> Record:
-    groups = result.collectives
+    groups, workloads = result.collectives, result.workloads
     panels = [panel for name, group in groups.items() for panel in panels_of(name, group)]
     libraries = libraries_among(groups.values(), library)
     curves = curves_of(result)
     tables = [selection for name in libraries for selection in selections(curves, name, policy, timer)]
-    replays = [] if result.workloads is None else list(replays_of(result.workloads))
-    everything = groups | ({} if result.workloads is None else {"workloads": result.workloads})
+    replays = [] if workloads is None else list(replays_of(workloads))
+    everything = groups | ({} if workloads is None else {"workloads": workloads})
     return {
         "libraries": [{"name": name, "title": title_of(name)} for name in libraries],
         "dimensions": [

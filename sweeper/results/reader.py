@@ -56,7 +56,7 @@ class Result:
     @property
     def workloads(self) -> xr.Dataset | None:
         """The same for the traces, over platform, selector and workload."""
-        return self.groups.get(WORKLOADS)
+        return self.tree[WORKLOADS].to_dataset() if WORKLOADS in self.tree.children else None
 
     @cached_property
     def experiment(self) -> Experiment:

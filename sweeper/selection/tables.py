@@ -29,11 +29,15 @@ def selections(
     found = []
     for name in [library] if library else swept_libraries(curves):
         swept = curves_for(curves, name)
-        every = dimensions(curve.place for curve in swept)
-        common: Place = {key: values[0] if len(values) == 1 else values for key, values in every.items()}
-        for place, here in [(common, swept)] if robust else places(swept):
+        for place, here in [(_robust_place(swept), swept)] if robust else places(swept):
             found.append(replace(derive(here, name, policy, timer, refine), place=place))
     return [selection for selection in found if selection.choices or selection.undecided]
+
+
+def _robust_place(curves: Sequence[Curves]) -> Place:
+    """A dimension that varies has the list of its values."""
+    swept = dimensions(curve.place for curve in curves)
+    return {name: values[0] if len(values) == 1 else values for name, values in swept.items()}
 
 
 def swept_libraries(curves: Sequence[Curves]) -> list[str]:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from simcore.algorithms.call import Call
+from simcore.algorithms.patterns.alltoalls import copy_own
 from simcore.algorithms.patterns.blocks import Blocks
 from simcore.algorithms.patterns.hypercube import powers_below
 from simcore.algorithms.patterns.primitives import Sendrecv
@@ -16,7 +17,7 @@ from simcore.schedule import NOBODY, Comm, Lookup, Value
 def ring_allgather(comm: Comm, call: Call, sendrecv: Sendrecv) -> None:
     """Every block travels once round a ring."""
     blocks = call.blocks(comm)
-    comm.copy(blocks[comm.rank])
+    copy_own(comm, blocks)
     ring(comm, blocks, sendrecv=sendrecv)
 
 
