@@ -8,7 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -22,16 +22,17 @@ from tests.sweeper.helpers import COLLSWEEP, assert_same_cells, counts, write_ex
 PATIENCE = 120
 # A pipeline that logs each call, and whose workers obey the files `hold` and `hog`.
 WATCHED = """
-import os, pathlib, time
+import contextlib, os, pathlib, time
 HOME = pathlib.Path({home!r})
 
 def watched(comm, call):
     with open(HOME / "calls", "a") as log:
         print(comm.size, call.nbytes, file=log)
     calls = len((HOME / "calls").read_text().splitlines())
-    while (HOME / "hold").exists() and calls > int((HOME / "hold").read_text()):
-        (HOME / f"held-{{os.getpid()}}").touch()
-        time.sleep(0.02)
+    with contextlib.suppress(FileNotFoundError):  # The test removes the file at any moment.
+        while calls > int((HOME / "hold").read_text()):
+            (HOME / f"held-{{os.getpid()}}").touch()
+            time.sleep(0.02)
     hoard = []
     while (HOME / "hog").exists() and (comm.size, call.nbytes) == (2, 8) and len(hoard) < 100:
         hoard.append(b"x" * (20 << 20))
@@ -57,9 +58,22 @@ def wait_for(condition):
     return value
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+@contextmanager
+def reserved_port():
+    """The system gives it to no other test. It refuses connections until a server asks for it by number."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+def listening(family):
+    """The addresses on which these processes listen, of those that have not ended meanwhile."""
+    addresses = []
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            addresses += [port.laddr for port in process.net_connections() if port.status == "LISTEN"]
+    return addresses
 
 
 def is_over(process):

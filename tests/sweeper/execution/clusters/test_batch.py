@@ -15,7 +15,7 @@ import sweeper
 from sweeper.inputs.errors import SweepError
 from tests.needs import REQUIRED, needs_program
 from tests.sweeper.helpers import SMALL
-from tests.sweeper.processes import PATIENCE, PBS, Processes, free_port, wait_for
+from tests.sweeper.processes import PATIENCE, PBS, Processes, reserved_port, wait_for
 
 pytestmark = pytest.mark.usefixtures("workdir")
 needs_slurm = needs_program("munged", "slurmctld", "slurmd", "sbatch")
@@ -59,13 +59,17 @@ def slurm():
     address = socket.gethostbyname(socket.gethostname())
     if not ipaddress.ip_address(address).is_loopback:
         (pytest.fail if REQUIRED else pytest.skip)("needs a host name that resolves to loopback")
-    # Not pytest's folder, which is too deep for a socket's path.
-    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+    with (
+        tempfile.TemporaryDirectory() as folder,  # Not pytest's folder, which is too deep for a socket's path.
+        pytest.MonkeyPatch.context() as patch,
+        reserved_port() as controller,
+        reserved_port() as node,
+    ):
         home = Path(folder)
         for name in ("state", "spool"):
             (home / name).mkdir()
         values = {"host": socket.gethostname().partition(".")[0], "user": getpass.getuser(), "address": address}
-        (home / "slurm.conf").write_text(SLURM_CONF.format(home=home, ports=[free_port(), free_port()], **values))
+        (home / "slurm.conf").write_text(SLURM_CONF.format(home=home, ports=[controller, node], **values))
         (home / "munge.key").touch(0o600)
         (home / "munge.key").write_bytes(os.urandom(1024))
         patch.setenv("SLURM_CONF", str(home / "slurm.conf"))

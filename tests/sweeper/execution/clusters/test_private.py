@@ -25,7 +25,7 @@ from sweeper.execution.clusters.start import open_workers
 from sweeper.execution.clusters.workers import connected_workers
 from sweeper.inputs.errors import SweepError
 from tests.sweeper.helpers import SMALL, experiment, write_experiment
-from tests.sweeper.processes import PBS, wait_for
+from tests.sweeper.processes import PBS, listening, wait_for
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -83,7 +83,7 @@ def assert_pages_need_the_link(workers, worker, link, dask_ports):
     assert b"Bokeh.embed" in page(link)
     process = psutil.Process(workers.client.run(os.getpid)[worker["address"]])
     family = {psutil.Process(), *psutil.Process().children(), process, process.parent()}
-    sockets = [s.laddr for member in family for s in member.net_connections() if s.status == "LISTEN"]
+    sockets = listening(family)
     assert {socket.ip for socket in sockets} == {"127.0.0.1"}
     ports = {socket.port for socket in sockets} - set(dask_ports)
     assert ports == {urlsplit(link).port, worker["services"]["dashboard"]}
@@ -112,7 +112,8 @@ def test_another_user_gets_nothing_from_a_cluster(commands, workdir, monkeypatch
         assert_pages_need_the_link(workers, worker, re.search(r"Dashboard: (\S+)", caplog.text)[1], ports)
         assert_imports_are_private(workers, worker, planted.parent)
     assert sys.path == before
-    wait_for(lambda: list(planted.parent.rglob("*")) == [planted])
+    wait_for(lambda: list(planted.parent.iterdir()) == [planted])
+    assert not any(planted.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import sweeper
 from sweeper.execution.clusters.start import open_workers
 from sweeper.inputs.errors import SweepError
 from tests.sweeper.helpers import COLLSWEEP, SMALL, assert_same_cells, counts, experiment, write_experiment
-from tests.sweeper.processes import PATIENCE, assert_one_error, free_port, wait_for
+from tests.sweeper.processes import PATIENCE, assert_one_error, listening, reserved_port, wait_for
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -74,10 +74,11 @@ def test_no_workers_and_wrong_workers_are_named_before_any_result(processes, tmp
     [("tcp", "within 1 s"), ("tls", "(TLS needs a certificate)"), ("http", "(unknown address scheme")],
 )
 def test_an_unreachable_scheduler(processes, scheme, cause):
-    address = f"{scheme}://127.0.0.1:{free_port()}"
-    words = ["run", write_experiment(), "cluster=remote", f"cluster.address={address}", "cluster.timeout=1s"]
-    client = processes.start(*COLLSWEEP, *words)
-    assert_one_error(client, 1, f"cannot reach the scheduler at {address} {cause}")
+    with reserved_port() as port:
+        address = f"{scheme}://127.0.0.1:{port}"
+        words = ["run", write_experiment(), "cluster=remote", f"cluster.address={address}", "cluster.timeout=1s"]
+        client = processes.start(*COLLSWEEP, *words)
+        assert_one_error(client, 1, f"cannot reach the scheduler at {address} {cause}")
 
 
 def test_tls(processes):
@@ -108,7 +109,6 @@ def test_the_local_cluster_listens_on_loopback_only_and_has_a_dashboard(caplog):
     caplog.set_level("INFO", "sweeper")
     with open_workers(experiment(SMALL, "cluster=local", "cluster.workers=1").cluster, 1.0):
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        sockets = [port for process in family for port in process.net_connections() if port.status == "LISTEN"]
-        assert {port.laddr.ip for port in sockets} == {"127.0.0.1"}
+        assert {address.ip for address in listening(family)} == {"127.0.0.1"}
         with build_opener(ProxyHandler({})).open(re.search(r"Dashboard: (\S+)", caplog.text)[1]) as page:
             assert b"Bokeh.embed" in page.read()
