@@ -18,7 +18,7 @@ from simcore.local_work import share_note, without_local_work
 from simcore.network import Platform
 from simcore.schedule import Schedule
 from simcore.schedule.expand import LOCAL_WORK, Expansion
-from simcore.status import Status
+from simcore.status import Method, Status
 from simcore.validity import Checker
 
 MAX_RANKS = 2**22
@@ -53,6 +53,7 @@ class Outcome:
     seconds: float = np.nan
     status: Status = Status.DONE
     reason: str = ""
+    method: Method = Method.NONE
     error: Exception | None = field(default=None, repr=False, compare=False)
 
     def end_with(self, error: Exception) -> None:
@@ -151,7 +152,7 @@ def _advance(cell: Iterator[None], outcome: Outcome) -> bool:
 
 
 def _record(outcome: Outcome, seconds: float) -> None:
-    outcome.seconds = seconds
+    outcome.seconds, outcome.method = seconds, Method.EVENTS
     if outcome.seconds == np.inf and not outcome.reason:
         outcome.status, outcome.reason = Status.INVALID, "the ranks deadlock"
 

@@ -1,4 +1,4 @@
-"""What became of a cell."""
+"""What became of a cell, and how it was timed."""
 
 from enum import IntEnum
 
@@ -14,7 +14,18 @@ class Status(IntEnum):
     PRUNED = 5
     FAILED = 6
     MEASURED = 7
+    UNSURE = 8  # It has a time, but its method cannot vouch for that.
 
     @property
     def text(self) -> str:
         return self.name.lower().replace("_", " ")
+
+
+class Method(IntEnum):
+    """How a cell was timed. The numbers are stored in results and caches."""
+
+    NONE = 0  # It was not, or the result does not say.
+    EVENTS = 1
+    EXTRAPOLATED = 2  # Events, on the start of a long pipeline.
+    ROUNDS = 3
+    SAMPLED = 4  # Rounds, on a sample of a long loop.
