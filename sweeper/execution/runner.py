@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +13,7 @@ from simcore.status import Status
 from sweeper.execution.cache import Cache
 from sweeper.execution.group import CellArray
 from sweeper.execution.interrupts import uninterrupted
-from sweeper.execution.tasks import Task, batch, fit
+from sweeper.execution.tasks import PackedRow, Started, Task, batch, fit
 from sweeper.experiment.cluster import Cluster
 from sweeper.inputs.wording import count, duration, memory
 
@@ -43,6 +43,7 @@ class Progress:
     seconds_done: float = 0.0
     seconds_left: float = 0.0
     worked: float = 0.0  # Seconds on the clock, without those of start-up and of waiting for workers.
+    running: Sequence[Started] = ()
 
     @property
     def settled(self) -> int:
@@ -132,7 +133,7 @@ class Runner:
         if not tasks:
             return
         if self._serial:
-            finished = ((task.run(), task.seconds) for task in batch(tasks, 1, self.memory_limit))
+            finished = self._run_here(batch(tasks, 1, self.memory_limit))
         else:
             self._workers = self._workers or self._stack.enter_context(
                 self._open_workers(self.progress.seconds_planned)
@@ -145,6 +146,7 @@ class Runner:
                 if self._workers is None or self._workers.threads:
                     self.progress.worked += now - before
                 before = now
+                self.progress.running = tuple(self._workers.started.values()) if self._workers else ()
                 if rows:
                     with uninterrupted():  # Or a partial result could lack cells that the cache has.
                         self._cache.store(rows)
@@ -154,6 +156,11 @@ class Runner:
                             self.progress.seconds_done += seconds
                             self.progress.seconds_left -= seconds
                 self._watch(self.progress)
+
+    def _run_here(self, tasks: Sequence[Task]) -> Generator[tuple[list[PackedRow], float], None, None]:
+        for task in tasks:
+            self.progress.running = (Started(time.monotonic(), task.seconds),)
+            yield task.run(), task.seconds
 
     def _too_large(self, nbytes: int) -> str:
         return (

@@ -124,6 +124,13 @@ class Task(NamedTuple):
         ]
 
 
+class Started(NamedTuple):
+    """A task that is running."""
+
+    at: float  # By `time.monotonic`.
+    seconds: float  # Estimated.
+
+
 def identity() -> dict[str, str]:
     """What must be the same on the client and on every worker."""
     return {"core": core_fingerprint(), "collsweep": version("collsweep"), "distributed": version("distributed")}

@@ -15,7 +15,7 @@ from typing import Any
 from distributed import Client, Future, KilledWorker, as_completed
 
 from sweeper.execution.fingerprint import core_fingerprint
-from sweeper.execution.tasks import PackedRow, Task, identity, run_pickled
+from sweeper.execution.tasks import PackedRow, Started, Task, identity, run_pickled
 from sweeper.inputs.errors import SweepError
 
 log = logging.getLogger(__name__)
@@ -55,6 +55,7 @@ class Workers:
     ) -> None:
         self.client = client
         self.threads = 0  # Of the workers that are connected.
+        self.started: dict[Future[Any], Started] = {}
         self._timeout, self._expected, self._advice = timeout, expected, advice
         self._address: str = getattr(client.scheduler, "address", "")
         self._checked: set[str] = set()
@@ -106,6 +107,9 @@ class Workers:
                     if not running:
                         alone = True
                         submit(suspects.popleft())
+                    # Dask does not say when a task starts, but they start in order, one for each thread.
+                    for future, first in itertools.islice(running.items(), self.threads):
+                        self.started.setdefault(future, Started(time.monotonic(), first.seconds))
                     if time.monotonic() - polled >= _POLL_SECONDS:
                         self._poll(len(waiting) + len(running))
                         polled = time.monotonic()
@@ -118,6 +122,7 @@ class Workers:
                     future, result = next(completed)
                     if (task := running.pop(future, None)) is None:
                         continue
+                    self.started.pop(future, None)
                     future.release()
                     if (rows := self._rows(result)) is not None or alone:
                         yield rows or task.failed(_KILLED), task.seconds
@@ -125,6 +130,7 @@ class Workers:
                         log.warning("A worker died; trying its %s cells again.", f"{task.cells:,}")
                         (waiting if task.cells > 1 else suspects).extendleft(task.split(_PARTS_AFTER_A_DEATH))
         finally:
+            self.started.clear()
             # On a scheduler that outlives this sweep, abandoned tasks would keep the workers busy.
             for future in running:
                 with suppress(Exception):
