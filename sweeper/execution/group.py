@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from simcore.arrays import Array, Bools, Ints
-from simcore.status import Status
-from sweeper.execution.tasks import CELL, Cell, PackedRow, Sizes, Work
+from simcore.status import Method, Status
+from sweeper.execution.tasks import CELL, STATUSES, Cell, PackedRow, Sizes, Work
 from sweeper.experiment.axes import Axis
 
 WORKLOADS = "workloads"
 
 
 class CellArray:
-    """Times, statuses and reasons, with a row for each work and a column for each size, in ascending order.
+    """Times, statuses, reasons and methods, with a row for each work and a column for each size, in ascending order.
 
     `wanted` says which sizes each of the given works needs. Works with equal keys share a row, and so run once.
     """
@@ -43,6 +43,7 @@ class CellArray:
         self.seconds = np.full(shape, np.nan)
         self.status = np.where(self.uses > 0, Status.PENDING, Status.EXCLUDED).astype(np.int8)
         self.reason = np.zeros(shape, dtype=np.int32)
+        self.method = np.full(shape, Method.NONE, dtype=np.int8)
 
     def count(self, *statuses: Status) -> int:
         return int(self.uses[np.isin(self.status, statuses)].sum())
@@ -79,15 +80,16 @@ class CellArray:
         new = new[np.unique(rows[new] * len(self.sizes) + column[new], return_index=True)[1]]
         places = rows[new], column[new]
         self.seconds[places] = cells["seconds"][new]
-        self.status[places] = cells["status"][new]
+        self.method[places], self.status[places] = np.divmod(cells["codes"][new], STATUSES)
         self.reason[places] = reason[new]
         return int(self.uses[places].sum())
 
     def read(self, row: int, sizes: Sequence[int]) -> list[Cell]:
-        texts = list(self.reasons)
+        texts, columns = list(self.reasons), self.sizes.searchsorted(sizes)
+        values = (array[row, columns].tolist() for array in (self.seconds, self.status, self.reason, self.method))
         return [
-            Cell(size, float(self.seconds[row, at]), Status(self.status[row, at]), texts[self.reason[row, at]])
-            for size, at in zip(sizes, self.sizes.searchsorted(sizes).tolist(), strict=True)
+            Cell(size, seconds, Status(status), texts[reason], Method(method))
+            for size, seconds, status, reason, method in zip(sizes, *values, strict=True)
         ]
 
     def blank(self) -> "CellArray":
@@ -95,6 +97,7 @@ class CellArray:
         array = copy.copy(self)
         array.seconds, array.reason = np.full_like(self.seconds, np.nan), np.zeros_like(self.reason)
         array.status = np.full_like(self.status, Status.PENDING)
+        array.method = np.full_like(self.method, Method.NONE)
         return array
 
     def taking(self, cells: Bools, other: "CellArray") -> "CellArray":
@@ -103,6 +106,7 @@ class CellArray:
         array.seconds = np.where(cells, other.seconds, self.seconds)
         array.status = np.where(cells, other.status, self.status)
         array.reason = np.where(cells, other.reason, self.reason)
+        array.method = np.where(cells, other.method, self.method)
         return array
 
     def reason_number(self, reason: str) -> int:

@@ -14,7 +14,7 @@ from simcore.cases import Case, run_cases
 from simcore.estimates import Estimate, estimate
 from simcore.labels import Label
 from simcore.schedule import Comm
-from simcore.status import Status
+from simcore.status import Method, Status
 from simcore.traces import ReplayCase, Trace, estimate_replays, run_replays
 from sweeper.execution.series import cell_of
 from sweeper.execution.tasks import Cell, Sizes
@@ -50,7 +50,8 @@ class Replay(NamedTuple):
             batch = [replay for replay, _ in requests if replay.shares == shared]
             cases = [ReplayCase(replay.platform.load(), replay.hosts, selector_of(replay.selector)) for replay in batch]
             for replay, outcome in zip(batch, run_replays(batch[0].trace, cases, batch[0].accuracy), strict=True):
-                cells[replay.key] = [cell_of(0, outcome)]
+                method = Method.NONE if np.isnan(outcome.seconds) else Method.EVENTS
+                cells[replay.key] = [cell_of(0, outcome)._replace(method=method)]
         return [cells[replay.key] for replay, _ in requests]
 
 
@@ -113,7 +114,7 @@ class TraceCalls(NamedTuple):
 
 def _unless_fallback(case: Case, cell: Cell) -> Cell:
     """A rule must run what it names, so an algorithm does not apply where it falls back to another."""
-    ran = cell.status == Status.DONE and not Label(case.algorithm.name).is_default
+    ran = cell.status in (Status.DONE, Status.UNSURE) and not Label(case.algorithm.name).is_default
     if ran and any(step.reason == "fallback" and not step.depth for step in case.plan(cell.size)[1].trail):
         return Cell(cell.size, np.nan, Status.NOT_APPLICABLE, "it falls back to another algorithm")
     return cell

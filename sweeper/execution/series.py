@@ -113,7 +113,7 @@ class Series(NamedTuple):
 
 
 def cell_of(size: int, outcome: cases.Outcome) -> Cell:
-    return Cell(size, outcome.seconds, outcome.status, outcome.reason)
+    return Cell(size, outcome.seconds, outcome.status, outcome.reason, outcome.method)
 
 
 def _default(collective: str) -> Candidate:

@@ -14,13 +14,15 @@ from typing import NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from simcore.estimates import Estimate
-from simcore.status import Status
+from simcore.status import Method, Status
 from sweeper.execution.fingerprint import core_fingerprint
 from sweeper.experiment.platform_source import PlatformSource
 from sweeper.inputs.errors import SweepError
 
 # `reason` is an index into the row's reasons, counted from 1; 0 means no reason.
-CELL = np.dtype([("size", "<i8"), ("seconds", "<f8"), ("status", "i1"), ("reason", "<i4")])
+# `codes` is `method * STATUSES + status`: a cell's width is part of the cache's format, so the two share a byte.
+CELL = np.dtype([("size", "<i8"), ("seconds", "<f8"), ("codes", "u1"), ("reason", "<i4")])
+STATUSES = 16
 # A task costs Dask and the cache about 10 ms, and a fault loses the tasks that were running.
 _SHORTEST, _LONGEST = 0.25, 5.0
 _TASKS_PER_WORKER = 16
@@ -36,6 +38,7 @@ class Cell(NamedTuple):
     seconds: float
     status: Status
     reason: str = ""
+    method: Method = Method.NONE
 
 
 class PackedRow(NamedTuple):
@@ -51,8 +54,8 @@ def pack(key: bytes, cells: Iterable[Cell]) -> list[PackedRow]:
     for failed in (False, True):
         numbers = {"": 0}
         records = [
-            (size, seconds, status, numbers.setdefault(reason, len(numbers)))
-            for size, seconds, status, reason in cells
+            (size, seconds, method * STATUSES + status, numbers.setdefault(reason, len(numbers)))
+            for size, seconds, status, reason, method in cells
             if (status == Status.FAILED) == failed
         ]
         if records:

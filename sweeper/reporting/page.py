@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import jinja2
@@ -18,6 +18,7 @@ from sweeper.inputs.wording import as_options, count
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.registry import title_of
 from sweeper.reporting import usage
+from sweeper.reporting.methods import rounds_note, unsure_note
 from sweeper.reporting.panels import DecisionMap, Panel, Replays, libraries_among, panels_of, replays_of
 from sweeper.reporting.records import Row, rows_of
 from sweeper.reporting.styles import GAINS, TIMES, gain_classes, ink_on, styles_of, value_text
@@ -106,6 +107,7 @@ def _panel(panel: Panel, libraries: Sequence[str], result: Result) -> Record:
         "ranksPerNode": panel.ranks_per_node,
         "sizes": panel.sizes,
         "sizeTexts": list(map(format_size, panel.sizes)),
+        "unsureSeconds": _numbers(panel.unsure_seconds) if Status.UNSURE in panel.status else None,
         "blocks": panel.blocks.tolist(),
         "bandwidthTitle": panel.bandwidth_title,
         "explainOptions": shlex.join(["--result", usage.source_of(result), *usage.place_options(panel.place)]),
@@ -156,7 +158,7 @@ def _rule(row: Row) -> Record:
 
 
 def _warnings(groups: Mapping[str, xr.Dataset]) -> list[str]:
-    """The cells that should have had a time."""
+    """The cells that should have had a time, or a sure one."""
     found = []
     for status, fix in {Status.PENDING: "run the sweep again to complete it", Status.FAILED: ""}.items():
         reasons: Counter[str] = Counter()
@@ -166,10 +168,12 @@ def _warnings(groups: Mapping[str, xr.Dataset]) -> list[str]:
         if reasons:
             why = fix or "; ".join(reason for reason, _ in reasons.most_common(_REASONS_SHOWN))
             found.append(f"{count(reasons.total(), 'cell')} {status.text}, so no algorithm wins there: {why}.")
+    if unsure := unsure_note(group["status"].to_numpy() for group in groups.values()):
+        found.append(unsure)
     return found
 
 
-def _provenance(result: Result, groups: Iterable[xr.Dataset]) -> list[tuple[str, str]]:
+def _provenance(result: Result, groups: Collection[xr.Dataset]) -> list[tuple[str, str]]:
     attrs = result.tree.attrs
     cells = sum(np.bincount(group["status"].to_numpy().ravel(), minlength=len(Status)) for group in groups)
     tally = zip(Status, np.broadcast_to(cells, len(Status)).tolist(), strict=True)
@@ -177,6 +181,7 @@ def _provenance(result: Result, groups: Iterable[xr.Dataset]) -> list[tuple[str,
         "Result": str(result.path),
         "Cells": ", ".join(f"{number:,} {status.text}" for status, number in tally if number),
         "Accuracy": attrs["accuracy"],
+        "Method": rounds_note(group["method"].to_numpy() for group in groups),
         "Input files": ", ".join(json.loads(attrs["files"])),
         "Seeds": ", ".join(map(str, json.loads(attrs["seeds"]))),
         "Versions": ", ".join(f"{name} {version}" for name, version in json.loads(attrs["versions"]).items()),

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from simcore.labels import Label
-from simcore.status import Status
+from simcore.status import Method, Status
 from sweeper.execution.group import WORKLOADS
 from sweeper.experiment.axes import FIXED
 from sweeper.inputs.json_file import format_json
@@ -18,13 +18,13 @@ from sweeper.libraries.dispatch import dispatch
 from sweeper.libraries.table import Rule, Span, Table
 from sweeper.libraries.table_file import FORMAT_VERSION, as_document, rule_keys
 from sweeper.results.reader import reason_texts
-from sweeper.results.slices import joined, valid_seconds
+from sweeper.results.slices import joined, unsure_seconds, valid_seconds
 from sweeper.selection.selection import Choice, Score, Selection, score
 
 _BOUNDS = ("min_ranks", "max_ranks", "min_size", "max_size")
 _SCORE_COLUMNS = ("mean_regret", "worst_regret", "gain")
 _CLOSE_CALLS = 24
-_VALUES = ("seconds", "status", "reason")
+_VALUES = ("seconds", "status", "reason", "method")
 
 
 class Row(NamedTuple):
@@ -148,11 +148,13 @@ def timings_frame(groups: Mapping[str, xr.Dataset]) -> pd.DataFrame:
 
 
 def _group_frame(name: str, group: xr.Dataset) -> pd.DataFrame:
-    frame = group.drop_vars("time").assign(seconds=valid_seconds(group)).to_dataframe().reset_index()
+    seconds = valid_seconds(group).fillna(unsure_seconds(group))
+    frame = group.drop_vars("time").assign(seconds=seconds).to_dataframe().reset_index()
     frame = frame[frame["status"] != Status.EXCLUDED]
     frame = frame.assign(
         status=np.array([status.text for status in Status])[frame["status"]],
         reason=np.array(reason_texts(group), dtype=object)[frame["reason"]],
+        method=np.array([method.name.lower() for method in Method])[frame["method"]],
         **({} if name == WORKLOADS else {"collective": name}),
     )
     # So whole numbers stay whole beside another collective's gaps.

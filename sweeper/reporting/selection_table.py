@@ -140,7 +140,7 @@ class SelectionTable(Printable):
             raise InputError("`ranks=` and `size=` are for one call; give both, for a lookup or `format='simgrid'`")
         if format in PLAIN_FORMATS:
             # The text alone has a place for these notes.
-            notes = [note for one in self.selections for note in usage.undecided(one) if format != "table"]
+            notes = [note for one in self.selections for note in usage.uncompared(one) if format != "table"]
             with blamed(str(self.source)):
                 content = self._plain(format)
             return Export(content, self._write(path, content), notes)

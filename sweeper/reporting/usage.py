@@ -72,7 +72,7 @@ def warnings(table: Table, version: Version | None = None) -> list[str]:
 
 def notes(selection: Selection) -> list[str]:
     """Sentences to show with a derived table."""
-    found = [*undecided(selection), *map(_replay_note, selection.replays), *_measured_notes(selection)]
+    found = [*uncompared(selection), *map(_replay_note, selection.replays), *_measured_notes(selection)]
     found += [f"Left out, as {reason}: {some(labels)}." for reason, labels in selection.left_out.items()]
     found += _assumption_notes(selection)
     if selection.choices and selection.score().gain is None:
@@ -92,11 +92,16 @@ def notes(selection: Selection) -> list[str]:
     return found + warnings(selection.table, selection.policy.version)
 
 
-def undecided(selection: Selection) -> list[str]:
-    return [
-        f"No rule is made at {count(points, 'point')}, which the figures leave out: {reason}."
-        for reason, points in selection.undecided.items()
-    ]
+def uncompared(selection: Selection) -> Iterator[str]:
+    """Where the table may lack a rule, or have a worse one, for want of a time."""
+    for reason, points in selection.undecided.items():
+        yield f"No rule is made at {count(points, 'point')}, which the figures leave out: {reason}."
+    if leaders := selection.unsure_leaders():
+        named = some(list(dict.fromkeys(f"{choice.curves.collective} {label}" for choice, label in leaders)))
+        yield (
+            f"At {count(len(leaders), 'point')} the least time by far is unsure, and so makes no rule: {named}. "
+            "Sweep those points with accuracy=exact."
+        )
 
 
 def _assumption_notes(selection: Selection) -> Iterator[str]:

@@ -18,7 +18,7 @@ from sweeper.results.slices import valid_seconds
 from sweeper.results.winners import candidates, is_fastest, ratio, undecided, winners
 
 # The statuses that the core gave. The others say that a cell was not simulated, or not to its end.
-SIMULATED = [Status.DONE, Status.NOT_APPLICABLE, Status.INVALID]
+SIMULATED = [Status.DONE, Status.UNSURE, Status.NOT_APPLICABLE, Status.INVALID]
 
 
 @dataclass(frozen=True)
@@ -127,6 +127,8 @@ def _winners(before: xr.Dataset, after: xr.Dataset, tolerance: float) -> pd.Data
     was_fastest, now_fastest = is_fastest(old, 1 + tolerance), is_fastest(new, 1 + tolerance)
     changed = was_fastest.any(axis=0) & now_fastest.any(axis=0) & ~(was_fastest & now_fastest).any(axis=0)
     changed &= ~undecided(np.concatenate(statuses))
+    # A winner whose time is unsure in the other result may be the fastest there too.
+    changed &= ~((was_fastest | now_fastest) & np.equal(statuses, Status.UNSURE).any(axis=0)).any(axis=0)
     frame = _frame(groups[0]["time"].isel({dim: 0}), changed, {})
     points = frame.index.to_frame(index=False).to_dict("records")
 

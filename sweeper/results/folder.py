@@ -133,16 +133,16 @@ def _enter(group: xr.DataTree, keys: Sequence[bytes], array: CellArray) -> int:
     sizes = group["size"].to_numpy() if "size" in group.dims else np.zeros(1, dtype=np.int64)
     if len(keys) * len(sizes) != group["status"].size:  # Someone cut a part out and saved it.
         return 0
-    seconds, status, reason = (
+    seconds, status, reason, method = (
         group[name].transpose(..., "size", missing_dims="ignore").values.reshape(len(keys), len(sizes))
-        for name in ("time", "status", "reason")
+        for name in ("time", "status", "reason", "method")
     )
     rows = np.array([array.row_of.get(key, -1) for key in keys])[:, None]
     columns = array.sizes.searchsorted(sizes).clip(max=len(array.sizes) - 1)
     wanted = (rows >= 0) & (array.sizes[columns] == sizes) & (array.uses[rows, columns] > 0)
     series, size = cells = (wanted & np.isin(status, SIMULATED)).nonzero()
     places = rows[series, 0], columns[size]
-    array.seconds[places], array.status[places] = seconds[cells], status[cells]
+    array.seconds[places], array.status[places], array.method[places] = seconds[cells], status[cells], method[cells]
     array.reason[places] = np.array([array.reason_number(text) for text in reason_texts(group)])[reason[cells]]
     return len(series)
 

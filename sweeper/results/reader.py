@@ -14,6 +14,7 @@ import xarray as xr
 
 from simcore.algorithms.registry import COLLECTIVES
 from simcore.errors import InputError
+from simcore.status import Method
 from sweeper.execution.fingerprint import core_fingerprint
 from sweeper.execution.group import WORKLOADS
 from sweeper.execution.plan import MAX_CELLS
@@ -24,6 +25,7 @@ from sweeper.experiment.received import CONFIG, TIMINGS
 from sweeper.inputs import values
 from sweeper.inputs.errors import check_version
 from sweeper.results.provenance import FORMAT_VERSION, stored_config
+from sweeper.results.tree import flags
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ class Result:
 
     @property
     def collectives(self) -> dict[str, xr.Dataset]:
-        """`time`, `status` and `reason` of each collective."""
+        """`time`, `status`, `reason` and `method` of each collective."""
         return {name: group for name, group in sorted(self.groups.items()) if name in COLLECTIVES}
 
     @property
@@ -99,7 +101,7 @@ def read_result(source: ResultSource, trust_code: bool = False) -> Result:
                 _check(path, file)
             stream.seek(0)
             tree = xr.load_datatree(stream, engine="h5netcdf", decode_timedelta=False)
-            return Result(path, with_source(tree, path, trust_code), trust_code)
+            return Result(path, with_source(_with_methods(tree), path, trust_code), trust_code)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, RuntimeError) as error:
@@ -123,7 +125,18 @@ def _of_tree(tree: xr.DataTree, trust_code: bool) -> Result:
     check_version("the tree", int(root.attrs["format_version"]), FORMAT_VERSION)
     path = Path(os.path.relpath(root.encoding.get("source", TIMINGS)))
     tree = tree if tree is root else root.drop_nodes(set(root.children) - {str(tree.name)})
-    return Result(path, tree, trust_code or root.encoding.get("trust_code", False))
+    return Result(path, _with_methods(tree), trust_code or root.encoding.get("trust_code", False))
+
+
+def _with_methods(tree: xr.DataTree) -> xr.DataTree:
+    """`method` is optional in the format. The given tree may be a user's, and stays as it is."""
+    lacking = [name for name, group in tree.children.items() if "status" in group and "method" not in group]
+    tree = tree.copy() if lacking else tree
+    for name in lacking:
+        status = tree[name]["status"]
+        none = np.full(status.shape, Method.NONE, dtype=np.int8)
+        tree[name]["method"] = xr.Variable(status.dims, none, flags(Method))
+    return tree
 
 
 def _check(path: Path, file: h5py.File) -> None:
@@ -141,7 +154,7 @@ def _check(path: Path, file: h5py.File) -> None:
         if item is None or (is_array and (item.external or item.is_virtual)):
             raise InputError(f"{path} is not a result of collsweep: its {name} points to another file")
         size += (item.size or 0) if is_array else 0
-    if size > 4 * MAX_CELLS:  # Three variables, and coordinates.
+    if size > 5 * MAX_CELLS:  # Four variables, and coordinates.
         raise InputError(f"{path} is not a result of collsweep: it is past the limit of {MAX_CELLS:,} cells")
 
 

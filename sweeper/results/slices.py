@@ -43,6 +43,7 @@ class Slice:
     seconds: Floats  # NaN where there is no valid time.
     status: Ints
     reason: Ints
+    unsure_seconds: Floats  # NaN but in the unsure cells.
 
     @classmethod
     def each(cls, group: str, timings: xr.Dataset, dims: Sequence[str], all_labels: bool = False) -> Iterator[Self]:
@@ -51,8 +52,8 @@ class Slice:
         if ordered := [dim for dim in dims if dim in ("nodes", "size")]:
             timings = timings.sortby(ordered)
         outer = [str(dim) for dim in timings["time"].dims if dim not in dims]
-        variables = (valid_seconds(timings), timings["status"], timings["reason"])
-        seconds, status, reason = (variable.transpose(*outer, *dims).to_numpy() for variable in variables)
+        variables = (valid_seconds(timings), timings["status"], timings["reason"], unsure_seconds(timings))
+        seconds, status, reason, unsure = (variable.transpose(*outer, *dims).to_numpy() for variable in variables)
         axes = [timings[dim].to_numpy() for dim in dims]
         coords = {str(name): (c.dims, c.to_numpy()) for name, c in timings.coords.items() if set(c.dims) <= set(outer)}
         fixed = {name: values.item() for name, (along, values) in coords.items() if not along}
@@ -64,13 +65,18 @@ class Slice:
             at, cells = dict(zip(outer, index, strict=True)), np.ix_(*kept)
             scalars = {name: values.item(*(at[str(dim)] for dim in along)) for name, (along, values) in coords.items()}
             labels, *others = (axis[part].tolist() for axis, part in zip(axes, kept, strict=True))
-            arrays = seconds[index][cells], status[index][cells], reason[index][cells]
+            arrays = (array[index][cells] for array in (seconds, status, reason, unsure))
             place = {dim: scalars[dim] for dim in outer}
             yield cls(group, place, fixed, scalars, [*map(Label, labels)], others, *arrays)
 
 
 def valid_seconds(timings: xr.Dataset) -> xr.DataArray:
     return timings["time"].where(timings["status"].isin([Status.DONE, Status.MEASURED]))
+
+
+def unsure_seconds(timings: xr.Dataset) -> xr.DataArray:
+    """These times are shown, but never compete."""
+    return timings["time"].where(timings["status"] == Status.UNSURE)
 
 
 def with_dims(timings: xr.Dataset, dims: Sequence[str]) -> xr.Dataset:

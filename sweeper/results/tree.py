@@ -8,16 +8,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from simcore.status import Status
+from simcore.status import Method, Status
 from sweeper.execution.group import WORKLOADS, Group
 from sweeper.execution.runner import Progress
 from sweeper.experiment.axes import FIXED
 
 _KEY = np.dtype("V16")
-_FLAGS = {
-    "flag_values": np.array(list(Status), dtype=np.int8),
-    "flag_meanings": " ".join(status.name.lower() for status in Status),
-}
+
+
+def flags(codes: type[Status | Method]) -> dict[str, Any]:
+    """The attributes by which the CF conventions name a variable's numbers."""
+    return {
+        "flag_values": np.array(list(codes), dtype=np.int8),
+        "flag_meanings": " ".join(code.name.lower() for code in codes),
+    }
 
 
 def build_tree(provenance: Mapping[str, Any], groups: Sequence[Group], progress: Progress) -> xr.DataTree:
@@ -62,7 +66,8 @@ def timings(group: Group) -> xr.Dataset:
     places = {text: place for place, text in enumerate(texts)}
     reason = np.array([places.get(text, 0) for text in met], dtype=np.int32)[cells.reason]
     dataset["time"] = dims, group.spread(cells.seconds, np.nan).reshape(shape), {"units": "s"}
-    dataset["status"] = dims, group.spread(cells.status, Status.EXCLUDED).reshape(shape), _FLAGS
+    dataset["status"] = dims, group.spread(cells.status, Status.EXCLUDED).reshape(shape), flags(Status)
     dataset["reason"] = dims, group.spread(reason, 0).reshape(shape), {"texts": json.dumps(texts)}
+    dataset["method"] = dims, group.spread(cells.method, Method.NONE).reshape(shape), flags(Method)
     dataset.attrs = {} if group.name == WORKLOADS else {"collective": group.name}
     return dataset.transpose(*(dim for dim in FIXED if dim in dims), ...)

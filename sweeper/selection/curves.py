@@ -41,6 +41,7 @@ class Curves:
     place: Place = field(default_factory=dict)
     fixed: Place = field(default_factory=dict)  # The placement and settings that have one value in the whole sweep.
     optimism: Floats | None = None  # [size]: the factor by which measurements have raised the simulated times.
+    unsure: dict[tuple[Label, int], float] = field(default_factory=dict)  # The unsure cells' times, by label and size.
 
     def table_size(self, size: int) -> int:
         """The size that a table's rules compare for this swept size: whole elements, and the mean of unequal blocks."""
@@ -102,7 +103,15 @@ def _curves(result: Result, cells: Slice) -> Curves:
         lambda label: result.series(cells.group, algorithm=label, **scalars),
         {name: value for name, value in cells.place.items() if name != "nodes"},
         {name: value for name, value in cells.fixed.items() if name not in ("element_bytes", "imbalance", "root")},
+        unsure=unsure_times(cells.labels, cells.axes[0], cells.unsure_seconds, cells.status),
     )
+
+
+def unsure_times(
+    labels: Sequence[Label], sizes: Sequence[int], seconds: Floats, status: Ints
+) -> dict[tuple[Label, int], float]:
+    cells = np.argwhere(status == Status.UNSURE).tolist()
+    return {(labels[row], sizes[column]): float(seconds[row, column]) for row, column in cells}
 
 
 def seconds_of(cells: Iterable[Cell]) -> Floats:
@@ -124,6 +133,8 @@ def completed(curves: Sequence[Curves], timer: Timer, pruned: bool) -> list[Curv
     for (curve, row, columns), cells in zip(missing, timer(requests), strict=True):
         curve.status[row, columns] = [cell.status for cell in cells]
         curve.seconds[row, columns] = seconds_of(cells)
+        unsure = (cell for cell in cells if cell.status == Status.UNSURE)
+        curve.unsure.update({(curve.labels[row], cell.size): cell.seconds for cell in unsure})
     return widened
 
 
@@ -135,7 +146,7 @@ def _with_defaults(curves: Curves) -> Curves:
     rows = (0, len(added)), (0, 0)
     seconds = np.pad(curves.seconds, rows, constant_values=np.inf)
     status = np.pad(curves.status, rows, constant_values=Status.EXCLUDED)
-    return replace(curves, labels=[*curves.labels, *added], seconds=seconds, status=status)
+    return replace(curves, labels=[*curves.labels, *added], seconds=seconds, status=status, unsure=dict(curves.unsure))
 
 
 def _missing(curves: Curves, pruned: bool) -> list[tuple[int, Bools]]:

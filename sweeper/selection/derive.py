@@ -10,6 +10,8 @@ import numpy as np
 
 from simcore.arrays import Bools
 from simcore.labels import TABLE, Label
+from simcore.status import Status
+from sweeper.execution.tasks import Cell
 from sweeper.execution.timing import time_cells
 from sweeper.experiment.algorithms.candidate import table_candidate
 from sweeper.libraries.dispatch import dispatch, redirected
@@ -23,6 +25,7 @@ from sweeper.selection.rules import table_of
 from sweeper.selection.selection import Choice, Selection, choices_of
 
 UNFINISHED = "some algorithms are pending or have failed there. Run the sweep again, or exclude what fails"
+UNSURE = "the default's time is unsure there, or every time is. Sweep those points with accuracy=exact"
 _SMALL, _LARGE = 8, 4 << 20  # The ends of the packaged experiment's sizes.
 # Tables that keep changing what their own algorithms call are given this many tries, and then drop those algorithms.
 _TRIES = 3
@@ -67,6 +70,7 @@ def derive(
         for label, reason in refused.items():
             left_out.setdefault(reason, []).append(f"{collective} {label}")
     table, choices = _consistent(grids, library.name, timer, refine)
+    undecided[UNSURE] = sum(grid.unsure_points for grid in grids.values())
     again = partial(derive, curves, among, timer=timer)
     return Selection(replace(table, assumes=policy.assumes), among, policy, choices, grids, left_out, +undecided, again)
 
@@ -163,14 +167,17 @@ def _consistent(grids: dict[str, RegretGrid], library: str, timer: Timer, refine
     for tries in itertools.count(1):
         table = table_of(list(grids.values()), library, timer if refine else None)
         choices = [choice for grid in grids.values() for choice in choices_of(table, grid)]
-        retimed = _retimed([choice for choice in choices if _redirected(choice, table)], table, timer)
-        consistent = True
-        for choice, seconds in retimed.items():
-            slow_down = partial(grids[choice.curves.collective].slow_down, choice.curves, choice.size, choice.label)
-            if slow_down(seconds):
+        cells = _retimed([choice for choice in choices if _redirected(choice, table)], table, timer)
+        retimed, consistent = {}, True
+        for choice, cell in cells.items():
+            grid, where = grids[choice.curves.collective], (choice.curves, choice.size, choice.label)
+            retimed[choice] = choice.curves.corrected(seconds_of([cell]).item(), choice.size)
+            if grid.slow_down(*where, retimed[choice]):
                 consistent = False
-                if tries >= _TRIES:
-                    slow_down(np.inf)
+                if cell.status == Status.UNSURE:
+                    grid.mark_unsure(*where)
+                elif tries >= _TRIES:
+                    grid.slow_down(*where, np.inf)
         if consistent:
             break
     return table, [choice.with_time(retimed[choice]) if choice in retimed else choice for choice in choices]
@@ -183,11 +190,8 @@ def _redirected(choice: Choice, table: Table) -> bool:
     return redirected(curves.call(choice.label, choice.size), table)
 
 
-def _retimed(choices: Sequence[Choice], table: Table, timer: Timer) -> dict[Choice, float]:
+def _retimed(choices: Sequence[Choice], table: Table, timer: Timer) -> dict[Choice, Cell]:
     requests = (choice.curves.request(choice.label, [choice.size]) for choice in choices)
     candidate = table_candidate(table)
     timed = timer([(series._replace(algorithm=candidate), sizes) for series, sizes in requests]) if choices else []
-    return {
-        choice: choice.curves.corrected(seconds_of(cells).item(), choice.size)
-        for choice, cells in zip(choices, timed, strict=True)
-    }
+    return {choice: cell for choice, (cell,) in zip(choices, timed, strict=True)}

@@ -104,7 +104,8 @@ def _time_rivals(result: Result, jobs: Sequence[tuple[Slice, list[_Win]]], timer
             requests.append((series._replace(platform=series.platform.changed(_NO_LOCAL_WORK)), sizes))
             waiting += [(rival, win) for win in wins]
     for (rival, win), cell in zip(waiting, chain.from_iterable(timer(requests)), strict=True):
-        win.bare_rivals[rival] = cell.seconds
+        if cell.status != Status.UNSURE:
+            win.bare_rivals[rival] = cell.seconds
 
 
 def _notes(name: str, wins: Sequence[_Win]) -> Iterator[str]:

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def overridden(curves: Sequence[Curves], cells: Sequence[Measured]) -> list[Curves]:
-    """The curves with each measurement in place of its swept cell, unless the algorithm is invalid in that cell."""
+    """The curves with each measurement in place of its swept cell, unless that cell is invalid or unsure."""
     platforms = list(dict.fromkeys(str(curve.place.get("platform")) for curve in curves))
     if len(platforms) > 1:
         keywords = (f"`platform={name!r}`" for name in platforms)
@@ -28,18 +28,25 @@ def overridden(curves: Sequence[Curves], cells: Sequence[Measured]) -> list[Curv
     for cell in cells:
         by_allocation.setdefault((cell.collective, cell.ranks, cell.ranks_per_node), []).append(cell)
     used: set[Measured] = set()
+    unsure: set[Measured] = set()
     found = [
-        _override(curve, by_allocation.get((curve.collective, curve.ranks, curve.ranks_per_node), ()), used)
+        _override(curve, by_allocation.get((curve.collective, curve.ranks, curve.ranks_per_node), ()), used, unsure)
         for curve in curves
     ]
-    if not used:
+    if unsure := unsure - used:
+        log.warning(
+            "Leaving out %s, as the sweep's time is unsure there; sweep with accuracy=exact.",
+            count(len(unsure), "measured cell"),
+        )
+    elif not used:
         raise InputError("no measured cell is one of the sweep's; sweep the same algorithms, nodes and sizes")
-    outside = f"; {len(cells) - len(used):,} more match no valid cell of the sweep" if len(used) < len(cells) else ""
+    others = len(cells) - len(used) - len(unsure)
+    outside = f"; {others:,} more match no valid cell of the sweep" if others else ""
     log.info("Using %s%s.", count(len(used), "measured cell"), outside)
     return found
 
 
-def _override(curves: Curves, cells: Sequence[Measured], used: set[Measured]) -> Curves:
+def _override(curves: Curves, cells: Sequence[Measured], used: set[Measured], unsure: set[Measured]) -> Curves:
     seconds, status = curves.seconds.astype(float), curves.status.copy()
     labels, sizes = ({value: at for at, value in enumerate(axis)} for axis in (curves.labels, curves.sizes))
     for cell in cells:
@@ -47,7 +54,9 @@ def _override(curves: Curves, cells: Sequence[Measured], used: set[Measured]) ->
         same_elements = cell.element_bytes in (None, curves.element_bytes) or cell.collective == "barrier"
         if cell.algorithm in labels and size in sizes and same_elements:
             at = labels[cell.algorithm], sizes[size]
-            if status[at] not in (Status.INVALID, Status.NOT_APPLICABLE):
+            if status[at] == Status.UNSURE:  # It could not tell how far to raise its rivals' times.
+                unsure.add(cell)
+            elif status[at] not in (Status.INVALID, Status.NOT_APPLICABLE):
                 seconds[at], status[at] = cell.seconds, Status.MEASURED
                 used.add(cell)
     _carry_to_defaults(curves, seconds, status)

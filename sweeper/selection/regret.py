@@ -31,7 +31,7 @@ class RegretGrid:
     ) -> None:
         self.curves, self.labels, self.collective = curves, labels, curves[0].collective
         self.default, self.tuned, self.max_regret, self.sizeless = default, tuned, max_regret, sizeless
-        self._undecided = undecided
+        self._undecided = {curve: undecided[curve].copy() for curve in curves}
         self.ranks = sorted({curve.ranks for curve in curves})
         self.rows = [[curve for curve in curves if curve.ranks == ranks] for ranks in self.ranks]
         ends = {curve: curve.table_size(curve.sizes[-1]) + 1 for curve in curves}
@@ -45,6 +45,11 @@ class RegretGrid:
             for curve in curves
         }
         self.seconds = {curve: self._aligned(curve) for curve in curves}
+        self.unsure_points = 0  # Those that keep the default because its time is unsure, or every time is.
+        self._unsure = {curve: np.zeros(self.seconds[curve].shape, dtype=bool) for curve in curves}
+        for curve in curves:
+            for label, size in curve.unsure:
+                self.mark_unsure(curve, size, label)
 
     def regret(self) -> Floats:
         """[row, column, label]: infinite for a label that is not allowed, and for all where the default stays."""
@@ -62,6 +67,16 @@ class RegretGrid:
         if slower := bool(seconds > self.seconds[curves][cell] * TIE):
             self.seconds[curves][cell] = seconds
         return slower
+
+    def mark_unsure(self, curves: Curves, size: int, label: Label) -> None:
+        """Keeps the label's rules from the cell. Without a sure time of the default no gain is known, so it stays."""
+        if label not in self.labels:
+            return
+        at, choice, seconds = curves.sizes.index(size), self.labels.index(label), self.seconds[curves]
+        seconds[at, choice], self._unsure[curves][at, choice] = np.inf, True
+        if (label == self.default or np.isinf(seconds[at]).all()) and not self._undecided[curves][at]:
+            seconds[at], self._undecided[curves][at] = np.inf, True
+            self.unsure_points += 1
 
     def runs_as_timed(self, curves: Curves, label: str, size: int) -> bool:
         """Whether a rule that names the label would run the schedule that was timed."""
@@ -95,7 +110,7 @@ class RegretGrid:
                 # One algorithm for all sizes must not buy its gain at one size with a loss at another.
                 default = seconds[:, [self.labels.index(self.default)]]
                 slowdown[seconds > default * (1 + self.max_regret) * TIE] = np.inf
-            slowdown[self._undecided[curve]] = np.inf
+            slowdown[self._undecided[curve][:, None] | self._unsure[curve]] = np.inf
             worst = np.maximum(worst, np.where(cells[:, None] >= 0, slowdown[cells], 0))
         if self.sizeless:
             worst[:] = worst.max(axis=0)

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from simcore.arrays import Bools
 from simcore.labels import Label
+from simcore.status import Status
 from sweeper.execution.series import Series
 from sweeper.execution.tasks import Cell
 from sweeper.libraries.registry import new_table
@@ -17,11 +19,19 @@ from sweeper.selection.curves import Curves, Timer, seconds_of
 from sweeper.selection.regret import RegretGrid
 
 
+class Edges(NamedTuple):
+    """For each column of a band: where a rule that begins there starts, and where the rule before it stops."""
+
+    starts: list[int]
+    stops: list[int]
+
+
 def table_of(grids: Sequence[RegretGrid], library: str, timer: Timer | None = None) -> Table:
     covered = []
     for grid in grids:
         in_gap = grid.gaps_held(regret := grid.regret())
-        covered.append((grid, [(band, list(grid.edges)) for band in cover(regret, in_gap)], in_gap))
+        bands = [(band, Edges(list(grid.edges), list(grid.edges))) for band in cover(regret, in_gap)]
+        covered.append((grid, bands, in_gap))
     if timer:
         found = (crossovers(grid, band, in_gap, edges) for grid, bands, in_gap in covered for band, edges in bands)
         refine([crossover for some in found for crossover in some], timer)
@@ -29,21 +39,21 @@ def table_of(grids: Sequence[RegretGrid], library: str, timer: Timer | None = No
     return new_table(library, rules, {ranks for grid in grids for ranks in grid.ranks})
 
 
-def _rules(grid: RegretGrid, bands: Sequence[tuple[Band, list[int]]], in_gap: Bools) -> tuple[Rule, ...]:
+def _rules(grid: RegretGrid, bands: Sequence[tuple[Band, Edges]], in_gap: Bools) -> tuple[Rule, ...]:
     """A rule for each run of one choice, grown over the following rank counts that have the same run."""
     rules: list[Rule] = []
     latest: dict[tuple[str, Span], int] = {}
-    for band, edges in bands:
+    for band, (starts, stops) in bands:
         last = band.rows[-1]
         parts = [(Span(grid.ranks[band.rows[0]], grid.ranks[last]), band.choices)]
         if gap := grid.gap(last):
-            parts.append((gap, np.where(in_gap[last, np.arange(len(edges)), band.choices], band.choices, DEFAULT)))
+            parts.append((gap, np.where(in_gap[last, np.arange(len(starts)), band.choices], band.choices, DEFAULT)))
         for ranks, choices in parts:
             for start, stop in equal_runs(choices):
                 if choices[start] == DEFAULT:
                     continue
                 label = grid.labels[choices[start]]
-                sizes = Span(edges[start], edges[stop] - 1 if stop < len(edges) else ENDLESS)
+                sizes = Span(starts[start], stops[stop] - 1 if stop < len(stops) else ENDLESS)
                 at = latest.get((label, sizes))
                 if at is not None and rules[at].ranks.last + 1 == ranks.first:
                     rules[at] = Rule(label, Span(rules[at].ranks.first, ranks.last), sizes)
@@ -63,17 +73,36 @@ class Crossover:
     gap_rows: Sequence[int]  # The rows whose gaps use the second label too.
     below: int
     above: int
-    edges: list[int]
+    edges: Edges
     column: int
+
+    @property
+    def unit(self) -> int:
+        return min(curve.table_size(1) for curve in self.curves)
 
     def middle(self) -> int | None:
         """The next size to try, in whole elements; None once there is no such size between the two."""
-        unit = min(curve.table_size(1) for curve in self.curves)
+        unit = self.unit
         size = (self.below + self.above + unit) // (2 * unit) * unit
         return size if self.below + unit <= size < self.above else None
 
     def requests(self, size: int) -> list[tuple[Series, Sequence[int]]]:
         return [curve.request(label, [_swept_size(curve, size)]) for curve in self.curves for label in self.labels]
+
+    def narrow(self, size: int, cells: Sequence[Cell]) -> None:
+        """Gives the size to one of the two labels, but never to a rule where its time or the default's is unsure."""
+        unsure = [any(cell.status == Status.UNSURE for cell in cells[side::2]) for side in (0, 1)]
+        if any(unsure) and self.grid.default in self.labels:
+            side = self.labels.index(self.grid.default)
+        elif unsure[side := int(self.second_wins(size, cells))]:
+            # Neither rule can have it, so the sizes that are still open keep the default.
+            self.edges.stops[self.column] = -(-self.below // self.unit) * self.unit + 1
+            self.below = self.above
+            return
+        if side:
+            self.above = self.edges.starts[self.column] = self.edges.stops[self.column] = size
+        else:
+            self.below = size
 
     def second_wins(self, size: int, cells: Sequence[Cell]) -> bool:
         grid = self.grid
@@ -98,7 +127,7 @@ def _swept_size(curves: Curves, size: int) -> int:
     return size * many // curves.table_size(many * curves.element_bytes) * curves.element_bytes
 
 
-def crossovers(grid: RegretGrid, band: Band, in_gap: Bools, edges: list[int]) -> list[Crossover]:
+def crossovers(grid: RegretGrid, band: Band, in_gap: Bools, edges: Edges) -> list[Crossover]:
     """The band's changes of algorithm that can be refined: both sides were simulated, and neither was measured."""
     found = []
     for column, _ in list(equal_runs(band.choices))[1:]:
@@ -108,7 +137,7 @@ def crossovers(grid: RegretGrid, band: Band, in_gap: Bools, edges: list[int]) ->
         curves = [curve for curve in curves if grid.cells[curve][column - 1 : column + 1].min() >= 0]
         if curves and all(_simulated(grid, curve, (first, second), column) for curve in curves):
             rows = [row for row in band.rows if pair[1] != DEFAULT and in_gap[row, column, pair[1]]]
-            below, above = edges[column - 1 : column + 1]
+            below, above = edges.starts[column - 1 : column + 1]
             found.append(Crossover(grid, curves, (first, second), rows, below, above, edges, column))
     return found
 
@@ -126,7 +155,4 @@ def refine(found: Sequence[Crossover], timer: Timer) -> None:
         requests = {crossover: crossover.requests(size) for crossover, size in sizes.items()}
         cells = iter(timer([request for asked in requests.values() for request in asked]))
         for crossover, size in sizes.items():
-            if crossover.second_wins(size, [next(cells)[0] for _ in requests[crossover]]):
-                crossover.above = crossover.edges[crossover.column] = size
-            else:
-                crossover.below = size
+            crossover.narrow(size, [next(cells)[0] for _ in requests[crossover]])

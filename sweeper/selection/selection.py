@@ -16,6 +16,8 @@ from sweeper.results.winners import TIE, ratio
 from sweeper.selection.curves import Curves
 from sweeper.selection.regret import RegretGrid
 
+_CLEAR_LEAD = 1.1  # A smaller lead is a close call even between sure times.
+
 
 class Choice(NamedTuple):
     """What a table does at one swept cell. A time that the sweep does not have is infinite."""
@@ -127,6 +129,22 @@ class Selection:
                 if label.family == TABLE and np.isfinite(seconds):
                     ratios.setdefault(label, []).append(ratio(seconds, choice.seconds))
         return {label: (statistics.geometric_mean(found), float(max(found))) for label, found in ratios.items()}
+
+    def unsure_leaders(self) -> list[tuple[Choice, Label]]:
+        """The choices that an unsure time clearly beats, each with the fastest such label that a rule could name."""
+        found = []
+        for choice in (choice for choice in self.choices if choice.curves.unsure):
+            curve, size, grid = choice.curves, choice.size, self.grids[choice.curves.collective]
+            times = {label: curve.unsure[label, size] for label in grid.labels if (label, size) in curve.unsure}
+            leading = (
+                label
+                for label in sorted(times, key=times.__getitem__)
+                if curve.corrected(times[label], size) * _CLEAR_LEAD < choice.best_seconds
+                and grid.runs_as_timed(curve, label, size)
+            )
+            if leader := next(leading, None):
+                found.append((choice, leader))
+        return found
 
     def close_calls(self, margin: float = 0.1) -> list[CloseCall]:
         """The cells at which another schedule is within `margin` of the chosen one, the closest first."""

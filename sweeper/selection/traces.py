@@ -16,7 +16,7 @@ from sweeper.execution.replays import Replay, TraceCalls
 from sweeper.experiment.algorithms.candidate import Candidate, Catalogued, table_candidate
 from sweeper.experiment.algorithms.entries import Entry, candidates
 from sweeper.results.slices import Place
-from sweeper.selection.curves import Curves, Timer, seconds_of
+from sweeper.selection.curves import Curves, Timer, seconds_of, unsure_times
 from sweeper.selection.selection import Replayed, Selection
 
 
@@ -58,11 +58,13 @@ class Application(NamedTuple):
             totals = [np.bincount(columns, row * weights) for row in np.reshape(values, (len(labels), -1))]
             return np.divide(totals, np.bincount(columns, weights))
 
-        status = np.where(means([cell.status == Status.FAILED for cell in cells]), Status.FAILED, Status.DONE)
+        failed, unsure = (means([cell.status == kind for cell in cells]) > 0 for kind in (Status.FAILED, Status.UNSURE))
+        timed = means([cell.seconds if cell.status in (Status.DONE, Status.UNSURE) else np.inf for cell in cells])
+        status = np.select([failed, unsure & np.isfinite(timed)], [Status.FAILED, Status.UNSURE], Status.DONE)
         element_bytes = math.gcd(*sizes.tolist(), *(call.element_bytes for call in calls))
         per_node, seconds = int(np.bincount(hosts).max()), means(seconds_of(cells))
         curves = Curves(collective, trace.ranks, sizes.tolist(), labels, seconds, status, per_node, element_bytes)
-        return replace(curves, place=self.place)
+        return replace(curves, place=self.place, unsure=unsure_times(labels, curves.sizes, timed, status))
 
 
 def _table_size(call: TraceCall) -> int:

@@ -6,10 +6,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+import xarray as xr
 
 import simcore
 import sweeper
-from simcore.status import Status
+from simcore.status import Method, Status
 from sweeper.cli import main
 from sweeper.results.reader import read_result
 from tests.needs import DATA
@@ -25,11 +26,22 @@ def released(workdir):
 
 def test_the_result_opens_whole(capsys):
     assert main(["export", "outputs/small"]) == 0
-    assert capsys.readouterr().out == Path("timings.csv").read_text()
+    header, *rows = Path("timings.csv").read_text().splitlines()
+    assert capsys.readouterr().out.splitlines() == [f"{header},method", *(f"{row},none" for row in rows)]
     assert read_result("outputs/small").workloads["time"].item() > 0
     for command in ("select", "report"):
         assert main([command, "outputs/small"]) == 0
     assert main(["reproduce", "outputs/small", "cluster=serial", "--trust-code", "--tolerance", "5%"]) == 0
+
+
+def test_the_result_has_no_method_and_that_is_no_difference():
+    plain = xr.load_datatree("outputs/small/timings.nc", engine="h5netcdf")
+    for tree in (sweeper.open_result("outputs/small"), read_result(plain).tree):
+        assert all((group["method"] == Method.NONE).all() for group in tree.children.values())
+    assert "method" not in plain["allreduce"]
+    timed = sweeper.open_result("outputs/small")
+    timed["allreduce"]["method"] = xr.full_like(timed["allreduce"]["method"], Method.EVENTS)
+    assert "No time and no winner changed" in str(sweeper.diff(plain, timed))
 
 
 def test_timing_more_of_it_says_that_the_core_differs(caplog):

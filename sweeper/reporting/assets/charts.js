@@ -61,6 +61,8 @@ function cellHover(view, row, column) {
   const status = (at) => content.statuses[panel.status[at][row][column]];
   const open = decisions.shown.filter((at) => ["pending", "failed"].includes(status(at)));
   if (open.length) lines.push(`${counted(open.length, "algorithm")} pending or failed`);
+  const unsure = decisions.shown.filter((at) => status(at) === "unsure");
+  if (unsure.length) lines.push(`${counted(unsure.length, "algorithm")} unsure`);
   return lines.join("<br>");
 }
 

@@ -46,6 +46,8 @@ function showRanking(view) {
   const rows = order.map((at) => {
     const status = panel.status[at][row][column];
     const why = whyNoTime(panel.collective, status, panel.reason[at][row][column]);
+    const unsure = panel.unsureSeconds?.[at][row][column] ?? null;
+    if (unsure !== null) return [[named(panel.labels[at]), soft(why)], `${timeText(unsure)} (unsure)`, "–"];
     if (seconds(at) === null) return [[named(panel.labels[at]), soft(why)], "–", "–"];
     const measured = content.statuses[status] === "measured" ? " (measured)" : "";
     const name = running(panel.labels[at], decisions.dispatched[row][column][at]);

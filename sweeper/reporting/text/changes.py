@@ -143,6 +143,8 @@ def _point_text(point: Mapping[str, Any]) -> str:
 
 
 def _value(seconds: float, status: int) -> str:
+    if status == Status.UNSURE:
+        return f"{format_time(seconds)} (unsure)"
     return format_time(seconds) if status == Status.DONE else Status(status).text
 
 

@@ -12,7 +12,7 @@ import xarray as xr
 
 from simcore.errors import InputError
 from simcore.labels import USER, Label
-from simcore.status import Status
+from simcore.status import Method, Status
 from simcore.units import format_time
 from sweeper.execution.cache import Cache
 from sweeper.execution.group import WORKLOADS
@@ -21,6 +21,7 @@ from sweeper.execution.timing import time_cells
 from sweeper.experiment.cluster import BATCH_KINDS, Cluster
 from sweeper.inputs.wording import count, duration, memory
 from sweeper.inputs.yaml_file import format_mapping
+from sweeper.reporting.methods import rounds_note, unsure_note
 from sweeper.reporting.panels import replays_of
 from sweeper.reporting.text.layout import columns, heading, paragraphs, wrapped
 from sweeper.reporting.text.tables import scored, selections_text
@@ -64,6 +65,10 @@ def summarize(sweep: Sweep, seconds: float) -> int:
         f"{count(progress.total, 'cell')} in {duration(seconds)}: {progress.simulated:,} simulated, "
         f"{progress.reused:,} from the cache{f' ({others})' if others else ''}."
     )
+    rounds = rounds_note(group.spread(group.cells.method, Method.NONE) for group in sweep.groups)
+    unsure = unsure_note(group.spread(group.cells.status, Status.EXCLUDED) for group in sweep.groups)
+    for note in filter(None, (rounds, unsure)):
+        log.info(note)
     if sweep.experiment.prune and progress.simulated:
         share, work = progress.skipped / progress.total, max(0, 1 - progress.seconds_done / progress.seconds_planned)
         log.info(f"Pruning skipped {share:.0%} of the cells and {work:.0%} of the estimated work.")

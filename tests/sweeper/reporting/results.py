@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 import sweeper
-from simcore.status import Status
+from simcore.status import Method, Status
 from sweeper.experiment.files import CONF
 from sweeper.results.reader import Result
 
@@ -54,6 +54,7 @@ def made_up(seconds, nodes=(4,), sizes=(8,), collective="allreduce", platforms=(
     variables = {
         "time": (dims, np.where(missing, np.nan, given).astype(float)),
         "status": (dims, status),
+        "method": (dims, np.where(missing, Method.NONE, Method.EVENTS).astype(np.int8)),
         "reason": (dims, (status == Status.FAILED).astype(np.int32), {"texts": json.dumps(["", "=<b>it broke"])}),
     }
     coords = {"algorithm": list(seconds), "nodes": list(nodes), "size": list(sizes)}

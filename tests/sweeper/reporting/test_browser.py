@@ -194,6 +194,17 @@ def test_cells_without_a_time_and_no_default(page, awkward):
     assert "Nothing of this was swept here" in page.text("#nothing")
 
 
+def test_an_unsure_time_is_shown_and_does_not_win(page, awkward):
+    group = made_up({"openmpi.ring": 1e-6, "openmpi.recursive_doubling": 5e-6})
+    group["status"] = group["status"].where(group["algorithm"] != "openmpi.ring", Status.UNSURE)
+    page.open(result_of(awkward, group))
+    assert "1 cell unsure" in page.text("#warnings")
+    assert "1 \N{MICRO SIGN}s (unsure)" in page.text("#ranking")
+    hover = page.hover("decision", 1 / 2, 1 / 2)
+    assert "fastest: openmpi.recursive_doubling" in hover
+    assert "1 algorithm unsure" in hover
+
+
 def test_workloads_alone(page, awkward):
     page.open(Result(awkward.path, awkward.tree.drop_nodes(list(awkward.collectives))))
     times = awkward.workloads["time"].sel(platform="fat-tree").squeeze()

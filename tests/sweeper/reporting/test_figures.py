@@ -140,9 +140,9 @@ def test_csv_has_every_cell_exactly(awkward, capsys):
 def test_csv_says_why_a_cell_has_no_time():
     group = made_up({"user.a": [[1.5, Status.FAILED, Status.EXCLUDED]]}, sizes=[8, 16, 32])
     assert csv_text(timings_frame({"allreduce": group})).splitlines() == [
-        "collective,platform,algorithm,nodes,ranks_per_node,size,seconds,status,reason",
-        "allreduce,p,user.a,4,1,8,1.5,done,",
-        "allreduce,p,user.a,4,1,16,,failed,'=<b>it broke",
+        "collective,platform,algorithm,nodes,ranks_per_node,size,seconds,status,reason,method",
+        "allreduce,p,user.a,4,1,8,1.5,done,,events",
+        "allreduce,p,user.a,4,1,16,,failed,'=<b>it broke,none",
     ]
 
 
