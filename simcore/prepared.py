@@ -1,38 +1,46 @@
 """Cells compiled once and timed under many protocols, as a fit needs."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from simcore.arrays import Floats
+from simcore.arrays import Floats, Ints
 from simcore.cases import Case
 from simcore.engine import Batch, Compiled, Compiler, Options
 from simcore.errors import NotApplicable
-from simcore.network import Protocol
-from simcore.schedule import Value
+from simcore.network import Platform, Protocol
+from simcore.schedule import Schedule
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
     compiled: Compiled
-    amounts: Sequence[Value]
-    operations: int  # about how many are simulated, once folded
+    schedule: Schedule
+
+    @property
+    def operations(self) -> int:
+        """About how many are simulated, once folded."""
+        return self.compiled.operations
 
 
 def prepare(case: Case) -> list[Prepared | None]:
     """A cell for each size; None where the algorithm does not apply."""
-    compiler = Compiler(case.platform, case.hosts, Options(any_protocol=True))
-    cells: list[Prepared | None] = []
+    schedules = {}
     for size in case.sizes:
-        try:
-            schedule, _ = case.plan(size)
-        except NotApplicable:
-            cells.append(None)
-        else:
-            cells.append(Prepared(compiled := compiler(schedule), schedule.amounts, compiled.operations))
-    for cell in filter(None, cells):
+        with suppress(NotApplicable):
+            schedules[size], _ = case.plan(size)
+    cells = dict(zip(schedules, compile_all(list(schedules.values()), case.platform, case.hosts), strict=True))
+    return [cells.get(size) for size in case.sizes]
+
+
+def compile_all(schedules: Sequence[Schedule], platform: Platform, hosts: Ints) -> list[Prepared]:
+    """Neighbours that differ only in their amounts are compiled once."""
+    compiler = Compiler(platform, hosts, Options(any_protocol=True))
+    cells = [Prepared(compiler(schedule), schedule) for schedule in schedules]
+    for cell in cells:
         cell.compiled.release()
     return cells
 
@@ -47,6 +55,6 @@ def rank_times(lanes: Sequence[tuple[Prepared, Protocol]], accuracy: str = "fast
 
     batch = Batch(accuracy)
     for lane, (cell, protocol) in enumerate(lanes):
-        batch.add(cell.compiled, cell.amounts, partial(record, lane), protocol)
+        batch.add(cell.compiled, cell.schedule.amounts, partial(record, lane), protocol)
     batch.flush()
     return times

@@ -7,6 +7,7 @@ from simcore.engine.batch import Batch
 from simcore.engine.bounds import schedule_bounds
 from simcore.engine.costs import ENVELOPE_BYTES
 from simcore.engine.graph.compiler import Compiled, Compiler, Options
+from simcore.engine.prices import Cost, Prices
 from simcore.engine.programs import ProgramLane, Traits, Window, run_programs
 from simcore.engine.reach import Reach
 from simcore.engine.recording import Spans, Timeline, Transfers, compile_in_full, record
@@ -17,7 +18,9 @@ __all__ = [
     "Batch",
     "Compiled",
     "Compiler",
+    "Cost",
     "Options",
+    "Prices",
     "ProgramLane",
     "Reach",
     "Spans",

@@ -15,6 +15,7 @@ from sweeper.calibration.findings import Calibration, Comparison
 from sweeper.calibration.fit import Fit, fit
 from sweeper.calibration.model import Model
 from sweeper.calibration.simulation import Cells, affordable
+from sweeper.calibration.tangents import Tangents
 from sweeper.experiment.platforms import resolve_platform
 from sweeper.inputs.measurements.records import Measured, Measurements, Sample, disagreement, merged
 from sweeper.inputs.wording import count
@@ -130,11 +131,12 @@ def _fit_collectives(cells: Cells) -> tuple[Fit, Comparison]:
     calls = {call: at for at, call in enumerate(dict.fromkeys(row.call for row in cells.rows))}
     seen = np.array([calls[row.call] % _HOLD_OUT_EVERY != _HOLD_OUT_EVERY - 1 for row in cells.rows])
     every, held_out = np.arange(seen.size), np.full(seen.size, np.nan)
-    result = fit(cells, every[seen])
+    tangents = Tangents(cells)
+    result = fit(tangents, every[seen])
     if not seen.all():
-        (held_out[~seen],) = cells.times([(result.values, every[~seen])])
-        result = fit(cells, every, result.values)
-    (fitted,) = cells.times([(result.values, every)])
+        held_out[~seen] = tangents.times(result.values, every[~seen])
+        result = fit(tangents, every, result.values)
+    fitted = tangents.times(result.values, every)
     sizes = np.array([row.size for row in cells.rows], float)
     return result, Comparison("collectives", sizes, cells.seconds, fitted, held_out, rows=cells.rows)
 

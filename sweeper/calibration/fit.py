@@ -1,8 +1,8 @@
 """Fitting a model's values to collective times, through the simulator.
 
 A time is piecewise linear in the values: linear as long as the same chain of messages is the longest. So each
-iteration takes a finite-difference Jacobian from one batch of simulations, and lets SciPy solve the robust problem on
-that linear model. The settings with which times jump are searched among a few candidates.
+iteration takes the cells' tangents, and lets SciPy solve the robust problem on that linear model. The settings with
+which times jump are searched among a few candidates.
 """
 
 from collections.abc import Sequence
@@ -12,12 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from simcore.arrays import Bools, Floats, Ints
+from simcore.arrays import Floats, Ints
 from sweeper.calibration.model import Choice, Model, Values
-from sweeper.calibration.simulation import Cells
+from sweeper.calibration.tangents import STEP, Tangents
 
 _ITERATIONS, _WIDE_ITERATIONS = 7, 3  # After the wide ones, a search tries only the neighbours of a choice.
-_STEP = 0.15
 _NOISE = (0.01, 0.2)  # Limits of the estimated relative noise. Errors well beyond the noise count as outliers.
 _DECISIVE = 2.0  # How far the loss, twice a log-likelihood, must fall for a choice to leave its expected option.
 _SETTLED = 0.01
@@ -62,26 +61,34 @@ class _Priors:
 class _Point:
     """The cells under one set of values, and their linear model around it."""
 
-    def __init__(self, cells: Cells, indices: Ints, priors: _Priors, values: Values, times: Floats) -> None:
-        self.cells, self.indices, self.priors, self.values, self.times = cells, indices, priors, values, times
-        self.x, self.measured = priors.vector(values), cells.seconds[indices]
+    def __init__(self, tangents: Tangents, indices: Ints, priors: _Priors, values: Values, times: Floats) -> None:
+        self.tangents, self.indices, self.priors, self.values = tangents, indices, priors, values
+        self.model, self.measured = tangents.cells.model, tangents.cells.seconds[indices]
+        self.x = priors.vector(values)
         self.scale = np.maximum(self.x, priors.scales(self.x))
+        self._steps = dict(zip(priors.names, (STEP * self.scale).tolist(), strict=True))
+        self.times = times
         # A few cells can be matched exactly however noisy they are, so their count limits the estimate.
-        noise = max(1.48 * np.median(np.abs(np.log(times / self.measured))), 1 / times.size)
+        noise = max(1.48 * np.median(np.abs(np.log(self.times / self.measured))), 1 / indices.size)
         self.noise = float(np.clip(noise, *_NOISE))
-        self.jacobian = np.zeros((times.size, self.x.size))
+        self._slopes = tangents.slopes(values, indices, times, self._steps)
+        self._gradient = tangents.gradient(values, indices, self._steps)
+
+    @property
+    def jacobian(self) -> Floats:
+        jacobian: Floats = np.einsum("ic,icp->ip", self._slopes, self._gradient)
+        jacobian[:, self.priors.names.index("call_overhead")] = 1
+        return jacobian
 
     def with_options(self, name: str, options: Sequence[float]) -> "list[_Point]":
-        """This point under other values of a searched setting. Only what these change is simulated again."""
-        rows = self.cells.depends(name)[self.indices]
-        trials = [{**self.values, name: option} for option in options]
+        """This point under other values of a searched setting."""
+        trials, slows = [{**self.values, name: option} for option in options], self.model.choices[name].slows
+        estimates = self.tangents.estimates(trials, self.indices, self._slopes, slows, self.noise)
         points = [copy(self) for _ in options]
-        simulated = self.cells.times([(values, self.indices[rows]) for values in trials])
-        for point, values, times in zip(points, trials, simulated, strict=True):
-            point.values, point.times, point.jacobian = values, self.times.copy(), self.jacobian.copy()
-            point.times[rows] = times
-        affected = np.isin(self.priors.names, self.cells.model.choices[name].affects)
-        _differentiate([(point, np.outer(~np.isclose(point.times, self.times, 1e-6, 0), affected)) for point in points])
+        for point, values, (times, slopes) in zip(points, trials, estimates, strict=True):
+            point.values, point.times, point._slopes = values, times, slopes
+            if slows is None:
+                point._gradient = self.tangents.gradient(values, self.indices, self._steps)
         return points
 
     def loss(self, values: Values, times: Floats) -> float:
@@ -89,10 +96,11 @@ class _Point:
 
     def solve(self) -> tuple[float, dict[str, float]]:
         """The least loss and its values, if the cells change as the Jacobian says."""
+        jacobian = self.jacobian
 
         def residuals(y: Floats) -> Floats:
             x = y * self.scale
-            return self._residuals(x, np.maximum(self.times + self.jacobian @ (x - self.x), 1e-3 * self.times))
+            return self._residuals(x, np.maximum(self.times + jacobian @ (x - self.x), 1e-3 * self.times))
 
         bounds = self.priors.floor / self.scale, np.inf
         best = least_squares(residuals, self.x / self.scale + 1e-3, bounds=bounds, ftol=1e-4, max_nfev=60)
@@ -114,29 +122,15 @@ class _Point:
         return np.concatenate([robust, self.priors.residuals(x)])
 
 
-def _differentiate(wanted: Sequence[tuple[_Point, Bools]]) -> None:
-    """Finds the marked entries of each point's Jacobian, in one batch of simulations."""
-    columns = [(point, at, rows) for point, needed in wanted for at, rows in enumerate(needed.T) if rows.any()]
-    requests = [
-        ({**point.values, point.priors.names[at]: point.x[at] + _STEP * point.scale[at]}, point.indices[rows])
-        for point, at, rows in columns
-    ]
-    for (point, at, rows), times in zip(columns, wanted[0][0].cells.times(requests) if columns else [], strict=True):
-        change = times - point.times[rows]
-        point.jacobian[rows, at] = np.where(np.abs(change) > 1e-9 * times, change, 0) / (_STEP * point.scale[at])
-
-
-def fit(cells: Cells, indices: Ints, start: Values | None = None) -> Fit:
+def fit(tangents: Tangents, indices: Ints, start: Values | None = None) -> Fit:
     """Fits the cells at `indices`. From a `start` that is fitted to most of them, it takes fewer iterations."""
-    model = cells.model
+    model = tangents.cells.model
     priors, values = _Priors(model), dict(start or model.start())
-    (times,) = cells.times([(values, indices)])
-    needed = np.ones((indices.size, len(priors.names)), bool)
+    times = tangents.times(values, indices)
     decided: set[str] = set()
     coarse, wide = any(choice.stride > 1 for choice in model.choices.values()), True
     for iteration in range(_WIDE_ITERATIONS - 1 if start else 0, _ITERATIONS):
-        point = _Point(cells, indices, priors, values, times)
-        _differentiate([(point, needed)])
+        point = _Point(tangents, indices, priors, values, times)
         # The first iteration searches no choice, which would only make up for a poor first guess.
         if iteration:
             target, narrowed = _search(point, wide)
@@ -145,7 +139,6 @@ def fit(cells: Cells, indices: Ints, start: Values | None = None) -> Fit:
             target = point.solve()[1]
         values, times = _advance(point, target)
         kept_choices = iteration and all(values[name] == point.values[name] for name in model.choices)
-        needed = point.jacobian != 0 if kept_choices else np.ones_like(needed)
         settled = kept_choices and point.loss(values, times) > (1 - _SETTLED) * point.loss(point.values, point.times)
         if settled and not (wide and coarse):
             break
@@ -156,7 +149,7 @@ def fit(cells: Cells, indices: Ints, start: Values | None = None) -> Fit:
 def _search(point: _Point, wide: bool) -> tuple[dict[str, float], set[str]]:
     """The best values with the best of each choice, and the choices that the cells narrow down."""
     solution, decided = point.solve(), set()
-    for name, choice in point.cells.model.choices.items():
+    for name, choice in point.model.choices.items():
         options = np.array(_candidates(choice, point.values[name], wide))
         points = [point, *point.with_options(name, options[1:].tolist())]
         solutions = [solution, *(other.solve() for other in points[1:])]
@@ -179,11 +172,11 @@ def _candidates(choice: Choice, present: float, wide: bool) -> list[float]:
 
 
 def _advance(point: _Point, target: Values) -> tuple[dict[str, float], Floats]:
-    """The longest of three steps towards `target` that lowers the simulated loss, or else no step."""
+    """The longest of three steps towards `target` that lowers the loss, or else no step."""
     for share in (1, 0.5, 0.2):
         moved = {name: point.values[name] + share * (target[name] - point.values[name]) for name in point.priors.names}
         values = {**target, **moved}
-        (times,) = point.cells.times([(values, point.indices)])
+        times = point.tangents.times(values, point.indices, point.noise / 2)
         if point.loss(values, times) < point.loss(point.values, point.times):
             return values, times
     return dict(point.values), point.times
@@ -191,7 +184,7 @@ def _advance(point: _Point, target: Values) -> tuple[dict[str, float], Floats]:
 
 def _rounded_off(point: _Point, values: Values) -> dict[str, float]:
     """The solver never quite reaches 0, or the value of the tier below. This goes there where no cell would notice."""
-    x, result, parameters = point.priors.vector(values), dict(values), point.cells.model.parameters
+    x, result, parameters = point.priors.vector(values), dict(values), point.model.parameters
     effects = (np.abs(point.jacobian) / point.times[:, None]).max(axis=0)
     for (name, parameter), effect, scale in zip(parameters.items(), effects, point.priors.scales(x), strict=True):
         value, is_tier = result[name], parameter.unit and parameters[parameter.unit].setting == parameter.setting

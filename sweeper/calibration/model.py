@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simcore import simulate
+from simcore.engine import Cost
 from simcore.network import Platform, Protocol, with_settings
 from simcore.network.description import DEFAULT_MEMORY_STREAMS
 from simcore.network.protocol import FactorTable
@@ -49,7 +50,7 @@ class Choice(NamedTuple):
     expected: float
     options: tuple[float, ...]  # ascending
     stride: int  # A wide search tries every `stride`-th option.
-    affects: tuple[str, ...]  # The parameters whose effect changes with it.
+    slows: Cost | None = None  # for a setting of the links
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,21 +125,25 @@ class Model:
         return found
 
     @cached_property
+    def _keys(self) -> Mapping[str, Any]:
+        return parse_settings(self.base.settings)
+
+    @cached_property
     def choices(self) -> dict[str, Choice]:
         """`memory_bandwidth` is searched as the number of messages that the memory carries at their full rate."""
         curve = self.between or self.within
         eager = (curve and curve.eager_threshold) or self.base.protocol.detached_threshold
         switches = [size for size in curve.switches if size >= _EAGER_THRESHOLDS[0]] if curve else []
         limits = tuple(sorted({*switches, *_EAGER_THRESHOLDS}))
-        found = {"eager_threshold": Choice(eager or 1, limits, 1, ("rendezvous", "eager_copy"))}
+        found = {"eager_threshold": Choice(eager or 1, limits, 1)}
         if self.base.xml is None:
-            keys = parse_settings(self.base.settings)
+            keys = self._keys
             if self.shares_nodes:
                 memory = keys.get("memory_bandwidth")
                 streams = memory / self.wires[1].bandwidth if memory else DEFAULT_MEMORY_STREAMS
-                found["memory_bandwidth"] = Choice(streams, _STREAMS, 4, ("intra_node_per_byte",))
+                found["memory_bandwidth"] = Choice(streams, _STREAMS, 4, Cost.INTRA_NODE_TRANSFER)
             if self.crosses_nodes and "taper" in TOPOLOGY_KEYS[keys["topology"]]:
-                found["taper"] = Choice(keys.get("taper", 1.0), _TAPERS, 4, ("per_byte",))
+                found["taper"] = Choice(keys.get("taper", 1.0), _TAPERS, 4, Cost.TRANSFER)
         return found
 
     def start(self) -> dict[str, float]:
@@ -148,11 +153,13 @@ class Model:
             values[name] = 0.0 if parameter.optional else parameter.typical * values.get(parameter.unit, 1.0)
         return values | {name: choice.expected for name, choice in self.choices.items()}
 
-    def links(self, values: Values) -> dict[str, float]:
-        """The keys outside the protocol."""
-        keys = {"taper": values["taper"]} if "taper" in values else {}
-        if streams := values.get("memory_bandwidth"):
-            keys["memory_bandwidth"] = streams * self.wires[1].bandwidth
+    def links(self, values: Values, layout: tuple[float, float] = (np.inf, np.inf)) -> dict[str, float]:
+        """The keys outside the protocol, as far as a job of this many nodes and ranks per node can tell them apart."""
+        nodes, ranks_per_node = layout
+        keys = {"taper": values["taper"]} if "taper" in values and nodes > self._keys["nodes_per_switch"] else {}
+        if (streams := values.get("memory_bandwidth")) and ranks_per_node > 1:
+            # A rank's port carries one message's rate, so the ranks cannot fill more, even with acknowledgements.
+            keys["memory_bandwidth"] = min(streams, 2 * ranks_per_node) * self.wires[1].bandwidth
         return keys
 
     def protocol(self, values: Values) -> Protocol:

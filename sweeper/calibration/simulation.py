@@ -3,16 +3,19 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from simcore.algorithms.registry import lookup, resolve
-from simcore.arrays import Floats, Ints
+from simcore.arrays import Floats
 from simcore.cases import Case
+from simcore.engine import Prices
 from simcore.errors import InputError, NotApplicable
 from simcore.labels import Label
 from simcore.network import Platform, Protocol, with_settings
-from simcore.prepared import Prepared, prepare, rank_times
+from simcore.prepared import Prepared, compile_all, prepare, rank_times
 from simcore.schedule.expand import Expansion
 from sweeper.calibration.model import Model, Values
 from sweeper.inputs.measurements.records import Measured
@@ -21,7 +24,7 @@ from sweeper.inputs.wording import count
 log = logging.getLogger(__name__)
 
 ELEMENT_BYTES = 8
-# A fit simulates every cell about a hundred times. These limits, in operations, keep that to a minute or two.
+# A fit simulates every cell some twenty times. These limits, in operations, keep that to about a minute.
 _MOST_UNFOLDED, _MOST_FOLDED, _PER_CELL, _BUDGET = 4_000_000, 50_000, 1_000, 1_500_000
 _MOST_KEPT = 2_000_000  # operations of cells compiled for other links, at about 300 bytes each
 _TOO_LARGE = "too large to simulate over and over"
@@ -29,12 +32,21 @@ _TOO_LARGE = "too large to simulate over and over"
 Links = tuple[tuple[str, float], ...]
 
 
+class Lane(NamedTuple):
+    cell: int
+    links: Links
+    protocol: Protocol
+
+
 def case_of(row: Measured, platform: Platform) -> Case:
     """The cell as a sweep places it: on the first nodes, filling one after another."""
     algorithm, parameters = resolve(row.collective, row.algorithm)
     hosts = np.arange(row.nodes).repeat(row.ranks_per_node)
-    element_bytes = row.element_bytes or (ELEMENT_BYTES if row.size % ELEMENT_BYTES == 0 else 1)
-    return Case(platform, algorithm, hosts, [row.size], 0, element_bytes, None, parameters)
+    return Case(platform, algorithm, hosts, [row.size], 0, _element_bytes(row), None, parameters)
+
+
+def _element_bytes(row: Measured) -> int:
+    return row.element_bytes or (ELEMENT_BYTES if row.size % ELEMENT_BYTES == 0 else 1)
 
 
 def affordable(rows: Sequence[Measured], platform: Platform, seed: int) -> dict[Measured, Prepared]:
@@ -54,6 +66,12 @@ def affordable(rows: Sequence[Measured], platform: Platform, seed: int) -> dict[
             spent += _PER_CELL + cell.operations
         except (InputError, NotApplicable) as reason:
             left_out[str(reason)] += 1
+    # A fit tries many eager thresholds, so a cell must end under all of them.
+    unbuffered = replace(platform.protocol, eager_threshold=0, detached_threshold=0)
+    for row, ends in zip(list(found), rank_times([(cell, unbuffered) for cell in found.values()]), strict=True):
+        if np.isinf(ends).any():
+            left_out[f"{row.algorithm} can deadlock on {row.nodes} x {row.ranks_per_node} ranks"] += 1
+            del found[row]
     for why, cells in left_out.most_common():
         log.warning("Leaving out %s: %s.", count(cells, "cell"), why)
     return found
@@ -79,46 +97,58 @@ class Cells:
     def __init__(self, model: Model, prepared: dict[Measured, Prepared]) -> None:
         self.model, self.rows = model, list(prepared)
         self.seconds = np.array([row.seconds for row in self.rows])
-        self._platforms: dict[Links, Platform] = {}
-        self._expected = model.links(model.start())
         self._prepared = list(prepared.values())
+        self.prices = Prices([(cell.compiled, cell.schedule.amounts) for cell in self._prepared])
+        layouts = {(row.nodes, row.ranks_per_node) for row in self.rows}
+        self._expected = {layout: model.links(model.start(), layout) for layout in layouts}
+        self._series = [replace(row, size=0, seconds=1, element_bytes=_element_bytes(row)) for row in self.rows]
+        self._platforms: dict[Links, Platform] = {}
         self._relinked: dict[tuple[Links, int], Prepared] = {}
         self._relinked_operations = 0
 
-    def depends(self, choice: str) -> np.ndarray:
-        """Marks the cells whose time can change with a searched setting."""
-        return np.array([_depends(row, choice) for row in self.rows])
+    def links(self, values: Values) -> list[Links]:
+        """For each cell, the links that it can notice and that are not as expected."""
+        changed = {
+            layout: tuple(sorted(self.model.links(values, layout).items() - expected.items()))
+            for layout, expected in self._expected.items()
+        }
+        return [changed[row.nodes, row.ranks_per_node] for row in self.rows]
 
-    def times(self, requests: Sequence[tuple[Values, Ints]]) -> list[Floats]:
-        """For each set of values, the times of the cells at these indices."""
-        lanes: list[tuple[Prepared, Protocol]] = []
+    def simulate(self, lanes: Sequence[Lane]) -> Floats:
+        """The time of each lane."""
+        # The sizes of a series are compiled together. They also take about as many events, so they run together.
+        groups = defaultdict(list)
+        for at, lane in enumerate(lanes):
+            groups[self._series[lane.cell], lane.links].append(at)
+        order: list[int] = []
+        waiting: list[tuple[Prepared, Protocol]] = []
         returns: list[Floats] = []
-        for values, indices in requests:
-            protocol, links = self.model.protocol(values), self.model.links(values)
-            changed = [(key, value) for key, value in links.items() if value != self._expected[key]]
-            for index in indices.tolist():
-                if self._relinked_operations > _MOST_KEPT:
-                    returns += rank_times(lanes)
-                    lanes, self._relinked, self._relinked_operations = [], {}, 0
-                lanes.append((self._cell(changed, index), protocol))
-        returns += rank_times(lanes)
-        rows = (self.rows[index] for _, indices in requests for index in indices.tolist())
-        seconds = np.array([ends.mean() if row.mean else ends.max() for row, ends in zip(rows, returns, strict=True)])
-        return np.split(seconds, np.cumsum([indices.size for _, indices in requests])[:-1])
+        for series, links in sorted(groups, key=lambda key: (key[0].call, key[0].algorithm)):
+            if self._relinked_operations > _MOST_KEPT:
+                returns += rank_times(waiting)
+                waiting, self._relinked, self._relinked_operations = [], {}, 0
+            group = sorted(groups[series, links], key=lambda at: self.rows[lanes[at].cell].size)
+            cells = self._compiled([lanes[at].cell for at in group], links)
+            waiting += zip(cells, (lanes[at].protocol for at in group), strict=True)
+            order += group
+        returns += rank_times(waiting)
+        seconds = np.empty(len(lanes))
+        for at, ends in zip(order, returns, strict=True):
+            seconds[at] = ends.mean() if self.rows[lanes[at].cell].mean else ends.max()
+        return seconds
 
-    def _cell(self, changed: list[tuple[str, float]], index: int) -> Prepared:
-        row = self.rows[index]
-        if not (links := tuple((key, value) for key, value in changed if _depends(row, key))):
-            return self._prepared[index]
-        if (links, index) not in self._relinked:
+    def _compiled(self, indices: Sequence[int], links: Links) -> list[Prepared]:
+        """Cells of one series."""
+        if not links:
+            return [self._prepared[index] for index in indices]
+        if missing := [index for index in dict.fromkeys(indices) if (links, index) not in self._relinked]:
             if links not in self._platforms:
                 self._platforms[links] = with_settings(self.model.base, dict(links))
-            (cell,) = prepare(case_of(row, self._platforms[links]))
-            assert cell  # Whether an algorithm applies does not depend on the links.
-            self._relinked[links, index] = cell
-            self._relinked_operations += cell.operations
-        return self._relinked[links, index]
-
-
-def _depends(row: Measured, choice: str) -> bool:
-    return {"memory_bandwidth": row.ranks_per_node > 1, "taper": row.nodes > 2}.get(choice, True)
+            schedules, hosts = (
+                [self._prepared[at].schedule for at in missing],
+                self._prepared[missing[0]].compiled.hosts,
+            )
+            cells = compile_all(schedules, self._platforms[links], hosts)
+            self._relinked |= {(links, index): cell for index, cell in zip(missing, cells, strict=True)}
+            self._relinked_operations += sum(compiled.operations for compiled in {cell.compiled for cell in cells})
+        return [self._relinked[links, index] for index in indices]

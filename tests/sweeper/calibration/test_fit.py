@@ -132,14 +132,16 @@ def test_microseconds_given_as_seconds_are_refused():
             fit_platform(found)
 
 
-def kept_bytes(rows, platform, streams):
-    """The memory that cells hold after they were timed under each of these memory bandwidths."""
+def kept_bytes(row, platform, streams):
+    """The memory that a cell holds after it was timed under each of these memory bandwidths."""
     model = Model(platform, crosses_nodes=True, shares_nodes=True)
-    requests = [(model.start() | {"memory_bandwidth": count}, np.arange(len(rows))) for count in streams]
+    trials = [model.start() | {"memory_bandwidth": count} for count in streams]
     tracemalloc.start()
     try:
-        cells = simulation.Cells(model, simulation.affordable(rows, platform, 0))
-        times = cells.times(requests)
+        cells = simulation.Cells(model, simulation.affordable([row], platform, 0))
+        times = cells.simulate(
+            [simulation.Lane(0, cells.links(values)[0], model.protocol(values)) for values in trials]
+        )
         gc.collect()
         return times, tracemalloc.get_traced_memory()[0]
     finally:
@@ -147,16 +149,15 @@ def kept_bytes(rows, platform, streams):
 
 
 def test_a_large_job_keeps_only_its_folded_operations():
-    rows = [Measured("alltoall", "openmpi.linear", 64, 4, 8192, 1e-3)]
-    _, kept = kept_bytes(rows, machine(nodes=64), [1, 2, 3])
+    _, kept = kept_bytes(Measured("alltoall", "openmpi.linear", 64, 4, 8192, 1e-3), machine(nodes=64), [1, 2, 3])
     assert kept < 8e6  # Its 130,000 operations take as much for each of the four layouts.
 
 
 def test_layouts_past_the_limit_are_dropped_and_give_the_same_times(monkeypatch):
-    rows, streams = [Measured("alltoall", "openmpi.linear", 16, 8, 8192, 1e-3)], range(1, 13)
-    times, unlimited = kept_bytes(rows, machine(), streams)
+    row, streams = Measured("alltoall", "openmpi.linear", 16, 8, 8192, 1e-3), range(1, 13)
+    times, unlimited = kept_bytes(row, machine(), streams)
     monkeypatch.setattr(simulation, "_MOST_KEPT", 1)
-    same, limited = kept_bytes(rows, machine(), streams)
+    same, limited = kept_bytes(row, machine(), streams)
     assert np.ravel(same) == pytest.approx(np.ravel(times))
     assert limited < unlimited / 3
 
@@ -171,9 +172,11 @@ def test_pingpong_of_small_sizes_gives_the_latency_but_no_bandwidth(caplog):
 def test_cells_that_cannot_be_simulated_are_counted(caplog):
     rows = [Measured("bcast", "vendor.secret", 4, 1, 8, 1e-6), Measured("bcast", "openmpi.binomial", 1, 1, 8, 1e-6)]
     rows.append(Measured("alltoall", "openmpi.two_proc", 4, 1, 8, 1e-6))
+    rows.append(Measured("bcast", "simgrid.SMP_binomial", 3, 3, 8, 1e-6))
     with pytest.raises(InputError, match="no measurement is left"):
         fit_platform(Measurements(collectives=rows))
     assert "1 cell: vendor.secret is not in the catalogue" in caplog.text
+    assert "1 cell: simgrid.SMP_binomial can deadlock on 3 x 3 ranks" in caplog.text
     assert "1 cell: one rank" in caplog.text
     assert "1 cell: openmpi.two_proc needs exactly two ranks" in caplog.text
 
