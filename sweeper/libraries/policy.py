@@ -9,8 +9,9 @@ from simcore.labels import Label
 from sweeper.inputs import values
 from sweeper.inputs.wording import version_text
 from sweeper.libraries.assumptions import Flaw, UnsafeRule, Version
+from sweeper.libraries.blocks import blocks
 from sweeper.libraries.registry import WITH_FILES, library_named, record_of
-from sweeper.libraries.table import Rule, Span, Table, blocks
+from sweeper.libraries.table import Rule, Span, Table
 
 MAX_REGRET = 0.03
 

@@ -147,6 +147,11 @@ def leaf_of(collective: str, label: Label) -> Leaf | None:
     return LEAVES.get(collective, {}).get(label.stem) if label.family == "mpich" else None
 
 
+def renamed(label: Label, version: Version) -> Label:
+    """From 4.1, the dissemination barrier of 4.0 has a new name, and a radix whose default is 2."""
+    return Label("mpich.k_dissemination") if label == "mpich.dissemination" and version >= (4, 1) else label
+
+
 def leaf_key(collective: str, name: str) -> str:
     return f"algorithm=MPIR_{collective.capitalize()}_intra_{name}"
 

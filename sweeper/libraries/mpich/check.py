@@ -10,7 +10,8 @@ from sweeper.libraries import checks
 from sweeper.libraries.checks import Call, FileCheck, Finding, Job, Launch, Made, Run, Seen, Trial
 from sweeper.libraries.mpich.algorithms import LEAVES, Tree, forcing_leaf, lacks, leaf_key, loading
 from sweeper.libraries.mpich.base import Base, find_base, has_ucx, leaf_keys
-from sweeper.libraries.mpich.tree import BOUND, INTRA, LARGEST, format_tree, movable
+from sweeper.libraries.mpich.branch import BOUND, LARGEST
+from sweeper.libraries.mpich.tree import INTRA, format_tree, movable
 from sweeper.libraries.table import Rule, Table
 
 Leaf = tuple[str, ...]  # Its key, and then its settings.

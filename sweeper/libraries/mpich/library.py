@@ -14,6 +14,7 @@ from sweeper.libraries.checks import FileCheck, Job
 from sweeper.libraries.library import Library, Target
 from sweeper.libraries.mpich import algorithms, tree
 from sweeper.libraries.mpich.base import Base, find_base, read_base, read_tree
+from sweeper.libraries.mpich.branch import LARGEST, shaped
 from sweeper.libraries.mpich.check import TreeCheck
 from sweeper.libraries.table import ENDLESS, Table
 
@@ -32,9 +33,9 @@ class MPICH(Library):
 
     def limits(self, table: Table) -> Iterator[str]:
         for collective in table.rules:
-            for block in tree.shaped(table, collective):
+            for block in shaped(table, collective):
                 ruled = [sizes for sizes, label in block.ranges() if label != table.default]
-                if any((sizes.first if sizes.last == ENDLESS else sizes.last) > tree.LARGEST for sizes in ruled):
+                if any((sizes.first if sizes.last == ENDLESS else sizes.last) > LARGEST for sizes in ruled):
                     yield (
                         f"MPICH's bounds end at 2GiB, so larger calls of {collective} keep the default "
                         f"(first at {block.ranks.first:,} ranks)."

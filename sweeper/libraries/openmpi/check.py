@@ -7,9 +7,10 @@ from pathlib import Path
 from simcore.algorithms.registry import lookup
 from sweeper.libraries import checks
 from sweeper.libraries.assumptions import Version
+from sweeper.libraries.blocks import blocks
 from sweeper.libraries.checks import Call, FileCheck, Finding, Job, Launch, Made, Run, Seen, Trial
 from sweeper.libraries.openmpi import algorithms, reader, writer
-from sweeper.libraries.table import Table, blocks
+from sweeper.libraries.table import Table
 
 _FUNCTIONS = {
     f"ompi_coll_base_{collective}_intra_{function}": f"openmpi.{stem}"

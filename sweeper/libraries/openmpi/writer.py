@@ -1,6 +1,8 @@
 """Writes Open MPI's rules files: classic for 4.1 and 5.0, JSON for 6, and han's beside either, with their flags."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -9,10 +11,11 @@ from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.inputs.json_file import format_json
 from sweeper.libraries.assumptions import Version
+from sweeper.libraries.blocks import READABLE_RANGES, Block, blocks, count_ranges
 from sweeper.libraries.openmpi import algorithms
 from sweeper.libraries.openmpi.algorithms import LARGEST_INT, TIMES_RANKS
 from sweeper.libraries.openmpi.reader import HEADER, Line
-from sweeper.libraries.table import ENDLESS, Block, Span, Table, blocks
+from sweeper.libraries.table import ENDLESS, Span, Table
 
 # Without the first, rules are ignored. The components in the second can outrank `tuned`. So does han, from 5.0.
 ALWAYS = {"coll_tuned_use_dynamic_rules": 1, "coll": "^hcoll,ucc,adapt,sm"}
@@ -25,49 +28,67 @@ _HAN_TAKES_FROM_6 = (*_HAN_TAKES, "alltoall", "alltoallv")
 
 def classic(table: Table, version: Version, header: Sequence[str] = ()) -> str:
     shaped = _checked_blocks(table, version, is_json=False)
-    steps = [(collective, step) for collective, found in shaped.items() for block in found for step in block.steps]
-    columns = 5 if any(_line(collective, *step).requests for collective, step in steps) else 4
+    used = {collective: _labels(found) for collective, found in shaped.items()}
+    columns = 5 if any(_line(name, label).requests for name, labels in used.items() for label in labels) else 4
     # Open MPI drops the file if even a comment comes before this.
     lines = [HEADER] if columns == 5 else []
     lines += [*(f"# {line}" for line in header), f"# A rule is: {', '.join(Line._fields[:columns])}."]
     lines.append(f"{len(shaped)}  # collectives")
     for collective, found in shaped.items():
         lines += ["", f"{algorithms.COLLECTIVES.index(collective)}  # {collective}", f"{len(found)}  # blocks"]
+        choices = {label: " ".join(map(str, _line(collective, label)[1:columns])) for label in used[collective]}
+        if count_ranges(found) > READABLE_RANGES:
+            lines += [f"# {choice} is {label}" for label, choice in choices.items()]
+            indent = ""
+        else:
+            choices, indent = {label: f"{choice}  # {label}" for label, choice in choices.items()}, "  "
         for block in found:
             lines += [f"{block.ranks.first}  # ranks", f"{len(block.steps)}  # rules"]
-            for step in block.steps:
-                lines.append(f"  {' '.join(map(str, _line(collective, *step)[:columns]))}  # {step.algorithm}")
+            lines += [f"{indent}{size} {choices[label]}" for size, label in block.steps]
     return "\n".join(lines) + "\n"
 
 
+def _labels(found: Sequence[Block]) -> list[Label]:
+    return list(dict.fromkeys(label for block in found for _, label in block.steps))
+
+
 def json_rules(table: Table, version: Version, header: Sequence[str] = ()) -> str:
+    shaped = _checked_blocks(table, version, is_json=True)
     collectives = {
         collective: [
             _bounds("comm_size", block.ranks) | {"rules": rules}
             for block in found
             if (rules := _json_rules(collective, block))
         ]
-        for collective, found in _checked_blocks(table, version, is_json=True).items()
+        for collective, found in shaped.items()
     }
     head = {"rule_file_version": 3, "module": "tuned", "comment": list(header)}
-    return format_json(head | {"collectives": collectives})
+    document = head | {"collectives": collectives}
+    if any(count_ranges(found) > READABLE_RANGES for found in shaped.values()):
+        return json.dumps(document, separators=(",", ":")) + "\n"
+    return format_json(document)
 
 
 def _json_rules(collective: str, block: Block) -> list[dict[str, Any]]:
-    rules = []
-    for sizes, label in block.ranges():
-        if (line := _line(collective, 0, label)).algorithm:
-            name = algorithms.json_names(collective)[line.algorithm]
-            settings = {"faninout": line.faninout, "seg_size": line.segsize, "reqs": line.requests}
-            rules.append(_bounds("msg_size", sizes) | {"alg": name} | {key: n for key, n in settings.items() if n})
-    return rules
+    choices = ((sizes, _json_choice(collective, label)) for sizes, label in block.ranges())
+    return [_bounds("msg_size", sizes) | choice for sizes, choice in choices if choice]
+
+
+@lru_cache(maxsize=4096)
+def _json_choice(collective: str, label: Label) -> dict[str, Any]:
+    """Empty for the default."""
+    if not (line := _line(collective, label)).algorithm:
+        return {}
+    settings = {"faninout": line.faninout, "seg_size": line.segsize, "reqs": line.requests}
+    return {"alg": algorithms.json_names(collective)[line.algorithm]} | {key: n for key, n in settings.items() if n}
 
 
 def _bounds(stem: str, span: Span) -> dict[str, Any]:
     return {f"{stem}_min": span.first} | ({f"{stem}_max": span.last} if span.last < ENDLESS else {})
 
 
-def _line(collective: str, size: int, label: Label) -> Line:
+def _line(collective: str, label: Label) -> Line:
+    """The rule that chooses the algorithm from size 0."""
     number = algorithms.number_of(collective, label) or 0
     name, parameters = label.parts()
     given = {**algorithm.parameters, **parameters} if (algorithm := lookup(collective, name)) else parameters
@@ -77,7 +98,7 @@ def _line(collective: str, size: int, label: Label) -> Line:
         raise InputError(f"{collective} {label}: Open MPI keeps {large[0]} in 32 bits; use at most {LARGEST_INT:,}")
     # From version 6, Bruck's allgather takes its radix from this column, and never ends if that is 0.
     fanout = 2 if (collective, label) == ("allgather", "openmpi.bruck") else given.get("fanout", given.get("radix", 0))
-    return Line(size, number, fanout, given.get("segment", 0), given.get("requests", 0))
+    return Line(0, number, fanout, given.get("segment", 0), given.get("requests", 0))
 
 
 def wrong_format(version: Version, is_json: bool) -> str | None:
@@ -112,7 +133,7 @@ def _check_block(collective: str, block: Block, table: Table) -> None:
     if collective in algorithms.SIZELESS and len(block.steps) > 1 and not table.measures:
         why = "its ranks can disagree on the size and hang" if collective in TIMES_RANKS else "it is not counted"
         raise InputError(f"in Open MPI, rules for {collective} cannot depend on the size, as {why}; drop those bounds")
-    for _, label in block.steps:
+    for label in _labels([block]):
         if (most := algorithms.tuned(collective, label).most_ranks) and block.ranks.last > most:
             raise InputError(
                 f"{collective} {label} aborts on more than {most} ranks; give its rule `max_ranks: {most}`"

@@ -8,7 +8,7 @@ from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.libraries.assumptions import Version
 from sweeper.libraries.library import Library, Target
-from sweeper.libraries.table import Table, blocks
+from sweeper.libraries.table import Table
 
 _WITHOUT_OPTION = ("exscan", "gatherv", "reduce_scatter_block", "scan", "scatterv")
 
@@ -28,14 +28,12 @@ class SimGrid(Library):
         return [f"--cfg=smpi/{collective}:{label.stem}"]
 
     def _flags(self, table: Table, header: Sequence[str]) -> Mapping[str, str]:
-        """Each range's flag, under a comment."""
-        lines = []
-        for collective in table.rules:
-            for block in blocks(table, collective):
-                for sizes, label in block.ranges():
-                    if label != table.default:
-                        lines.append(f"# {collective}: ranks {block.ranks.as_ranks()}, sizes {sizes.as_sizes()}")
-                        lines += self.forcing(collective, label)
+        """Each rule's flag, under a comment."""
+        lines = ["# The first range that holds a call decides."]
+        for collective, rules in table.rules.items():
+            for rule in rules:
+                lines.append(f"# {collective}: ranks {rule.ranks.as_ranks()}, sizes {rule.sizes.as_sizes()}")
+                lines += self.forcing(collective, rule.algorithm)
         return {"": "\n".join([*lines, "# Every other call:", "--cfg=smpi/coll-selector:default", ""])}
 
 
