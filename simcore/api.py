@@ -56,7 +56,7 @@ def simulate(
         sizes: Bytes of the buffer for bcast, reduce, allreduce and the scans, and otherwise of one block.
         root, element_bytes: The root's rank, and the size of an element. A size rounds up to whole elements.
         weights: For a v-collective, multiplies the size: for each rank, or in alltoallv for each pair.
-        accuracy: "exact" or "fast".
+        accuracy: "exact" or "fast", which warns of any time that it cannot vouch for.
         **parameters: The algorithm's parameters, such as `segment=8192`. They override the label's.
 
     Example:
@@ -77,6 +77,13 @@ def simulate(
             raise outcome.error
         if callable(algorithm) and outcome.status == Status.INVALID:
             raise InputError(_invalid(case, size, outcome.reason))
+    if unsure := [
+        f"{size:,}" for size, outcome in zip(case.sizes, outcomes, strict=True) if outcome.status == Status.UNSURE
+    ]:
+        reason = next(outcome.reason for outcome in outcomes if outcome.status == Status.UNSURE)
+        warnings.warn(
+            f'{found.name} is unsure at {", ".join(unsure)} bytes: {reason}; use accuracy="exact"', stacklevel=2
+        )
     return np.array([outcome.seconds for outcome in outcomes], float)
 
 

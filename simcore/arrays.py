@@ -1,9 +1,10 @@
 """Array types and the few segment operations that NumPy lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
@@ -33,6 +34,26 @@ def joined(parts: Sequence[Array], offsets: Ints | None = None) -> Array:
         for part, offset in zip(parts, offsets.tolist(), strict=True):
             whole[end : (end := end + part.size)] += offset
     return whole
+
+
+def stored(values: Array) -> Array:
+    """The entries that an array holds. A matrix whose rows slide along one vector holds only that, and stays small."""
+    slides = values.ndim == 2 and values.strides[0] == values.strides[1] and values.size
+    return np.concatenate([values[0], values[1:, -1]]) if slides else values
+
+
+def mapped(function: Callable[[Array], Array], values: Array) -> Array:
+    """Applies an entry-by-entry function to what is `stored`."""
+    result = function(stored(values))
+    return result if result.ndim == values.ndim else sliding_window_view(result, values.shape[1])
+
+
+def row_sums(matrix: Array) -> Floats:
+    if (entries := stored(matrix)).ndim == 2:
+        sums: Floats = matrix.sum(axis=1, dtype=float)
+        return sums
+    sums = np.append(0, entries).cumsum(dtype=float)
+    return sums[matrix.shape[1] :] - sums[: len(matrix)]
 
 
 def lower_at(least: Floats, index: Ints, values: Floats) -> None:

@@ -1,8 +1,8 @@
 """Runs many cases at once, giving each cell a time and a status. This is what a sweep's task calls."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from numbers import Integral
 
 import numpy as np
@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from simcore.algorithms.call import Call, Forced, Selector, build
 from simcore.algorithms.registry import ROOTED, WEIGHTED, Algorithm
-from simcore.arrays import Array, Ints
-from simcore.engine import Batch, Timer
+from simcore.arrays import Array, Ints, row_sums, stored
+from simcore.engine import Batch, Timed, Timer
 from simcore.errors import InputError, NotApplicable
 from simcore.labels import USER
 from simcore.local_work import share_note, without_local_work
@@ -19,7 +19,7 @@ from simcore.network import Platform
 from simcore.schedule import Schedule
 from simcore.schedule.expand import LOCAL_WORK, Expansion
 from simcore.status import Method, Status
-from simcore.validity import Checker
+from simcore.validity import Checker, sampled_fault
 
 MAX_RANKS = 2**22
 MAX_BYTES = 2**40
@@ -27,6 +27,7 @@ MAX_BYTES = 2**40
 # The tests prove these families valid. Checking a large schedule can cost more than timing it.
 _VETTED = ("openmpi", "mpich", "research")
 _MAX_RECHECKED = 2**16
+_LUMP = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,14 @@ class Case:
     def plan(self, size: int) -> tuple[Schedule, Call]:
         arguments = self.root, self.element_bytes, self.weights, self.selector
         return plan(self.algorithm, self.parameters, self.hosts, size, *arguments)
+
+    @cached_property
+    def lumpy(self) -> bool:
+        """Whether one block is so much of a rank's data that a sample of the messages could miss it."""
+        if self.weights is None:
+            return False
+        weights = np.atleast_2d(self.weights)
+        return bool(stored(weights).max() > _LUMP * max(row_sums(weights).max(), row_sums(weights.T).max()))
 
 
 @dataclass
@@ -121,10 +130,18 @@ class _Series:
     def time(self, size: int, outcome: Outcome) -> Iterator[None]:
         """Fills in `outcome`, now or at a later flush. Yields whenever it needs a flush to go on."""
         schedule, call = self._case.plan(size)
-        timer, check = self._timer, self._checker
-        if check and _in_doubt(schedule, call) and (fault := check(timer.compile(schedule), schedule, call)):
-            outcome.status, outcome.reason = Status.INVALID, fault
-        yield from timer.time(schedule, partial(_record, outcome))
+        timer, lumpy = self._timer, self._case.lumpy
+        if outline := timer.outline(schedule):
+            # All sizes wait for each other, so they share one copy of what they have in common.
+            schedule = replace(outline.schedule, amounts=schedule.amounts)
+        if self._checker and _in_doubt(schedule, call):
+            if outline and outline.huge:
+                fault = "" if lumpy else sampled_fault(schedule, call)
+            else:
+                fault = self._checker(timer.compile(schedule), schedule, call)
+            if fault:
+                outcome.status, outcome.reason = Status.INVALID, fault
+        yield from timer.time(schedule, partial(_record, outcome), lumpy=lumpy)
         if self._notes_share and outcome.status == Status.DONE:
             bare = outcome
             if any(statement.kind in LOCAL_WORK for statement in schedule.statements()):
@@ -151,10 +168,14 @@ def _advance(cell: Iterator[None], outcome: Outcome) -> bool:
     return False
 
 
-def _record(outcome: Outcome, seconds: float) -> None:
-    outcome.seconds, outcome.method = seconds, Method.EVENTS
-    if outcome.seconds == np.inf and not outcome.reason:
+def _record(outcome: Outcome, timed: Timed) -> None:
+    outcome.seconds, outcome.method = timed.seconds, timed.method
+    if outcome.status != Status.DONE:
+        return
+    if timed.seconds == np.inf:
         outcome.status, outcome.reason = Status.INVALID, "the ranks deadlock"
+    elif timed.doubt:
+        outcome.status, outcome.reason = Status.UNSURE, timed.doubt
 
 
 def check_whole(name: str, value: object, least: int, most: int) -> int:
@@ -173,6 +194,6 @@ def _weights(weights: ArrayLike | None, collective: str, ranks: int) -> Array | 
     shape = (ranks, ranks) if collective == "alltoallv" else (ranks,)
     if values.shape != shape:
         raise InputError(f"weights has shape {values.shape}, but {collective} on {ranks} ranks needs {shape}")
-    if values.dtype.kind not in "biuf" or not 0 <= values.min() <= values.max() <= MAX_BYTES:
+    if values.dtype.kind not in "biuf" or not 0 <= stored(values).min() <= stored(values).max() <= MAX_BYTES:
         raise InputError(f"weights must be numbers from 0 to {MAX_BYTES:,}")
     return values

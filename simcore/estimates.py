@@ -9,14 +9,15 @@ import numpy as np
 
 from simcore.arrays import Floats
 from simcore.cases import Case
-from simcore.engine import Batch, schedule_bounds, simulated_part
+from simcore.engine import Batch, Effort, effort_for, schedule_bounds
 from simcore.errors import TooLarge
 from simcore.schedule import Schedule
-from simcore.schedule.expand import WINDOW, Expansion
+from simcore.schedule.expand import WINDOW
 
 # Fitted to random cases of the catalogue on the presets: nine in ten take from a quarter to 2.5 times their estimate.
 _CELL_SECONDS, _OPERATION_SECONDS, _STEP_SECONDS = 1e-3, 5e-7, 2.5e-4
-_OPERATION_BYTES = 400
+_WALK_SECONDS, _WALKED_SECONDS, _ROUND_SECONDS = 1.5e-7, 2e-8, 4e-4
+_OPERATION_BYTES, _WALKED_BYTES = 400, 80
 _QUICK_OPERATIONS = 1 << 13
 
 
@@ -29,14 +30,14 @@ def estimate(case: Case, accuracy: str = "exact") -> Estimate:
     """The CPU time and memory that a case needs, judged by its largest size and as if nothing folded."""
     try:
         schedule, _ = case.plan(max(case.sizes))
-        operations, part = Expansion(schedule).most_operations, simulated_part(schedule, accuracy)
-        run, steps = operations if part is schedule else Expansion(part).most_operations, part.slots
+        work = effort_for(schedule, case.platform, case.hosts, accuracy)
     except Exception:  # Simulating it gives the cell its reason.
-        operations = run = steps = 0
+        work = Effort()
     lanes = len(case.sizes)
-    seconds = lanes * (_CELL_SECONDS + run * _OPERATION_SECONDS) + steps * _STEP_SECONDS
-    held = min(operations, 4 * WINDOW) + min(lanes * operations, Batch.VERTICES)
-    return Estimate(seconds, held * _OPERATION_BYTES)
+    seconds = lanes * (_CELL_SECONDS + work.operations * _OPERATION_SECONDS) + work.steps * _STEP_SECONDS
+    seconds += work.walked * (_WALK_SECONDS + lanes * _WALKED_SECONDS) + work.rounds * _ROUND_SECONDS
+    held = min(work.operations, 4 * WINDOW) + min(lanes * work.operations, Batch.VERTICES)
+    return Estimate(seconds, held * _OPERATION_BYTES + work.widest * (_OPERATION_BYTES + lanes * _WALKED_BYTES))
 
 
 def lower_bounds(case: Case, *, quick: bool = False) -> Floats:

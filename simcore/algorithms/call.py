@@ -10,7 +10,7 @@ import numpy as np
 
 from simcore.algorithms.patterns.blocks import Blocks, equal
 from simcore.algorithms.registry import ROOTED, Algorithm, find, lookup, resolve
-from simcore.arrays import Array, Ints
+from simcore.arrays import Array, Ints, mapped, stored
 from simcore.errors import InputError, NotApplicable
 from simcore.labels import Label
 from simcore.schedule import Comm, Schedule, world
@@ -32,7 +32,7 @@ def unless_empty(build: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(build)
     def guarded(comm: Comm, call: Call, **parameters: int) -> None:
-        if call.count and (call.weights is None or call.weights.any()):
+        if call.count and (call.weights is None or stored(call.weights).any()):
             build(comm, call, **parameters)
 
     return guarded
@@ -76,7 +76,7 @@ class Call:
         """The bytes in each block: `[rank]`, or for alltoallv `[sender, receiver]`."""
         if self.weights is None:
             return equal(self.nbytes, comm.size)
-        return Blocks(self.weighted_counts() * self.element_bytes)
+        return Blocks(mapped(lambda counts: counts * self.element_bytes, self.weighted_counts()))
 
     def of(
         self, count: int | None = None, *, root: int = 0, weights: Array | None = None, element_bytes: int | None = None
@@ -87,9 +87,12 @@ class Call:
         return replace(self, count=count, root=int(root), weights=weights, element_bytes=element_bytes)
 
     def weighted_counts(self) -> Ints:
-        # Rounding first keeps 10 x 1.1 at 11.
-        counts: Ints = np.ceil(np.round(np.asarray(self.weights, float) * self.count, 6)).astype(np.int64)
-        return counts
+        def counts(weights: Array) -> Array:
+            # Rounding first keeps 10 x 1.1 at 11.
+            whole: Array = np.ceil(np.round(weights.astype(float) * self.count, 6)).astype(np.int64)
+            return whole
+
+        return mapped(counts, np.asarray(self.weights))
 
 
 def build(algorithm: Algorithm, parameters: Mapping[str, int], hosts: Ints, call: Call) -> Schedule:

@@ -11,13 +11,14 @@ class Tolerances:
     crowd_lag: float  # in a lane with very many flows, the same as a fraction of their mean lifetime
     tie: float  # links whose fair shares differ by this fraction count as equally tight
     negligible: float  # sharing that can lengthen no message by more than this fraction is not simulated
-    drift: float  # a loop is extrapolated if two estimates of the time differ by less than this fraction
+    drift: float  # a pipeline is extrapolated if two estimates of the time differ by less than this fraction
+    rounds: bool  # whether large cells may be timed by rounds
 
 
 _TOLERANCES = {
     # These only merge what rounding has parted.
-    "exact": Tolerances(lag=1e-10, crowd_lag=0, tie=1e-12, negligible=0, drift=0),
-    "fast": Tolerances(lag=0.1, crowd_lag=0.05, tie=1e-12, negligible=0.02, drift=0.02),
+    "exact": Tolerances(lag=1e-10, crowd_lag=0, tie=1e-12, negligible=0, drift=0, rounds=False),
+    "fast": Tolerances(lag=0.1, crowd_lag=0.05, tie=1e-12, negligible=0.02, drift=0.02, rounds=True),
 }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from simcore.arrays import Floats, Ints, distinct
 from simcore.engine import costs
 from simcore.engine.graph.paths import find_paths
+from simcore.engine.outline import Outline, is_large
 from simcore.network import Platform
 from simcore.schedule import Kind, Schedule
 from simcore.schedule.expand import WINDOW, Expansion, message_amounts
@@ -19,8 +20,14 @@ from simcore.schedule.operations import NEVER, gathered
 def schedule_bounds(
     schedules: Sequence[Schedule], platform: Platform, hosts: Ints, root: int = 0, most: float = np.inf
 ) -> list[float]:
-    """The schedules have one structure. Past `most` operations, only the root's host and a middle one are judged."""
-    first, protocol = schedules[0], platform.protocol
+    """The schedules have one structure. Past `most` operations, only the root's host and a middle one are judged.
+
+    Loops that are too long to expand then count for nothing.
+    """
+    first, protocol, sizes = schedules[0], platform.protocol, [schedule.amounts for schedule in schedules]
+    if most < np.inf and is_large(first) and (outline := Outline(first)).huge:
+        rest = outline.without(tuple(outline.phases))
+        first, sizes = rest.schedule, [rest.amounts(size, [0] * len(outline.phases)) for size in sizes]
     expansion = Expansion(first, local_work=costs.charges_local_work(protocol))
     judged = np.isin(hosts, hosts.take([root, root + first.ranks // 2 - 1], mode="wrap"))
     judged |= expansion.most_operations <= most
@@ -42,10 +49,10 @@ def schedule_bounds(
     def bound(nbytes: Floats) -> float:
         latency, moved = costs.transfer(protocol, nbytes[flows], paths.latency[pair], within[flows])
         links = np.bincount(paths.link, paths.load * np.bincount(pair, moved).repeat(paths.hops))
-        detached = arrives & (sent_as <= Kind.ISEND) & (nbytes < protocol.detached_threshold)
+        detached = arrives & costs.send_modes(protocol, sent_as, nbytes)[1]
         local = costs.durations(protocol, table.kind, nbytes, within)
         local += costs.arrival_overhead(protocol, nbytes, detached, within)
         needs = links, latency + moved / paths.cap[pair], np.bincount(strand, local)
         return float(max(seconds.max(initial=0) for seconds in needs)) + protocol.call_overhead
 
-    return [bound(amounts(schedule.amounts)) for schedule in schedules]
+    return [bound(amounts(size)) for size in sizes]

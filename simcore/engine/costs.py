@@ -1,4 +1,4 @@
-"""What the protocol makes each operation cost. Every function works entry by entry.
+"""What the protocol makes each operation cost. Every function works entry by entry, on arrays that broadcast.
 
 `within` marks the messages whose two ranks share a host.
 """
@@ -13,12 +13,19 @@ from simcore.schedule import Kind
 ENVELOPE_BYTES = 16
 
 
+def send_modes(protocol: Protocol, kind: Array | Kind, nbytes: Floats) -> tuple[Bools, Bools]:
+    """Whether a send is eager, and so starts without its receive; and whether it is detached, and so ends at once."""
+    standard = kind <= Kind.ISEND
+    return standard & (nbytes < protocol.eager_threshold), standard & (nbytes < protocol.detached_threshold)
+
+
 def transfer(protocol: Protocol, nbytes: Floats, route_latency: Floats, within: Bools) -> tuple[Floats, Floats]:
     """The seconds that a message waits before it flows, and the bytes that then flow."""
     wire = nbytes + ENVELOPE_BYTES
     latency = route_latency * _by_locality(protocol.latency_factor, protocol.intra_node_latency_factor, wire, within)
     if protocol.latency_per_byte or protocol.intra_node_latency_per_byte:
-        latency += nbytes * _by_locality(protocol.latency_per_byte, protocol.intra_node_latency_per_byte, wire, within)
+        per_byte = _by_locality(protocol.latency_per_byte, protocol.intra_node_latency_per_byte, wire, within)
+        latency = latency + nbytes * per_byte
     return latency, wire / _by_locality(protocol.bandwidth_factor, protocol.intra_node_bandwidth_factor, wire, within)
 
 
@@ -44,25 +51,24 @@ def arrival_overhead(protocol: Protocol, nbytes: Floats, detached: Bools, within
 
 def _overhead(protocol: Protocol, table: OverheadTable, nbytes: Floats, within: Bools) -> Floats:
     if not table:
-        return np.zeros(nbytes.size)
+        return np.zeros(nbytes.shape)
     if (factor := protocol.intra_node_overhead_factor) and within.any():
         return table(nbytes) * np.where(within, factor(np.maximum(nbytes, 1)), 1)
     return table(nbytes)
 
 
-def durations(protocol: Protocol, kind: Array, amounts: Floats, within: Bools) -> Floats:
+def durations(protocol: Protocol, kind: Array | Kind, amounts: Floats, within: Bools) -> Floats:
     """The seconds that posting a request, or a piece of local work, takes from its rank."""
     seconds: Floats = amounts * (kind == Kind.SLEEP)
     for work, per_byte in _local_work(protocol):
-        if per_byte:
-            rows = (kind == work).nonzero()[0]
+        if per_byte and np.any(rows := kind == work):
             seconds[rows] = per_byte(amounts[rows]) * amounts[rows]
     if protocol.send_overhead:
         pays = (kind == Kind.SEND) & (amounts < protocol.detached_threshold) | (kind == Kind.SSEND)
-        seconds += _overhead(protocol, protocol.send_overhead, amounts, within) * pays
+        seconds = seconds + _overhead(protocol, protocol.send_overhead, amounts, within) * pays
     if protocol.isend_overhead:
         pays = (kind == Kind.ISEND) | (kind == Kind.ISSEND)
-        seconds += _overhead(protocol, protocol.isend_overhead, amounts, within) * pays
+        seconds = seconds + _overhead(protocol, protocol.isend_overhead, amounts, within) * pays
     return seconds
 
 

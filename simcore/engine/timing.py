@@ -1,170 +1,177 @@
-"""Times the schedules of a case. A long loop is extrapolated from short ones if its iterations cost the same."""
+"""Times the schedules of a case, and chooses the method for each."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from simcore.arrays import Floats, Ints
-from simcore.engine import costs
-from simcore.engine.accuracy import tolerances
+from simcore.arrays import Ints
 from simcore.engine.batch import Batch
-from simcore.engine.graph.compiler import Compiled, Compiler
-from simcore.engine.graph.form import Graph
+from simcore.engine.graph.compiler import Compiler
+from simcore.engine.outline import Outline, is_large
+from simcore.engine.pipelines import LEAST_REPEATS, extrapolated
+from simcore.engine.rounds.bursts import time_burst
+from simcore.engine.rounds.clocks import Lane
+from simcore.engine.rounds.estimate import OUT_OF_STEP, UNEVEN, Estimate
+from simcore.engine.rounds.loops import time_loop, time_whole
+from simcore.engine.rounds.walk import OutOfStep
 from simcore.network import Platform, Protocol
 from simcore.schedule import Schedule, Value
-from simcore.schedule.repetition import Repetition, find_repetition
+from simcore.schedule.expand import BAD_AMOUNT
+from simcore.schedule.form import Statement
+from simcore.schedule.lazy import is_constant
+from simcore.schedule.phases import Phase
+from simcore.schedule.repetition import find_repetition
+from simcore.status import Method
 
-SHORTEST = 8
-LEAST_REPEATS = 12 * SHORTEST
-# A flow with less than this share of another's load on a link, such as an acknowledgement, hardly slows it.
-_MINOR = 0.1
-# Evenly spread events span sqrt(12) standard deviations.
-_HALF_SPAN = 3**0.5
-# Memory that is busy for less than this range of the time delays little, and for more has no gaps left to fill.
-_PARTLY_BUSY = 0.1, 0.95
-_SETTLING = 4  # iterations for each rank of a node
+# The share of a cell's time that may be doubtful, or unsure.
+_DOUBT = 0.25
+
+Timing = Callable[[Platform, Ints, Protocol, Sequence[Lane]], list[Estimate]]
+
+
+class Timed(NamedTuple):
+    seconds: float
+    method: Method
+    doubt: str = ""  # why the method cannot vouch for the time
+
+
+class _Together:
+    """Lanes that one walk will time. Their statements are like these, in the same order."""
+
+    def __init__(self, statements: Sequence[Statement], run: Callable[[Sequence[Lane]], list[Estimate]]) -> None:
+        self._statements, self._run = statements, run
+        self._lanes: list[Lane] = []
+        self._estimates: Sequence[Estimate | None] = []
+
+    def add(self, amounts: Sequence[Value]) -> int:
+        self._lanes.append(dict(zip(self._statements, amounts, strict=True)))
+        return len(self._lanes) - 1
+
+    def estimate(self, lane: int) -> Estimate | None:
+        if not self._estimates:
+            try:
+                self._estimates = self._run(self._lanes)
+            except OutOfStep:
+                self._estimates = [None] * len(self._lanes)
+        if (estimate := self._estimates[lane]) and np.isnan(estimate.seconds):
+            raise ValueError(BAD_AMOUNT)
+        return estimate
 
 
 class Timer:
-    """Times schedules on one set of hosts, as lanes of a batch."""
+    """Times schedules on one set of hosts. Its generators yield whenever they need a flush of the batch to go on."""
 
     def __init__(self, platform: Platform, hosts: Ints, batch: Batch) -> None:
         self.compile, self._batch = Compiler(platform, hosts), batch
+        self._platform, self._hosts = platform, hosts
         self._compilers = cache(lambda _length: Compiler(platform, hosts))
+        self._latest: Outline | None = None
+        self._waiting: dict[Hashable, _Together] = {}
+
+    def outline(self, schedule: Schedule) -> Outline | None:
+        """None unless the schedule is large and the accuracy allows rounds."""
+        if not self._batch.tolerances.rounds or not is_large(schedule):
+            return None
+        if not self._latest or not self._latest.fits(schedule):
+            self._latest = Outline(schedule)
+        return self._latest
 
     def time(
-        self, schedule: Schedule, receive: Callable[[float], None], protocol: Protocol | None = None
+        self,
+        schedule: Schedule,
+        receive: Callable[[Timed], None],
+        protocol: Protocol | None = None,
+        lumpy: bool = False,
     ) -> Iterator[None]:
-        """Gives `receive` the last rank's time, now or at a later flush. Yields whenever it needs a flush to go on."""
-        seconds, batch = None, self._batch
-        if batch.tolerances.drift and (repetition := find_repetition(schedule, LEAST_REPEATS)):
-            seconds = yield from extrapolated(repetition, self._compilers, batch, protocol)
-        if seconds is None:
-            batch.add(self.compile(schedule), schedule.amounts, lambda ends: receive(float(ends.max())), protocol)
+        """Gives `receive` the last rank's time, now or at a later flush. If `lumpy`, a few blocks outweigh the rest."""
+        protocol = protocol or self._platform.protocol
+        if not (outline := self.outline(schedule)):
+            return self._by_events(schedule, receive, protocol)
+        return self._by_rounds(outline, schedule.amounts, receive, protocol, lumpy)
+
+    def _by_events(
+        self, schedule: Schedule, receive: Callable[[Timed], None], protocol: Protocol, pipeline: bool = False
+    ) -> Iterator[None]:
+        repetition = find_repetition(schedule, LEAST_REPEATS) if pipeline else None
+        if repetition and (seconds := (yield from extrapolated(repetition, self._compilers, self._batch, protocol))):
+            receive(Timed(seconds, Method.EXTRAPOLATED))
+            return
+        compiled = self.compile(schedule)
+        self._batch.add(
+            compiled, schedule.amounts, lambda ends: receive(Timed(float(ends.max()), Method.EVENTS)), protocol
+        )
+
+    def _by_rounds(
+        self, outline: Outline, amounts: list[Value], receive: Callable[[Timed], None], protocol: Protocol, lumpy: bool
+    ) -> Iterator[None]:
+        whole, loops = replace(outline.schedule, amounts=amounts), {}
+        for phase in outline.phases:
+            if estimate := (yield from self._phase(outline, phase, amounts, protocol)):
+                loops[phase] = (
+                    estimate._replace(doubtful=np.inf, unsure=np.inf, reason=UNEVEN)
+                    if lumpy and estimate.method == Method.SAMPLED
+                    else estimate
+                )
+        in_loops = sum(estimate.seconds for estimate in loops.values())
+        if outline.affordable and sum(estimate.doubtful for estimate in loops.values()) > _DOUBT * in_loops:
+            yield from self._by_events(whole, receive, protocol)
+            return
+
+        def finish(rest: Timed) -> None:
+            unsure = sum(estimate.unsure for estimate in loops.values()) > _DOUBT * rest.seconds
+            doubt = max(loops.values(), key=lambda estimate: estimate.unsure).reason if unsure else rest.doubt
+            receive(Timed(rest.seconds, max([rest.method, *(estimate.method for estimate in loops.values())]), doubt))
+
+        remainder = outline.without(tuple(loops))
+        rest = replace(remainder.schedule, amounts=remainder.amounts(amounts, [e.seconds for e in loops.values()]))
+        estimate = None
+        if remainder.brief:
+            walk = partial(time_whole, rest)
+            estimate = yield from self._walk(remainder, list(rest.statements()), rest.amounts, walk, protocol)
+        if not estimate or (remainder.affordable and estimate.doubtful > _DOUBT * estimate.seconds):
+            yield from self._by_events(rest, finish, protocol, pipeline=True)
         else:
-            receive(seconds)
+            doubt = estimate.reason if estimate.unsure > _DOUBT * estimate.seconds else ""
+            finish(Timed(estimate.seconds + protocol.call_overhead, estimate.method, doubt))
 
-
-def simulated_part(schedule: Schedule, accuracy: str) -> Schedule:
-    """About as much of a schedule as a `Timer` runs, if its loop can be extrapolated."""
-    if tolerances(accuracy).drift and (repetition := find_repetition(schedule, LEAST_REPEATS)):
-        return repetition.shortened(LEAST_REPEATS)
-    return schedule
-
-
-class _Trial:
-    """A run of the schedule with `cut` iterations fewer."""
-
-    def __init__(self, cut: int, compiled: Compiled, amounts: Sequence[Value]) -> None:
-        self.cut, self.overlaps = cut, False
-        self.memory_seconds = _memory_seconds(compiled, amounts)
-        self.last = self.mean = np.nan  # of the ranks' times
-        self._ranks = compiled.hosts.size
-        self._copies = compiled.symmetry.rank_copies[compiled.ranks] if compiled.symmetry else 1
-
-    def receive(self, returns: Floats) -> None:
-        self.last, self.mean = float(returns.max()), float((returns * self._copies).sum()) / self._ranks
-
-    def watch(self, graph: Graph, ends: Floats, least: int) -> None:
-        self.overlaps = _overlaps(graph, ends, least)
-
-
-def extrapolated(
-    repetition: Repetition, compilers: Callable[[int], Compiler], batch: Batch, protocol: Protocol | None = None
-) -> Generator[None, None, float | None]:
-    """The time of the whole schedule, or None if it must be simulated. Yields whenever `batch` needs a flush.
-
-    Lengths double until the last three lie on a line. `compilers` gives one for each length. `protocol` replaces
-    the platform's.
-    """
-    trials: list[_Trial] = []
-    length = max(SHORTEST, 2 * repetition.lag)
-    if repetition.length < 12 * length:
-        return None
-    while 3 * length <= repetition.length:
-        schedule = repetition.shortened(length)
-        compiled = compilers(length)(schedule)
-        if not compiled.whole or compiled.whole.table.unmatched.size:
+    def _phase(
+        self, outline: Outline, phase: Phase, amounts: list[Value], protocol: Protocol
+    ) -> Generator[None, None, Estimate | None]:
+        """None if the phase is left to events."""
+        timed = partial(self._walk, statements=phase.statements, protocol=protocol)
+        amounts = [amounts[statement.index] for statement in phase.statements]
+        if not phase.steps:
+            estimate = yield from timed((phase.structure, "burst"), amounts=amounts, timing=partial(time_burst, phase))
+            # Only the ranks that finish a burst early can pile into another.
+            alone = estimate and not outline.without((phase,)).messages and estimate.doubtful < np.inf
+            return estimate._replace(doubtful=0, unsure=0) if estimate and alone else estimate
+        estimate = yield from timed((phase.structure, "loop"), amounts=amounts, timing=partial(time_loop, phase))
+        if estimate and estimate.reason != OUT_OF_STEP:
+            return estimate
+        if outline.affordable or phase.fixed_peers:
             return None
-        trials.append(trial := _Trial(repetition.cut(length), compiled, schedule.amounts))
-        watch = partial(trial.watch, least=length // 2) if len(trials) >= 3 else None
-        batch.add(compiled, schedule.amounts, trial.receive, protocol, watch)
-        if len(trials) >= 3:
-            yield
-            if not np.isfinite(trials[-1].last):
-                return None
-            # Ranks that start in step all copy at once, then all work. They drift apart by about a rank an iteration,
-            # and then fill each other's gaps, so a line through shorter runs is too steep.
-            if length < (settled := _SETTLING * _most_per_node(compiled)) and _has_gaps(*trials[-2:]):
-                if 3 * settled > repetition.length:
-                    return None
-            elif (seconds := _on_a_line(trials[-3:], batch.tolerances.drift)) is not None:
-                return seconds
-        length *= 2
-    return None
+        rough = yield from timed((phase.structure, "burst"), amounts=amounts, timing=partial(time_burst, phase))
+        return rough and rough._replace(doubtful=np.inf, unsure=np.inf, reason=OUT_OF_STEP)
 
-
-def _most_per_node(compiled: Compiled) -> int:
-    return int(np.unique(compiled.hosts, return_counts=True)[1].max())
-
-
-def _memory_seconds(compiled: Compiled, amounts: Sequence[Value]) -> float:
-    """How long eager messages keep the mean node's memory busy; 0 if its ranks cannot fill it.
-
-    Other messages wait for their receivers, which keeps the ranks in step.
-    """
-    platform, hosts = compiled.platform, compiled.hosts
-    if not platform.port_bandwidth:
-        return 0.0
-    host = platform.hosts[hosts[0]]
-    memory = min(link.bandwidth for link in platform.route(host, host).links if link.shared)
-    if _most_per_node(compiled) * platform.port_bandwidth <= memory:
-        return 0.0
-    ((table, nbytes),) = compiled.tables(amounts)
-    rank, nbytes = table.rank[table.sends], nbytes[table.sends]
-    within = hosts[rank] == hosts[table.peer_rank[table.sends]]
-    _, moved = costs.transfer(platform.protocol, nbytes, np.zeros(nbytes.size), within)
-    moved *= within & (nbytes < platform.protocol.detached_threshold)
-    copies = compiled.symmetry.rank_copies[rank] if compiled.symmetry else 1
-    return float((moved * copies).sum()) / np.unique(hosts).size / memory
-
-
-def _has_gaps(shorter: _Trial, longer: _Trial) -> bool:
-    """Whether the memory is busy for only a part of each iteration."""
-    busy, seconds = longer.memory_seconds - shorter.memory_seconds, longer.last - shorter.last
-    return _PARTLY_BUSY[0] * seconds < busy < _PARTLY_BUSY[1] * seconds
-
-
-def _on_a_line(trials: list[_Trial], drift: float) -> float | None:
-    first, second, third = trials
-    earlier = (second.last - first.last) / (first.cut - second.cut)
-    slope = (third.last - second.last) / (second.cut - third.cut)
-    others = (third.mean - second.mean) / (second.cut - third.cut)
-    seconds = third.last + slope * third.cut
-    allowed = drift * seconds / third.cut
-    # Ranks that are slower than the last, as behind a slow hop of an eager ring, will pass it.
-    if others - slope > allowed or not third.overlaps:
-        return None
-    # Ranks that are much quicker will leave the links to it, so a line is weaker evidence.
-    if slope - others > 1.5 * allowed:
-        allowed /= 3
-    return seconds if abs(slope - earlier) <= allowed else None
-
-
-def _overlaps(graph: Graph, ends: Floats, least: int) -> bool:
-    """Whether the busy paths of each link were busy together. In a short pipeline, far stages never meet."""
-    flows, paths = np.flatnonzero(graph.work), graph.paths
-    if not flows.size:
-        return True
-    path, times = graph.shape.vertices.path[flows], ends[flows]
-    count = np.bincount(path, minlength=paths.hops.size)
-    middle = np.bincount(path, times, count.size) / np.maximum(count, 1)
-    spread = np.sqrt(np.bincount(path, (times - middle[path]) ** 2, count.size) / np.maximum(count, 1))
-    paths = paths.with_entries(count[paths.owner] >= least)
-    heaviest = np.zeros(paths.links)
-    np.maximum.at(heaviest, paths.link, paths.load)
-    paths = paths.with_entries(paths.load >= _MINOR * heaviest[paths.link])
-    owner, latest = paths.owner, np.zeros(paths.links)
-    np.maximum.at(latest, paths.link, middle[owner])
-    return bool((latest[paths.link] - middle[owner] <= _HALF_SPAN * spread[owner]).all())
+    def _walk(
+        self,
+        key: Hashable,
+        statements: Sequence[Statement],
+        amounts: Sequence[Value],
+        timing: Timing,
+        protocol: Protocol,
+    ) -> Generator[None, None, Estimate | None]:
+        """Waits for the other sizes that have the same key, and is timed with them. None if ranks are out of step."""
+        key = key, protocol, *map(is_constant, amounts)
+        if not (together := self._waiting.get(key)):
+            together = self._waiting[key] = _Together(
+                statements, partial(timing, self._platform, self._hosts, protocol)
+            )
+        lane = together.add(amounts)
+        yield
+        if self._waiting.get(key) is together:
+            del self._waiting[key]
+        return together.estimate(lane)

@@ -15,6 +15,8 @@ from simcore.schedule.operations import NEVER, Operations, batched, gathered, ma
 WINDOW = 2**20
 """Operations expanded at once."""
 
+BAD_AMOUNT = "the schedule has a negative or infinite size"
+
 LOCAL_WORK = (Kind.REDUCE, Kind.COPY, Kind.ALLOCATE)
 
 
@@ -24,6 +26,14 @@ class Active:
 
     statement: Statement
     local: Ints
+
+    @staticmethod
+    def of(statement: Statement) -> "Active":
+        size = statement.group.members.shape[1]
+        mask = support(statement.where)
+        if statement.kind <= Kind.SIGNAL and not isinstance(statement.peer, Lazy):
+            mask = np.logical_and(mask, (statement.peer >= 0) & (statement.peer < size))
+        return Active(statement, np.arange(size if mask else 0) if is_constant(mask) else mask.nonzero()[0])
 
     @property
     def ranks(self) -> Ints:
@@ -45,7 +55,7 @@ class Expansion:
         skipped = (Kind.WAIT,) if local_work else (Kind.WAIT, *LOCAL_WORK)
         self.blocks = []
         for block in schedule.blocks:
-            actives = [Active(s, _active_ranks(s)) for s in block.statements if s.kind not in skipped]
+            actives = [Active.of(s) for s in block.statements if s.kind not in skipped]
             if block.iterations and (actives := [active for active in actives if active.local.size]):
                 self.blocks.append(actives)
         self.most_operations = sum(a.width * a.statement.block.iterations for a in self.actives())
@@ -99,14 +109,6 @@ class Expansion:
                     covered = end
         if covered < self.schedule.slots or not covered:
             yield _expand(self.schedule.ranks, [], np.arange(0), covered, self.schedule.slots)
-
-
-def _active_ranks(statement: Statement) -> Ints:
-    size = statement.group.members.shape[1]
-    mask = support(statement.where)
-    if statement.kind <= Kind.SIGNAL and not isinstance(statement.peer, Lazy):
-        mask = np.logical_and(mask, (statement.peer >= 0) & (statement.peer < size))
-    return np.arange(size if mask else 0) if is_constant(mask) else mask.nonzero()[0]
 
 
 def _expand(ranks: int, actives: list[Active], iterations: Ints, first_slot: int, end_slot: int) -> Operations:
@@ -189,7 +191,7 @@ class Amounts:
                 rows, iteration, local = self._rows[k]
                 values[rows] = evaluate(amount, iteration, local)
         if not 0 <= values.min(initial=0) <= values.max(initial=0) < np.inf:
-            raise ValueError("the schedule has a negative or infinite size")
+            raise ValueError(BAD_AMOUNT)
         return values
 
 

@@ -4,7 +4,7 @@ A schedule is a list of blocks, each repeating a few statements. A statement act
 (statement, iteration) has a slot, and every rank carries out its operations in slot order.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
@@ -30,6 +30,9 @@ class Kind(IntEnum):
     ALLOCATE = 9
     SLEEP = 10
     WAIT = 11
+
+
+SENDS = Kind.SEND, Kind.ISEND, Kind.SSEND, Kind.ISSEND
 
 
 class Group:
@@ -109,11 +112,16 @@ class Schedule:
 
     def structure(self) -> Hashable:
         """A key that is equal for schedules that differ only in their amounts."""
-        return self.ranks, *(
-            (
-                (s.kind, s.group.key, s.strand, s.any_order, s.block.iterations, s.position),
-                (identity(s.where), identity(s.peer), identity(s.tag)),
-                *((wait.index, lag) for wait, lag in s.waits),
-            )
-            for s in self.statements()
+        return self.ranks, structure(list(self.statements()))
+
+
+def structure(statements: Sequence[Statement]) -> Hashable:
+    """A key for neighbouring statements without their amounts, wherever they stand in a schedule."""
+    return tuple(
+        (
+            (s.kind, s.group.key, s.strand, s.any_order, s.block.iterations, s.position),
+            (identity(s.where), identity(s.peer), identity(s.tag)),
+            *((wait.index - s.index, lag) for wait, lag in s.waits),
         )
+        for s in statements
+    )

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
-from simcore.arrays import Array
+from simcore.arrays import Array, stored
 
 Value: TypeAlias = Any
 """One number for all ranks, an array with an entry per rank, or a `Lazy` expression of those."""
@@ -60,7 +60,7 @@ class Lookup:
     def __init__(self, values: ArrayLike) -> None:
         self.values: Array = np.asarray(values)
         # Equal entries yield a plain number, which costs nothing to expand or fold.
-        self.uniform = bool(self.values.size and (self.values == self.values.flat[0]).all())
+        self.uniform = bool(self.values.size and (stored(self.values) == self.values.flat[0]).all())
 
     def __getitem__(self, index: Value) -> Value:
         if self.uniform or not self.values.size:
@@ -71,7 +71,7 @@ class Lookup:
     def __call__(self, *indices: Value) -> Value:
         if len(indices) == 1:
             return self.values.take(indices[0], mode="clip")
-        return self.values.take(np.ravel_multi_index(indices, self.values.shape, mode="clip"))
+        return self.values[tuple(np.clip(at, 0, n - 1) for at, n in zip(indices, self.values.shape, strict=True))]
 
 
 def evaluate(value: Value, iterations: Value, ranks: Value) -> Value:
@@ -110,6 +110,6 @@ def identity(value: Value) -> Hashable:
             value.key = function, *map(identity, value.arguments)
         return value.key
     if isinstance(value, np.ndarray):
-        return value.shape, value.dtype.char, hash(value.tobytes())
+        return value.shape, value.dtype.char, hash(stored(value).tobytes())
     key: Hashable = value.item() if isinstance(value, np.generic) else value
     return key

@@ -10,8 +10,10 @@ from simcore.engine import Compiled, Compiler, Reach
 from simcore.network import Platform
 from simcore.schedule import Kind, Schedule, Value
 from simcore.schedule.expand import WINDOW
+from simcore.schedule.form import SENDS
 from simcore.schedule.lazy import Lazy, evaluate, varies_by_rank
 from simcore.schedule.operations import NEVER, Operations
+from simcore.schedule.sampling import Sample
 from simcore.validity.demands import least_reduced, least_traffic, needed_flows
 
 MAX_FOLLOWED = 2**21
@@ -19,6 +21,7 @@ MAX_FOLLOWED = 2**21
 
 # Sizes may be fractions, such as nbytes / 3, whose sum falls short by its rounding.
 _ROUNDING = 1e-12
+_SAMPLED, _SAMPLING_ERROR = 32, 0.1
 
 
 class Checker:
@@ -59,6 +62,23 @@ class Checker:
 def find_fault(schedule: Schedule, call: Call, platform: Platform, hosts: Ints) -> str:
     """Why one schedule is not its collective, or an empty text."""
     return Checker()(Compiler(platform, hosts)(schedule), schedule, call)
+
+
+def sampled_fault(schedule: Schedule, call: Call) -> str:
+    """For a schedule too large to expand: whether all ranks together send and reduce enough, judged by a sample."""
+    least = least_traffic(call, np.arange(schedule.ranks))
+    sent = max(least.total, least.sends.sum(), least.receives.sum())
+    for verb, kinds, needed in (("send", SENDS, sent), ("reduce", (Kind.REDUCE,), least_reduced(call, schedule.ranks))):
+        total = 0.0
+        for statement in (statement for statement in schedule.statements() if statement.kind in kinds):
+            sample, amount = Sample(statement, _SAMPLED, staggered=True), schedule.amounts[statement.index]
+            certain = sample.whole or (
+                sample.all_act and not isinstance(amount, Lazy) and not isinstance(statement.where, Lazy)
+            )
+            total += float(sample.amounts(amount) @ sample.weight) * (1 if certain else 1 + _SAMPLING_ERROR)
+        if total < needed * (1 - 1e3 * _ROUNDING):
+            return f"the ranks {verb} about {total:,.0f} bytes in all, but the collective needs {needed:,.0f}"
+    return ""
 
 
 def _unmatched(table: Operations) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.algorithms.call import Call
-from simcore.arrays import Array, Bools, Floats, Ints
+from simcore.arrays import Array, Bools, Floats, Ints, row_sums
 
 Flows = Callable[[Ints, Ints], Bools]
 """Whether the data of a source rank must reach a destination. The two broadcast."""
@@ -103,6 +103,8 @@ def _between_all(call: Call, part: Ints) -> Traffic:
         crossing = members * (part.size - members) * float(call.nbytes)
         return Traffic(crossing, crossing)
     matrix = call.weighted_counts()
-    matrix[part[:, None] == part] = 0
-    sends, receives = (np.bincount(part, matrix.sum(axis=axis)) * call.element_bytes for axis in (1, 0))
+    own: Array | int = matrix.diagonal()
+    if part.max() + 1 < part.size:
+        matrix, own = matrix * (part[:, None] != part), 0
+    sends, receives = (np.bincount(part, row_sums(rows) - own) * call.element_bytes for rows in (matrix, matrix.T))
     return Traffic(sends, receives)

@@ -6,6 +6,7 @@ from simcore.algorithms.call import ANY, Call, choose, decide, unless_empty
 from simcore.algorithms.patterns import alltoalls
 from simcore.algorithms.patterns.primitives import mpich_sendrecv
 from simcore.algorithms.registry import Needs, algorithm, variant
+from simcore.arrays import stored
 from simcore.schedule import Comm
 
 _THROTTLE = 32
@@ -19,7 +20,7 @@ _DECISION: dict[float, dict[float, str]] = {
 
 SYMMETRIC = Needs(
     "equal blocks in both directions",
-    lambda comm, call: call.weights is None or np.array_equal(counts := call.counts(comm), counts.T),
+    lambda comm, call: call.weights is None or np.array_equal(stored(counts := call.counts(comm)), stored(counts.T)),
 )
 
 

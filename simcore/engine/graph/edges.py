@@ -109,9 +109,8 @@ def build_graph(
     If sharing links can lengthen no message by more than the fraction `negligible`, none is left to the clock.
     """
     kind, nbytes, within = vertices.message_kind, amounts[vertices.requests], vertices.within[vertices.requests]
-    standard = kind <= Kind.ISEND
-    eager = standard & (nbytes < protocol.eager_threshold) | (kind >= Kind.SIGNAL)
-    detached = standard & (nbytes < protocol.detached_threshold)
+    eager, detached = costs.send_modes(protocol, kind, nbytes)
+    eager |= kind >= Kind.SIGNAL
     if (key := np.packbits([eager, detached]).tobytes() + bytes([lean])) not in vertices.shapes:
         if vertices.shapes and len(vertices.shapes) >= min(_SHAPES_KEPT, _VERTICES_KEPT // vertices.keys.size):
             del vertices.shapes[next(iter(vertices.shapes))]

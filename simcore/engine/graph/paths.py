@@ -25,7 +25,7 @@ def find_paths(platform: Platform, hosts: Ints, src: Ints, dst: Ints, symmetry: 
         return Paths.join([network, _core_paths(platform, hosts[src[computing]])]).take(order.argsort())
     count = len(platform.hosts)
     ends, route = distinct(hosts[src] * count + hosts[dst])
-    paths = _network_paths(platform, *np.divmod(ends, count))
+    paths = host_paths(platform, *np.divmod(ends, count))
     if symmetry:
         link = symmetry.link[paths.link]
         paths = replace(paths, link=link, load=paths.load / symmetry.link_copies[link])
@@ -47,7 +47,8 @@ def _through_ports(paths: Paths, within: Bools, ports: Ints, bandwidth: float) -
     return replace(paths, hops=paths.hops + 2 * within, link=link, load=load)
 
 
-def _network_paths(platform: Platform, src: Ints, dst: Ints) -> Paths:
+def host_paths(platform: Platform, src: Ints, dst: Ints) -> Paths:
+    """The paths between pairs of hosts, without the ranks' ports. A path may load a link twice."""
     links, protocol = platform.links, platform.protocol
     route = platform.routes(src, dst)
     bandwidth = links.bandwidth[route]

@@ -1,0 +1,78 @@
+"""Which schedules are large, and which of their parts events can afford."""
+
+from functools import cached_property
+
+from simcore.schedule import Schedule
+from simcore.schedule.expand import Active
+from simcore.schedule.form import SENDS
+from simcore.schedule.phases import Phase, Remainder, find_phases
+
+LARGE = 96
+"""A schedule is large from this many ranks, or iterations of a loop."""
+
+AFFORDABLE = 2**18
+"""The messages that events time in about a second."""
+
+_LEAST_ITERATIONS = 48  # of a phase among many ranks
+# A walk pays for all ranks in every statement, and events only for those that act, but this many times as much.
+_EVENT_COST = 64
+# Messages for each rank. Those of a tree overlap across its levels, and are few enough for events.
+_TREE = 4
+
+
+def is_large(schedule: Schedule) -> bool:
+    return schedule.ranks >= LARGE or any(block.iterations >= LARGE for block in schedule.blocks)
+
+
+def count_messages(schedule: Schedule) -> int:
+    """At most this many are sent."""
+    sends = (statement for statement in schedule.statements() if statement.kind in SENDS)
+    return sum(Active.of(send).width * send.block.iterations for send in sends)
+
+
+class Rest(Remainder):
+    @cached_property
+    def messages(self) -> int:
+        return count_messages(self.schedule)
+
+    @cached_property
+    def brief(self) -> bool:
+        """Whether to walk through all of it."""
+        schedule = self.schedule
+        if not self.messages:
+            return schedule.slots < LARGE
+        if schedule.ranks < LARGE or any(block.iterations >= _LEAST_ITERATIONS for block in schedule.blocks):
+            return False
+        return max(_TREE * schedule.ranks, schedule.slots * schedule.ranks // _EVENT_COST) <= self.messages
+
+    @property
+    def affordable(self) -> bool:
+        """Whether it has few messages, or no more than a few for each doubling of its ranks."""
+        ranks = self.schedule.ranks
+        return self.messages <= max(AFFORDABLE, 3 * ranks * ranks.bit_length())
+
+
+class Outline:
+    """A large schedule's phases and the rest. It serves all sizes that have the same structure."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule, self._structure = schedule, schedule.structure()
+        self.phases = find_phases(schedule, _LEAST_ITERATIONS if schedule.ranks >= LARGE else LARGE)
+        self._rests: dict[tuple[Phase, ...], Rest] = {}
+
+    def fits(self, schedule: Schedule) -> bool:
+        return schedule.blocks is self.schedule.blocks or schedule.structure() == self._structure
+
+    @cached_property
+    def affordable(self) -> bool:
+        return count_messages(self.schedule) <= AFFORDABLE
+
+    @property
+    def huge(self) -> bool:
+        """Whether it has long loops that must never be expanded."""
+        return bool(self.phases) and not self.affordable
+
+    def without(self, phases: tuple[Phase, ...]) -> Rest:
+        if phases not in self._rests:
+            self._rests[phases] = Rest(self.schedule, phases)
+        return self._rests[phases]

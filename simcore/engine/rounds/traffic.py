@@ -1,0 +1,94 @@
+"""The paths of a round's messages, and how long their links hold them up."""
+
+import numpy as np
+
+from simcore.arrays import Array, Bools, Floats, Ints, run_starts, stable_order
+from simcore.engine.graph.paths import host_paths
+from simcore.network import Platform
+
+_KEPT = 2  # Neighbour exchanges alternate between two peers.
+
+
+class Router:
+    """Finds the traffic of messages between seats on the given hosts. It numbers the links as it meets them."""
+
+    def __init__(self, platform: Platform, host: Ints) -> None:
+        self.platform, self.host = platform, host
+        self.links = 0
+        self._number = np.full(len(platform.links), -1)
+        self._latest: dict[bytes, Traffic] = {}
+
+    def __call__(self, src: Ints, dst: Ints, plain: Bools) -> "Traffic":
+        if (key := src.tobytes() + dst.tobytes() + plain.tobytes()) not in self._latest:
+            if len(self._latest) == _KEPT:
+                del self._latest[next(iter(self._latest))]
+            self._latest[key] = Traffic(self, src, dst, plain)
+        return self._latest[key]
+
+    def numbered(self, ids: Ints) -> Ints:
+        new = ids[self._number[ids] < 0]
+        self._number[new] = self.links + np.arange(new.size)
+        self.links += new.size
+        return self._number[ids]
+
+
+class Traffic:
+    """Messages, sorted so that those of one pair of nodes lie together and load its path as one.
+
+    `order` lists the given messages as they lie here, and `place` is where each went. `plain` marks those that
+    their receivers do not reduce. The methods take and give a row for each lane.
+    """
+
+    def __init__(self, router: Router, src: Ints, dst: Ints, plain: Bools) -> None:
+        platform, host = router.platform, router.host
+        pair = host[src] * len(platform.hosts) + host[dst]
+        self.order = order = stable_order(pair)
+        self.place = np.empty_like(order)
+        self.place[order] = np.arange(order.size)
+        src, dst, starts = src[order], dst[order], run_starts(pair[order])
+        self._first, self._path = starts.nonzero()[0], starts.cumsum() - 1
+        self.within = host[src] == host[dst]
+        self.swaps = None
+        if platform.protocol.exchange_per_byte:
+            self.swaps = np.isin(src * host.size + dst, (dst * host.size + src)[plain[order]])
+        paths = host_paths(platform, host[src[self._first]], host[dst[self._first]])
+        self.latency, self.per_byte = paths.latency[self._path], 1 / paths.cap[self._path]
+        if platform.port_bandwidth and self.within.any():
+            sharers = np.maximum(*(np.bincount(end, self.within)[end] for end in (src, dst)))
+            self.per_byte = np.maximum(self.per_byte, self.within * sharers / platform.port_bandwidth)
+
+        by_link, owner = stable_order(paths.link), paths.owner
+        starts = run_starts(paths.link[by_link])
+        self._owner, self._load, self._link_first = owner[by_link], paths.load[by_link], starts.nonzero()[0]
+        self.links = router.numbered(paths.link[by_link[self._link_first]])
+        self.a_message = self._first[self._owner[self._link_first]]  # one that loads each link
+        link = starts.cumsum() - 1
+        self._demand = np.bincount(link, self._load * np.bincount(self._path)[self._owner])
+        self._routes = np.full((paths.hops.max(), paths.hops.size), -1)
+        self._routes[by_link - paths.first[self._owner], self._owner] = link
+
+    def _by_path(self, reduce: np.ufunc, values: Floats) -> Floats:
+        """The messages of each path reduced to one, once for each of its links."""
+        if self._first.size < self._path.size:
+            values = reduce.reduceat(values, self._first, axis=1)
+        return values.take(self._owner, axis=1)
+
+    def work(self, moved: Floats) -> Floats:
+        """The seconds for which each link is busy. One column of bytes serves all messages."""
+        if moved.shape[1] == 1:
+            return moved * self._demand
+        return np.add.reduceat(self._by_path(np.add, moved) * self._load, self._link_first, axis=1)
+
+    def span(self, times: Floats) -> list[Floats]:
+        """For each link, the earliest and the latest of its messages' times."""
+        return [end.reduceat(self._by_path(end, times), self._link_first, axis=1) for end in (np.minimum, np.maximum)]
+
+    def worst(self, by_link: Floats) -> Floats:
+        """For each message, the greatest value of its links; 0 if it has none."""
+        by_path: Floats = padded(by_link).take(self._routes, axis=1).max(axis=1)
+        return by_path.take(self._path, axis=1) if self._first.size < self._path.size else by_path
+
+
+def padded(values: Array) -> Floats:
+    """With a last column of zeros, which the index -1 reads."""
+    return np.concatenate([values, np.zeros((len(values), 1))], axis=1)
