@@ -10,7 +10,7 @@ from simcore.engine.costs import ENVELOPE_BYTES
 from simcore.engine.effort import Effort, effort_for
 from simcore.engine.graph.compiler import Compiled, Compiler, Options
 from simcore.engine.prices import Cost, Prices
-from simcore.engine.programs import ProgramLane, Traits, Window, run_programs
+from simcore.engine.programs import ProgramLane, Traits, Window, run_program, run_programs
 from simcore.engine.reach import Reach
 from simcore.engine.recording import Spans, Timeline, Transfers, compile_in_full, record
 from simcore.engine.timing import Timed, Timer
@@ -36,6 +36,7 @@ __all__ = [
     "compile_in_full",
     "effort_for",
     "record",
+    "run_program",
     "run_programs",
     "schedule_bounds",
 ]

@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
@@ -14,11 +15,15 @@ from simcore.engine.graph.edges import build_graph
 from simcore.engine.graph.form import Graph, split_keys, step_keys
 from simcore.engine.graph.paths import find_paths
 from simcore.engine.graph.vertices import Vertices
+from simcore.engine.solver.ahead import run_ahead
 from simcore.engine.solver.stream import run_streams, shared
 from simcore.errors import InputError
 from simcore.network import Platform
 from simcore.schedule import Kind
 from simcore.schedule.operations import NEVER, Operations
+
+# Windows that run side by side are narrow, but long enough for ranks to forget how they entered one.
+_OPERATIONS_PER_RANK, _NARROWEST, _OPERATIONS_AT_ONCE = 256, 2**12, 2**20
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class Window:
 class Program(typing.Protocol):
     traits: Traits
     slots: int
+    window: int  # about how many operations its next window has; it may change between windows
     timed_steps: tuple[Ints, Ints]  # the strands and slots at which the time is wanted
 
     def windows(self) -> Iterator[Window]: ...
@@ -117,6 +123,25 @@ def run_programs(lanes: Sequence[ProgramLane], accuracy: str) -> None:
             streams[lane] = lane.graphs(parts, allowed.negligible)
     for index, graph, ends in run_streams([streams[lane] for lane in lanes], allowed):
         lanes[index].note(graph, ends)
+
+
+def run_program(lane: ProgramLane, accuracy: str) -> None:
+    """Gives the times of `run_programs` up to rounding, and sooner if the program is long."""
+    program, allowed = lane.program, tolerances(accuracy)
+    graphs = lane.graphs(_parts(program, lane.keys), allowed.negligible)
+    narrow = max(_OPERATIONS_PER_RANK * len(program.traits.nodes), _NARROWEST)
+    # A swap is recognised only within a window, so where it has a price the windows must be those of a sweep.
+    wide = program.window
+    narrow = wide if lane.platform.protocol.exchange_per_byte else min(narrow, wide)
+
+    def take(count: int) -> list[Graph]:
+        program.window = narrow if count > 1 else wide
+        return list(islice(graphs, count))
+
+    # The times of `fast` depend on where windows end.
+    at_once = 1 if allowed.negligible else max(_OPERATIONS_AT_ONCE // narrow, 1)
+    for graph, ends in run_ahead(take, program.slots, allowed, at_once):
+        lane.note(graph, ends)
 
 
 def _parts(program: Program, timed: Ints) -> Iterator[_Part]:

@@ -8,7 +8,7 @@ from itertools import count
 
 import numpy as np
 
-from simcore.arrays import Ints, stable_order
+from simcore.arrays import Ints, run_starts, stable_order
 from simcore.errors import InputError, TooLarge
 from simcore.traces.files import MAX_RANKS, RANK, TraceFile
 
@@ -65,7 +65,8 @@ def split_lines(name: str, files: Sequence[TraceFile], warnings: list[str]) -> L
     if idle := np.flatnonzero(np.bincount(rank[keep], minlength=ranks) == 0).tolist():
         others = f", nor have {len(idle) - 1:,} others" if len(idle) > 1 else ""
         warnings.append(f"{name}: of the ranks 0 to {ranks - 1}, rank {idle[0]} has no line{others}")
-    used, text = np.unique(text[keep], return_inverse=True)
+    is_used = np.bincount(text := text[keep]) > 0
+    used, text = np.flatnonzero(is_used), (is_used.cumsum() - 1)[text]
     every, names = list(texts), tuple(source.name for source in sources)
     distinct, named = [every[index] for index in used.tolist()], not any(map(str.isdigit, heads))
     return Lines(names, distinct, named, ranks, rank[keep], text, file[keep], number[keep])
@@ -111,7 +112,8 @@ def _home_files(name: str, files: Sequence[TraceFile], sources: list[TraceFile],
     An index made with `ls` puts rank 10 before rank 2.
     """
     position = {source: at for at, source in enumerate(sources)}
-    ranks, holders = np.divmod(np.unique(rank * len(sources) + file), len(sources))
+    pairs = rank * len(sources) + file
+    ranks, holders = np.divmod(np.unique(pairs[run_starts(pairs)]), len(sources))
     listed = np.array([*(position[source] for source in files), -1]).take(ranks, mode="clip") == holders
     homeless = ranks[~np.isin(ranks, ranks[listed])]
     if (split := homeless[1:][homeless[1:] == homeless[:-1]]).size:

@@ -45,7 +45,7 @@ class Program:
     def __init__(self, trace: Trace, selector: Selector, traits: Traits, *, itemised: bool = False) -> None:
         self.trace, self.selector, self.traits = trace, selector, traits
         self.plans = plans = plan_calls(trace, np.array(traits.nodes), selector, traits.call_overhead)
-        self._window = max(WINDOW, 4 * trace.ranks)
+        self.window = max(WINDOW, 4 * trace.ranks)
         widths = np.array([schedule.slots for schedule in plans.schedules], np.int64)[plans.sequence]
         self.slot, self.last_slot, self._call_slots = _slots(trace, widths)
         self._call_ends = self._call_slots + widths
@@ -77,7 +77,7 @@ class Program:
         parts: list[Window] = []
         size = 0
         for piece in self._pieces():
-            if size and size + len(piece.table) > self._window:
+            if size and size + len(piece.table) > self.window:
                 yield _joined(parts)
                 parts, size = [], 0
             parts.append(piece)
@@ -96,21 +96,18 @@ class Program:
         index = np.flatnonzero(self.kind != Kind.WAIT)
         index = index[stable_order(self.slot[index])]
         slot = self.slot[index]
-        stride = max(self._window // self.trace.ranks, 1)
         kept: dict[int, list[Window]] = {}
         covered, room, repeats = 0, _KEPT_OPERATIONS, np.bincount(self.plans.sequence)
         starts, calls = [*self._call_slots.tolist(), self.slots], [*self.plans.sequence.tolist(), None]
         for number, (start, call) in enumerate(zip(starts, calls, strict=True)):
-            for first in range(covered, start, stride):
-                end = min(first + stride, start)
+            while (first := covered) < start:
+                end = covered = min(first + max(self.window // self.trace.ranks, 1), start)
                 yield self._actions(index[slice(*slot.searchsorted([first, end]))], first, end)
             if call is None:
                 return
             pieces: Iterable[Window] = kept.get(call, ())
             if not pieces:
-                expansion = Expansion(
-                    self.plans.schedules[call], local_work=self.traits.local_work, window=self._window
-                )
+                expansion = Expansion(self.plans.schedules[call], local_work=self.traits.local_work, window=self.window)
                 pieces = _expanded(expansion)
                 if repeats[call] > 1 and expansion.most_operations <= room:
                     pieces = kept[call] = list(pieces)

@@ -12,7 +12,7 @@ from simcore.algorithms.call import Named, Selector
 from simcore.algorithms.registry import COLLECTIVES, FAMILIES, algorithms, lookup
 from simcore.arrays import Floats, Ints
 from simcore.cases import Outcome
-from simcore.engine import ProgramLane, Traits, run_programs
+from simcore.engine import ProgramLane, Traits, run_program, run_programs
 from simcore.errors import InputError, NotApplicable, suggestion
 from simcore.estimates import Estimate
 from simcore.labels import USER, Label
@@ -107,7 +107,7 @@ def replay(
     except NotApplicable as refusal:
         raise InputError(f"{refusal}; choose another selector") from None
 
-    run_programs([lane := _lane(program, platform, placed)], accuracy)
+    run_program(lane := _lane(program, platform, placed), accuracy)
     if lane.error:
         raise lane.error
     rows, (after, before) = trace.rows, lane.times.reshape(2, -1)

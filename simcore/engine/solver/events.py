@@ -33,11 +33,16 @@ class Progress:
 class Run:
     """Runs graphs, from their start or from `progress`, until each has ended or needs its next window.
 
-    Every pass does the same to a lane whatever the others do, so that no bit of its times depends on them.
+    It stops sooner after `most_passes`. Every pass does the same to a lane whatever the others do, so that no bit of
+    its times depends on them.
     """
 
     def __init__(
-        self, graphs: Sequence[Graph], tolerances: Tolerances, progress: Sequence[Progress] | None = None
+        self,
+        graphs: Sequence[Graph],
+        tolerances: Tolerances,
+        progress: Sequence[Progress] | None = None,
+        most_passes: float = np.inf,
     ) -> None:
         self.graphs, self.passes = graphs, 0
         self._tolerances = tolerances
@@ -59,7 +64,7 @@ class Run:
         self._enqueue(dag.start(self._flowing))
         # Links without flows and lanes without events divide by zero, and nobody reads the result.
         with np.errstate(divide="ignore", invalid="ignore"):
-            while self._pass():
+            while self.passes < most_passes and self._pass():
                 self.passes += 1
 
     def ends(self, lane: int) -> Floats:

@@ -26,7 +26,7 @@ def run_streams(lanes: Sequence[Iterator[Graph]], tolerances: Tolerances) -> Ite
     left: dict[int, tuple[Graph, Progress] | None] = dict.fromkeys(range(len(lanes)))
     while True:
         current = {
-            lane: _splice(*old, window) if old else (window, _unstarted(window))
+            lane: splice(*old, window) if old else (window, unstarted(window))
             for lane, old in left.items()
             if (window := next(lanes[lane], None)) is not None
         }
@@ -36,8 +36,8 @@ def run_streams(lanes: Sequence[Iterator[Graph]], tolerances: Tolerances) -> Ite
         run, left = Run(graphs, tolerances, progress), {}
         for index, (lane, graph) in enumerate(zip(current, graphs, strict=True)):
             yield lane, graph, run.ends(index)
-            if not np.isnan(run.ends(index)[graph.shape.unfinished]).all():
-                left[lane] = _leftover(graph, run.progress(index))
+            if goes_on(graph, run.ends(index)):
+                left[lane] = leftover(graph, run.progress(index))
         del run, current, graphs, graph, progress, window
 
 
@@ -62,11 +62,16 @@ def shared(windows: Iterator[Window], readers: int) -> list[Iterator[Window]]:
     return [read(queue) for queue in queues]
 
 
-def _unstarted(graph: Graph) -> Progress:
+def goes_on(graph: Graph, ends: Floats) -> bool:
+    """Whether a strand has reached the next window."""
+    return not np.isnan(ends[graph.shape.unfinished]).all()
+
+
+def unstarted(graph: Graph) -> Progress:
     return Progress(np.full(len(graph), np.nan), np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
 
 
-def _leftover(graph: Graph, progress: Progress) -> tuple[Graph, Progress]:
+def leftover(graph: Graph, progress: Progress) -> tuple[Graph, Progress]:
     """What has not ended, and whatever it or a later window depends on."""
     shape, keep = graph.shape, np.isnan(progress.end)
     open_edges = np.flatnonzero(keep[shape.edges.dst])
@@ -88,7 +93,7 @@ def _leftover(graph: Graph, progress: Progress) -> tuple[Graph, Progress]:
     )
 
 
-def _splice(old: Graph, progress: Progress, new: Graph) -> tuple[Graph, Progress]:
+def splice(old: Graph, progress: Progress, new: Graph) -> tuple[Graph, Progress]:
     before, after = old.shape, new.shape
     both = _join(before.vertices, replace(after.vertices, path=after.vertices.path + old.paths.hops.size))
     delay, work = np.concatenate([old.delay, new.delay]), np.concatenate([old.work, new.work])
