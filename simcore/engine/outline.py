@@ -13,6 +13,7 @@ LARGE = 96
 AFFORDABLE = 2**18
 """The messages that events time in about a second."""
 
+_AFFORDABLE_ITERATIONS = 2**12
 _LEAST_ITERATIONS = 48  # of a phase among many ranks
 # A walk pays for all ranks in every statement, and events only for those that act, but this many times as much.
 _EVENT_COST = 64
@@ -65,7 +66,8 @@ class Outline:
 
     @cached_property
     def affordable(self) -> bool:
-        return count_messages(self.schedule) <= AFFORDABLE
+        longest = max((loop.iterations for phase in self.phases for loop in phase.loops), default=0)
+        return count_messages(self.schedule) <= AFFORDABLE and longest <= _AFFORDABLE_ITERATIONS
 
     @property
     def huge(self) -> bool:

@@ -26,8 +26,8 @@ from simcore.schedule.phases import Phase
 from simcore.schedule.repetition import find_repetition
 from simcore.status import Method
 
-# The share of a cell's time that may be doubtful, or unsure.
-_DOUBT = 0.25
+# The shares of a cell's time that may be doubtful, and unsure.
+_DOUBTFUL, _UNSURE = 0.25, 0.35
 
 Timing = Callable[[Platform, Ints, Protocol, Sequence[Lane]], list[Estimate]]
 
@@ -116,12 +116,12 @@ class Timer:
                     else estimate
                 )
         in_loops = sum(estimate.seconds for estimate in loops.values())
-        if outline.affordable and sum(estimate.doubtful for estimate in loops.values()) > _DOUBT * in_loops:
+        if outline.affordable and sum(estimate.doubtful for estimate in loops.values()) > _DOUBTFUL * in_loops:
             yield from self._by_events(whole, receive, protocol)
             return
 
         def finish(rest: Timed) -> None:
-            unsure = sum(estimate.unsure for estimate in loops.values()) > _DOUBT * rest.seconds
+            unsure = sum(estimate.unsure for estimate in loops.values()) > _UNSURE * rest.seconds
             doubt = max(loops.values(), key=lambda estimate: estimate.unsure).reason if unsure else rest.doubt
             receive(Timed(rest.seconds, max([rest.method, *(estimate.method for estimate in loops.values())]), doubt))
 
@@ -131,10 +131,10 @@ class Timer:
         if remainder.brief:
             walk = partial(time_whole, rest)
             estimate = yield from self._walk(remainder, list(rest.statements()), rest.amounts, walk, protocol)
-        if not estimate or (remainder.affordable and estimate.doubtful > _DOUBT * estimate.seconds):
+        if not estimate or (remainder.affordable and estimate.doubtful > _DOUBTFUL * estimate.seconds):
             yield from self._by_events(rest, finish, protocol, pipeline=True)
         else:
-            doubt = estimate.reason if estimate.unsure > _DOUBT * estimate.seconds else ""
+            doubt = estimate.reason if estimate.unsure > _UNSURE * estimate.seconds else ""
             finish(Timed(estimate.seconds + protocol.call_overhead, estimate.method, doubt))
 
     def _phase(

@@ -9,11 +9,9 @@ from simcore.arrays import Bools, Ints
 from simcore.schedule.form import Block, Schedule, Statement
 from simcore.schedule.lazy import ITERATION, Lazy, Lookup, Value, evaluate, varies_by_rank
 
-# Neighbour exchanges alternate between two peers.
+# Segments may alternate between two trees.
 _PERIOD = 2
 _FIRST_TRIED, _VALUES_AT_ONCE = 4, 2**17
-# Blocks that travel round a ring count as even if their mean is this close to the largest.
-_EVEN_FRACTION, _EVEN_BYTES = 0.05, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,29 +64,25 @@ def _stretches(schedule: Schedule, block: Block) -> Iterator[tuple[int, int]]:
     """Ranges of iterations in which each does the same as the one a period before."""
     repeats = np.ones(block.iterations - _PERIOD, bool)
     # Peers first, because they are what most often changes.
-    values = [(s, s.peer, False) for s in block.statements]
-    values += [(s, value, False) for s in block.statements for value in (s.tag, s.where)]
-    for s, value, is_amount in values + [(s, schedule.amounts[s.index], True) for s in block.statements]:
+    values = [(s, s.peer) for s in block.statements]
+    values += [(s, value) for s in block.statements for value in (s.tag, s.where, schedule.amounts[s.index])]
+    for s, value in values:
         if isinstance(value, Lazy):
             ranks = np.arange(s.group.members.shape[1] if varies_by_rank(value) else 1)
-            repeats &= _repeats(value, block.iterations, ranks, is_amount)
+            repeats &= _repeats(value, block.iterations, ranks)
             if not repeats.any():
                 return
     for first, end in np.flatnonzero(np.diff(repeats, prepend=False, append=False)).reshape(-1, 2).tolist():
         yield first, end + _PERIOD
 
 
-def _repeats(value: Lazy, iterations: int, ranks: Ints, is_amount: bool) -> Bools:
+def _repeats(value: Lazy, iterations: int, ranks: Ints) -> Bools:
     repeats = np.zeros(iterations - _PERIOD, bool)
     first, stride = 0, _FIRST_TRIED if ranks.size > 1 else iterations
     while first < repeats.size:
         i = np.arange(first, min(first + stride + _PERIOD, iterations))[:, None]
         values = np.broadcast_to(evaluate(value, i, ranks), (i.size, ranks.size))
         same = (values[_PERIOD:] == values[:-_PERIOD]).all(axis=1)
-        if is_amount and not same.all():
-            most, mean = values.max(axis=1), values.mean(axis=1)
-            rotated = (most[_PERIOD:] == most[:-_PERIOD]) & (mean[_PERIOD:] == mean[:-_PERIOD])
-            same |= rotated & (most - mean <= _EVEN_FRACTION * most + _EVEN_BYTES)[_PERIOD:]
         if not same.any():
             break
         repeats[first : first + stride] = same

@@ -9,7 +9,7 @@ import numpy as np
 from simcore.arrays import Array, Bools, Floats, Ints
 from simcore.engine.costs import charges_local_work
 from simcore.engine.graph.bottlenecks import bottlenecks
-from simcore.engine.graph.edges import Edges, build_graph
+from simcore.engine.graph.edges import build_graph
 from simcore.engine.graph.fold import Symmetry, amount_classes, fold
 from simcore.engine.graph.form import Graph, Paths
 from simcore.engine.graph.paths import find_paths
@@ -139,10 +139,10 @@ class Compiled:
             self._latest = vertices, find_paths(self.platform, self.hosts, *vertices.pairs[:2], self.symmetry)
         return self._latest[1]
 
-    def _bottlenecks(self, edges: Edges) -> Paths:
-        if (key := np.packbits(edges.eager).tobytes()) not in self._reduced:
-            paths = self._paths(edges.vertices)
-            self._reduced[key] = bottlenecks(paths, edges.vertices, edges.eager) if self.options.drop_links else paths
+    def _bottlenecks(self, vertices: Vertices, eager: Bools) -> Paths:
+        if (key := np.packbits(eager).tobytes()) not in self._reduced:
+            paths = self._paths(vertices)
+            self._reduced[key] = bottlenecks(paths, vertices, eager) if self.options.drop_links else paths
         return self._reduced[key]
 
 
@@ -154,6 +154,7 @@ class Compiler:
         self._local_work = options.any_protocol or charges_local_work(platform.protocol)
         self._exchanges = options.any_protocol or bool(platform.protocol.exchange_per_byte)
         self._structure: object = None
+        self._expansion: Expansion
         self._compiled: dict[bytes | None, Compiled] = {}
         self._latest: tuple[Schedule, Compiled] | None = None  # A schedule is checked, and then timed.
 
@@ -162,7 +163,8 @@ class Compiler:
             return self._latest[1]
         self._latest = None
         # Only the latest structure is kept: sizes that share one are neighbours, and old ones can be large.
-        if (structure := schedule.structure()) != self._structure:
+        known = self._structure and schedule.blocks is self._expansion.schedule.blocks
+        if not known and (structure := schedule.structure()) != self._structure:
             self._expansion = Expansion(schedule, local_work=self._local_work, window=self._options.window)
             if self._expansion.most_operations > 8 * self._options.narrow_window and _shifts_in_step(self._expansion):
                 self._expansion.window = min(self._options.narrow_window, self._options.window)

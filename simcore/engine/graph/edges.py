@@ -24,7 +24,8 @@ class Edges:
     """
 
     def __init__(self, vertices: Vertices, eager: Bools, blocks: Bools, lean: bool) -> None:
-        self.vertices, self.eager = vertices, eager
+        # The vertices keep their edges. A reference back would leave both, often gigabytes, to the garbage collector.
+        self.eager, self._requests = eager, vertices.requests
         pooled, table = vertices.pooled, vertices.table
         blocking = np.flatnonzero(blocks[pooled])
         # As in MPI_Waitany, the wait for an any-order request ends at the next completion in the request's pool.
@@ -66,10 +67,11 @@ class Edges:
         edges = EdgeColumns(index[src[order]], index[dst[order]], source >= first_overhead, order < inner.size)
         self.sent = index[vertices.sent]
         exits, unfinished = index[vertices.exits], index[vertices.unfinished]
-        self.shape = Shape(self._columns(keep, index, steps), edges, exits, unfinished, table.end_slot, table.ranks)
+        columns = self._columns(vertices, keep, index, steps)
+        self.shape = Shape(columns, edges, exits, unfinished, table.end_slot, table.ranks)
 
-    def _columns(self, keep: Bools, index: Ints, steps: Ints) -> VertexColumns:
-        vertices, table, key = self.vertices, self.vertices.table, self.vertices.keys[keep]
+    def _columns(self, vertices: Vertices, keep: Bools, index: Ints, steps: Ints) -> VertexColumns:
+        table, key = vertices.table, vertices.keys[keep]
         arrival, waitany, pooled = index[vertices.arrival], index[vertices.waitany], vertices.requests[vertices.pooled]
         partner = table.partner[vertices.sends]
         path, pool = np.zeros(key.size, np.int64), np.zeros(key.size, np.int64)
@@ -87,7 +89,7 @@ class Edges:
         elapsed = run_sums(durations, self._positions)
         spent = np.zeros(self._steps)
         np.maximum.at(spent, self._row_step, elapsed)
-        sources: Floats = np.concatenate([spent, elapsed[self.vertices.requests], overheads, [0.0]])
+        sources: Floats = np.concatenate([spent, elapsed[self._requests], overheads, [0.0]])
         return sources.take(self._lag_source)
 
     @cached_property
@@ -99,7 +101,7 @@ def build_graph(
     vertices: Vertices,
     amounts: Floats,
     protocol: Protocol,
-    paths: Paths | Callable[[Edges], Paths],
+    paths: Paths | Callable[[Vertices, Bools], Paths],
     *,
     lean: bool = False,
     negligible: float = 0.0,
@@ -117,7 +119,7 @@ def build_graph(
         vertices.shapes[key] = Edges(vertices, eager, vertices.receiving | ~(detached | (kind == Kind.SIGNAL)), lean)
     edges: Edges = vertices.shapes[key]
 
-    paths = paths(edges) if callable(paths) else paths
+    paths = paths(vertices, edges.eager) if callable(paths) else paths
     delay, work = np.zeros(len(edges.shape)), np.zeros(len(edges.shape))
     delay[edges.sent], moved = _messages(vertices, amounts[vertices.sends], protocol, paths, negligible)
     if moved is not None:

@@ -154,9 +154,8 @@ class _Loop:
             if (ended := np.flatnonzero(settled | (length >= min(_LONGEST_RUN, self._turns)))).size:
                 estimates, sent = run.estimates(seconds, method, scale, self._windowed), _sent(run)
                 for at in set(ended.tolist()) - found.keys():
-                    # Between fixed peers, the drift of the ranks comes to rest.
-                    estimate = estimates[at]._replace(unsure=0) if estimates[at].reason == PILE_UP else estimates[at]
-                    found[at] = estimate if scale == 1 or self._like_the_whole(lanes[at], sent[at] * scale) else None
+                    alike = scale == 1 or self._like_the_whole(lanes[at], sent[at] * scale)
+                    found[at] = estimates[at] if alike else None
             done, length, earlier = length, 2 * length, seconds
         return [found[at] for at in range(len(lanes))]
 

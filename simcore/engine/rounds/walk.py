@@ -5,7 +5,7 @@ Nothing here depends on a size, so one walk serves all lanes.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -79,16 +79,17 @@ class Seats:
 
     def __init__(self, ranks: Ints, hosts: Ints) -> None:
         self.size, self.host = ranks.size, hosts[ranks]
-        self._seat = np.zeros(hosts.size, np.int64)
-        self._seat[ranks] = np.arange(ranks.size)
-        self.members = lru_cache(_GROUPS_KEPT)(self._members)
+        seat = np.zeros(hosts.size, np.int64)
+        seat[ranks] = np.arange(ranks.size)
+        self.members = lru_cache(_GROUPS_KEPT)(partial(_members, seat, ranks.size))
 
-    def _members(self, group: Group) -> tuple[Bools, Ints, Ints, Ints]:
-        """Which seats are members, their ranks in the group, and how to find a peer: `seats[first + peer]`."""
-        seats, place = self._seat[group.members.ravel()], np.full(self.size, -1)
-        place[seats] = np.arange(seats.size)
-        local = place.clip(0) % group.members.shape[1]
-        return place >= 0, local, seats, place - local
+
+def _members(seat: Ints, size: int, group: Group) -> tuple[Bools, Ints, Ints, Ints]:
+    """Which seats are members, their ranks in the group, and how to find a peer: `seats[first + peer]`."""
+    seats, place = seat[group.members.ravel()], np.full(size, -1)
+    place[seats] = np.arange(seats.size)
+    local = np.maximum(place, 0) % group.members.shape[1]
+    return place >= 0, local, seats, place - local
 
 
 @dataclass(eq=False)
