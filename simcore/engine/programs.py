@@ -129,17 +129,16 @@ def run_program(lane: ProgramLane, accuracy: str) -> None:
     """Gives the times of `run_programs` up to rounding, and sooner if the program is long."""
     program, allowed = lane.program, tolerances(accuracy)
     graphs = lane.graphs(_parts(program, lane.keys), allowed.negligible)
-    narrow = max(_OPERATIONS_PER_RANK * len(program.traits.nodes), _NARROWEST)
+    wide, needed = program.window, max(_OPERATIONS_PER_RANK * len(program.traits.nodes), _NARROWEST)
     # A swap is recognised only within a window, so where it has a price the windows must be those of a sweep.
-    wide = program.window
-    narrow = wide if lane.platform.protocol.exchange_per_byte else min(narrow, wide)
+    narrow = wide if lane.platform.protocol.exchange_per_byte else min(needed, wide)
 
     def take(count: int) -> list[Graph]:
         program.window = narrow if count > 1 else wide
         return list(islice(graphs, count))
 
-    # The times of `fast` depend on where windows end.
-    at_once = 1 if allowed.negligible else max(_OPERATIONS_AT_ONCE // narrow, 1)
+    # The times of `fast` depend on where windows end, and very many ranks do too little in one to forget.
+    at_once = 1 if allowed.negligible or needed > 2 * wide else max(_OPERATIONS_AT_ONCE // narrow, 1)
     for graph, ends in run_ahead(take, program.slots, allowed, at_once):
         lane.note(graph, ends)
 

@@ -1,7 +1,7 @@
 """Compiles a trace to the schedule form: windows of operations, with each collective's schedule spliced in."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +11,8 @@ from simcore.arrays import Bools, Ints, run_positions, stable_order
 from simcore.engine import Traits, Window
 from simcore.errors import TooLarge
 from simcore.schedule import Kind
-from simcore.schedule.expand import Expansion, message_amounts
 from simcore.schedule.operations import NEVER, Operations
+from simcore.traces.expansions import Expansions
 from simcore.traces.names import Action
 from simcore.traces.plans import Plans, plan_calls
 from simcore.traces.requests import NONE
@@ -20,8 +20,6 @@ from simcore.traces.trace import Trace
 
 WINDOW = 2**16
 """Operations compiled at once. It is the same for any number of lanes, so that they cannot change a result."""
-
-_KEPT_OPERATIONS = 2**20
 
 _KINDS = np.full(len(Action), Kind.WAIT, np.int8)  # which has no row
 _KINDS[[Action.SEND, Action.SSEND, Action.ISSEND]] = Kind.SEND, Kind.SSEND, Kind.ISSEND
@@ -96,8 +94,7 @@ class Program:
         index = np.flatnonzero(self.kind != Kind.WAIT)
         index = index[stable_order(self.slot[index])]
         slot = self.slot[index]
-        kept: dict[int, list[Window]] = {}
-        covered, room, repeats = 0, _KEPT_OPERATIONS, np.bincount(self.plans.sequence)
+        covered, expansions = 0, Expansions(self.plans, self.traits.local_work)
         starts, calls = [*self._call_slots.tolist(), self.slots], [*self.plans.sequence.tolist(), None]
         for number, (start, call) in enumerate(zip(starts, calls, strict=True)):
             while (first := covered) < start:
@@ -105,14 +102,7 @@ class Program:
                 yield self._actions(index[slice(*slot.searchsorted([first, end]))], first, end)
             if call is None:
                 return
-            pieces: Iterable[Window] = kept.get(call, ())
-            if not pieces:
-                expansion = Expansion(self.plans.schedules[call], local_work=self.traits.local_work, window=self.window)
-                pieces = _expanded(expansion)
-                if repeats[call] > 1 and expansion.most_operations <= room:
-                    pieces = kept[call] = list(pieces)
-                    room -= expansion.most_operations
-            for piece in pieces:
+            for piece in expansions.windows(call, self.window):
                 table, forks = self._background.placed(number, _shifted(piece.table, start), piece.forks)
                 yield replace(piece, table=table, forks=forks)
             covered = start + self.plans.schedules[call].slots
@@ -157,18 +147,6 @@ def _slots(trace: Trace, widths: Ints) -> tuple[Ints, Ints, Ints]:
     position = np.where(closing, longest[phase], run_positions(run) * longest[phase] // np.maximum(length[run], 1))
     slot = first[phase] + 2 * position
     return slot, slot + np.where(closing, np.append(widths, 1)[phase], 1), (first + 2 * longest)[:-1]
-
-
-def _expanded(expansion: Expansion) -> Iterator[Window]:
-    schedule = expansion.schedule
-    kinds = [statement.kind for statement in schedule.statements()]
-    for table in expansion.windows():
-        read = message_amounts(schedule, table)
-        window = Window(table, read(schedule.amounts), read(kinds).astype(np.int8))
-        if schedule.strands > 1:
-            forks = np.flatnonzero(expansion.last_slots[schedule.ranks :] >= table.end_slot)
-            window = replace(window, forks=forks + schedule.ranks)
-        yield window
 
 
 def _shifted(table: Operations, slots: int) -> Operations:

@@ -19,7 +19,7 @@ from simcore.engine.solver.events import Progress, Run
 from simcore.engine.solver.stream import goes_on, leftover, splice, unstarted
 from simcore.schedule.operations import NEVER
 
-_TRIAL = 8  # windows at once, until a program has shown that it forgets
+_TRIAL = 4  # windows at once, until a program has shown that it forgets
 _FIRST_LOOK = 1 / 8  # of a window's passes, after which two runs are first compared
 _ROUNDING = 1e-12
 

@@ -86,6 +86,14 @@ def test_windows_change_no_time(monkeypatch, selector):
     assert run_replays(trace, [case(platform, 6, selector)])[0].seconds == pytest.approx(whole, rel=1e-9)
 
 
+@pytest.mark.parametrize("room", [0, 100, 2**20])
+def test_calls_that_differ_only_in_size_keep_their_own(monkeypatch, room):
+    monkeypatch.setattr("simcore.traces.expansions._KEPT_OPERATIONS", room)
+    sizes = [2000, 3000, 2000, 5000, 3000] * 12
+    lines = [f"bcast {size} {at % 2}" for at, size in enumerate(sizes)]
+    assert replayed(on_each(2, *lines)).seconds == pytest.approx(sum(map(message, sizes)))
+
+
 def test_fast_is_close_to_exact():
     trace, platform = parsed(RandomProgram(4, 8, 80).text()), simcore.load_platform(CALIBRATED)
     exact, fast = (simcore.replay(platform, trace, accuracy=accuracy).seconds for accuracy in ("exact", "fast"))
