@@ -2,12 +2,14 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
 PLATFORMS = ROOT / "tests" / "data" / "platforms"
+COLLSWEEP = [sys.executable, "-m", "sweeper.cli"]
 
 
 class Run(NamedTuple):

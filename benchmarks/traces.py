@@ -20,12 +20,11 @@ from typing import Any
 
 import xarray as xr
 
-from benchmarks.process import PLATFORMS, Run, run
+from benchmarks.process import COLLSWEEP, PLATFORMS, Run, run
 
 PLATFORM = PLATFORMS / "fat-tree.xml"
 BANDWIDTHS = [f"{20 * step}Gbps" for step in range(1, 21)]
 _BASE_BANDWIDTH = "100Gbps"  # that of PLATFORM
-_COLLSWEEP = [sys.executable, "-m", "sweeper.cli"]
 _LINES_PER_STEP = 11.5
 
 
@@ -64,7 +63,7 @@ def simgrid(index: Path, ranks: int, bandwidth: str) -> tuple[Run, float]:
 def replay(index: Path, accuracy: str) -> tuple[Run, dict[str, Any]]:
     """The run and its JSON record."""
     options = ["--platform", PLATFORM, "--ranks-per-node", 1, "--accuracy", accuracy, "--format", "json"]
-    ran = run(*_COLLSWEEP, "replay", index, *options, folder=index.parent)
+    ran = run(*COLLSWEEP, "replay", index, *options, folder=index.parent)
     return ran, json.loads(ran.output)
 
 
@@ -79,7 +78,7 @@ def sweep(index: Path, accuracy: str) -> tuple[Run, list[float]]:
         "cluster": "serial",
     }
     (index.parent / "sweep.yaml").write_text(json.dumps(experiment))
-    ran = run(*_COLLSWEEP, "run", "sweep.yaml", "--out", "swept", folder=index.parent)
+    ran = run(*COLLSWEEP, "run", "sweep.yaml", "--out", "swept", folder=index.parent)
     with xr.open_datatree(index.parent / "swept" / "timings.nc") as tree:
         return ran, tree["workloads"].dataset["time"].values.ravel().tolist()
 
