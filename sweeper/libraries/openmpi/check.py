@@ -57,20 +57,28 @@ class RulesCheck(FileCheck):
     def _copies(self) -> Iterator[Trial]:
         """For blocks beyond the job's ranks: the same text, but with their communicator sizes set to 0."""
         found, ranks = reader.classic_blocks(reader.Numbers(self._text)), self._job.ranks
+        settings = reader.launch_settings(self._text)
         far = {
             name: [block for block in listed if block.ranks > ranks and any(line.algorithm for line in block.lines)]
             for name, listed in found.items()
         }
         for path, moved in checks.copies(far, self._job.folder):
-            spans = [block.written_at for name in moved for block in found[name] if block.ranks <= moved[name].ranks]
-            copy = self._text
-            for start, stop in sorted(spans, reverse=True):
-                copy = f"{copy[:start]}0{copy[stop:]}"
-            path.write_text(copy, encoding="utf-8")
-            table = reader.classic_table(copy)
+            lowered = {block.written_at for name in moved for block in found[name] if block.ranks <= moved[name].ranks}
+            edges = [0, *(edge for span in sorted(lowered) for edge in span), len(self._text)]
+            path.write_text(
+                "0".join(map(self._text.__getitem__, map(slice, edges[::2], edges[1::2]))), encoding="utf-8"
+            )
+            table = reader.table_of_blocks({name: _reached(found[name], lowered, ranks) for name in found}, settings)
             # Two rank counts, so that the rule is likely to differ from the default on one.
             calls = [call for name in moved for call in _calls(table, name, sorted({3, ranks}))]
             yield Trial(path, calls, partial(_pick, table), {name: block.ranks for name, block in moved.items()})
+
+
+def _reached(listed: list[reader.Block], lowered: set[tuple[int, int]], ranks: int) -> list[reader.Block]:
+    """The blocks of a copy up to where Open MPI's scan stops for a job. It takes the first in any case."""
+    copied = [block._replace(ranks=0) if block.written_at in lowered else block for block in listed]
+    stop = next((at for at, block in enumerate(copied) if block.ranks > ranks), len(copied))
+    return copied[: max(stop, 1)]
 
 
 def _misfits(text: str, table: Table, version: Version) -> Iterator[str]:

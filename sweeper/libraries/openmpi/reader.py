@@ -176,22 +176,28 @@ def _ranges(keys: list[int]) -> list[Span]:
     return spans
 
 
-def _launch_settings(text: str) -> dict[str, int]:
+def launch_settings(text: str) -> dict[str, int]:
     """The settings on the launch line in a file's header, so that a file that we wrote reads back the same."""
     return {name: int(value) for name, value in reversed(re.findall(r"--mca (\w+) (\d{1,9})\b", text))}
 
 
 def classic_table(text: str, name: str | None = None) -> Table:
     """Given the file's `name`, it warns of numbers that follow the last counted rule."""
-    rules: dict[str, list[Rule]] = {}
-    settings, numbers = _launch_settings(text), Numbers(text)
-    for collective, blocks in classic_blocks(numbers).items():
-        for ranks, block in zip(_ranges([block.ranks for block in blocks]), blocks, strict=True):
-            for sizes, line in zip(_ranges([line.size for line in block.lines]), block.lines, strict=True):
-                if line.algorithm and ranks.first <= ranks.last and sizes.first <= sizes.last:
-                    rules.setdefault(collective, []).append(Rule(label_of(collective, line, settings), ranks, sizes))
+    found = classic_blocks(numbers := Numbers(text))
     if name and numbers.rest():
         log.warning("%s: %s", name, numbers.error("the counts end here, so Open MPI ignores the rest of the file"))
+    return table_of_blocks(found, launch_settings(text))
+
+
+def table_of_blocks(found: Mapping[str, list[Block]], settings: Mapping[str, int]) -> Table:
+    rules: dict[str, list[Rule]] = {}
+    for collective, blocks in found.items():
+        for ranks, block in zip(_ranges([block.ranks for block in blocks]), blocks, strict=True):
+            if ranks.first > ranks.last:
+                continue
+            for sizes, line in zip(_ranges([line.size for line in block.lines]), block.lines, strict=True):
+                if line.algorithm and sizes.first <= sizes.last:
+                    rules.setdefault(collective, []).append(Rule(label_of(collective, line, settings), ranks, sizes))
     return as_table(rules)
 
 
@@ -211,7 +217,7 @@ def label_of(collective: str, line: Line, settings: Mapping[str, int]) -> Label:
 
 def json_table(document: Mapping[str, Any], name: str) -> Table:
     check_version("the rules file", values.whole(document.get("rule_file_version", 3)), 3)
-    settings = _launch_settings(str(document.get("comment")))
+    settings = launch_settings(str(document.get("comment")))
     rules: dict[str, list[Rule]] = {}
     ignored: dict[str, tuple[str, ...]] = {}
     for key, blocks in values.mapping(document.get("collectives")).items():

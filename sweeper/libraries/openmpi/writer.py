@@ -147,7 +147,7 @@ def loading(table: Table, file: object, version: Version = ()) -> dict[str, obje
         settings |= {"coll_han_use_dynamic_file_rules": 1, "coll_han_dynamic_rules_filename": f"{file}{HAN_SUFFIX}"}
     first: dict[str, Label] = {}
     for name in algorithms.COLLECTIVES:
-        for label in (rule.algorithm for rule in table.rules.get(name, ())):
+        for label in dict.fromkeys(rule.algorithm for rule in table.rules.get(name, ())):
             if job_wide := (record := algorithms.tuned(name, label)).job_wide:
                 other, value = first.setdefault(job_wide.setting, label), record.job_value(label)
                 if settings.setdefault(job_wide.setting, value) != value:
