@@ -28,8 +28,8 @@ _BASE_BANDWIDTH = "100Gbps"  # that of PLATFORM
 _LINES_PER_STEP = 11.5
 
 
-def write_trace(folder: Path, lines: int, ranks: int) -> Path:
-    """A stencil on a periodic square grid, with an allreduce every other step. Returns its index.
+def write_trace(folder: Path, lines: int, ranks: int, reduces: bool = True) -> Path:
+    """A stencil on a periodic square grid, with an allreduce every other step if it `reduces`. Returns its index.
 
     As in a recording, no two computations take the same time, so the ranks drift apart and no step repeats another.
     """
@@ -44,7 +44,7 @@ def write_trace(folder: Path, lines: int, ranks: int) -> Path:
         actions = ["init"]
         for step in range(math.ceil(lines / ranks / _LINES_PER_STEP)):
             interior, rim = (f"compute {flops * rng.uniform(1, 1.1):.6g}" for flops in (3e5, 3e4))
-            actions += [*exchange, interior, "waitall 8", rim, *(["allreduce 1 0 0"] if step % 2 else [])]
+            actions += [*exchange, interior, "waitall 8", rim, *(["allreduce 1 0 0"] if reduces and step % 2 else [])]
         (folder / f"{rank}.txt").write_text("".join(f"{rank} {action}\n" for action in [*actions, "finalize"]))
     (index := folder / "stencil.index").write_text("".join(f"{folder / f'{rank}.txt'}\n" for rank in range(ranks)))
     return index
@@ -109,6 +109,11 @@ def main(argv: Sequence[str] = ()) -> None:
             ours, record = replay(index, accuracy)
             case = f"{record['lines']:,} lines, {ranks} ranks, one platform, `{accuracy}`"
             row(case, ours, peer.seconds, abs(record["seconds"] / end - 1))
+
+        # Without the allreduce the ranks never forget how a window began, so its windows run in turn.
+        drifting = write_trace(Path(scratch, "drifting"), arguments.lines, ranks, reduces=False)
+        (peer, end), (alone, halos) = simgrid(drifting, ranks, _BASE_BANDWIDTH), replay(drifting, "exact")
+        row("The same without its allreduce, `exact`", alone, peer.seconds, abs(halos["seconds"] / end - 1))
 
         for share in (2, 4):
             part, short = replay(write_trace(Path(scratch, str(share)), arguments.lines // share, ranks), "fast")
