@@ -13,7 +13,8 @@ from simcore.engine.prices import Cost, Prices
 from simcore.engine.programs import ProgramLane, Traits, Window, run_program, run_programs
 from simcore.engine.reach import Reach
 from simcore.engine.recording import Spans, Timeline, Transfers, compile_in_full, record
-from simcore.engine.timing import Timed, Timer
+from simcore.engine.timed import Timed
+from simcore.engine.timing import Timer
 
 __all__ = [
     "ENVELOPE_BYTES",

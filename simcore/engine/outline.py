@@ -2,6 +2,9 @@
 
 from functools import cached_property
 
+import numpy as np
+
+from simcore.arrays import Ints
 from simcore.schedule import Schedule
 from simcore.schedule.expand import Active
 from simcore.schedule.form import SENDS
@@ -13,7 +16,7 @@ LARGE = 96
 AFFORDABLE = 2**18
 """The messages that events time in about a second."""
 
-_AFFORDABLE_ITERATIONS = 2**12
+_QUICK_ITERATIONS = 2**12
 _LEAST_ITERATIONS = 48  # of a phase among many ranks
 # A walk pays for all ranks in every statement, and events only for those that act, but this many times as much.
 _EVENT_COST = 64
@@ -66,13 +69,27 @@ class Outline:
 
     @cached_property
     def affordable(self) -> bool:
-        longest = max((loop.iterations for phase in self.phases for loop in phase.loops), default=0)
-        return count_messages(self.schedule) <= AFFORDABLE and longest <= _AFFORDABLE_ITERATIONS
+        return count_messages(self.schedule) <= AFFORDABLE
+
+    @property
+    def quick(self) -> bool:
+        """Whether it is affordable, and has no phase so long that events would be slow all the same."""
+        return self.affordable and all(phase.loops[-1].iterations <= _QUICK_ITERATIONS for phase in self.phases)
 
     @property
     def huge(self) -> bool:
         """Whether it has long loops that must never be expanded."""
         return bool(self.phases) and not self.affordable
+
+    def overlaps(self, phase: Phase, hosts: Ints) -> bool:
+        """Whether another strand, or other ranks of its hosts, may run a phase at the same time."""
+        if len({statement.strand for statement in phase.statements}) < self.schedule.strands and len(self.phases) > 1:
+            return True
+        others = (other.ranks for other in self.phases if other.groups != phase.groups)
+        return any(
+            not np.isin(ranks, phase.ranks).any() and np.isin(hosts[ranks], hosts[phase.ranks]).any()
+            for ranks in others
+        )
 
     def without(self, phases: tuple[Phase, ...]) -> Rest:
         if phases not in self._rests:

@@ -9,8 +9,11 @@ from simcore.arrays import Floats
 from simcore.engine.batch import Batch
 from simcore.engine.graph.compiler import Compiled, Compiler
 from simcore.engine.graph.form import Graph
+from simcore.engine.outline import AFFORDABLE, count_messages
+from simcore.engine.timed import UNSETTLED, Timed
 from simcore.network import Protocol
 from simcore.schedule.repetition import Repetition
+from simcore.status import Method
 
 SHORTEST = 8
 LEAST_REPEATS = 12 * SHORTEST
@@ -18,6 +21,8 @@ LEAST_REPEATS = 12 * SHORTEST
 _MINOR = 0.1
 # Evenly spread events span sqrt(12) standard deviations.
 _HALF_SPAN = 3**0.5
+# With more messages than this, the line stands in for the whole even where it is only roughly straight.
+_AFFORDABLE, _ROUGHLY, _FULL = 4 * AFFORDABLE, 0.1, 1.25
 
 
 class _Trial:
@@ -38,48 +43,61 @@ class _Trial:
 
 def extrapolated(
     repetition: Repetition, compilers: Callable[[int], Compiler], batch: Batch, protocol: Protocol | None = None
-) -> Generator[None, None, float | None]:
+) -> Generator[None, None, Timed | None]:
     """The time of the whole schedule, or None if it must be simulated. Yields whenever `batch` needs a flush.
 
-    Lengths double until the last three lie on a line. `compilers` gives one for each length. `protocol` replaces
-    the platform's.
+    Lengths double until the last three lie on a line, or events cannot afford more. `compilers` gives one for each
+    length. `protocol` replaces the platform's.
     """
     trials: list[_Trial] = []
     length = max(SHORTEST, 2 * repetition.lag)
     if repetition.length < 12 * length:
         return None
-    while 3 * length <= repetition.length:
+    messages = count_messages(repetition.schedule)
+    affordable = max(_AFFORDABLE * repetition.length // max(messages, 1), LEAST_REPEATS)  # iterations
+    while 3 * length <= min(repetition.length, affordable) or len(trials) < 3:
         schedule = repetition.shortened(length)
         compiled = compilers(length)(schedule)
-        if not compiled.whole or compiled.whole.table.unmatched.size:
+        if compiled.whole and compiled.whole.table.unmatched.size:
             return None
         trials.append(trial := _Trial(repetition.cut(length), compiled))
         watch = partial(trial.watch, least=length // 2) if len(trials) >= 3 else None
         batch.add(compiled, schedule.amounts, trial.receive, protocol, watch)
         if len(trials) >= 3:
             yield
-            if not np.isfinite(trials[-1].last):
+            if not np.isfinite(trial.last):
                 return None
-            if (seconds := _on_a_line(trials[-3:], batch.tolerances.drift)) is not None:
-                return seconds
+            if _on_a_line(trials[-3:], batch.tolerances.drift):
+                return Timed(_line(*trials[-2:]), Method.EXTRAPOLATED)
         length *= 2
-    return None
+    if repetition.length <= affordable:
+        return None
+    earlier, seconds = _line(*trials[-3:-1]), _line(*trials[-2:])
+    # The last doubling adds little to a pipeline that is longer than its segments, and so is never full.
+    full = trials[-1].last > _FULL * trials[-2].last
+    doubt = "" if full and abs(earlier - seconds) <= _ROUGHLY * seconds else UNSETTLED
+    return Timed(max(seconds, trials[-1].last), Method.EXTRAPOLATED, doubt)
 
 
-def _on_a_line(trials: list[_Trial], drift: float) -> float | None:
+def _slope(shorter: _Trial, longer: _Trial) -> float:
+    return (longer.last - shorter.last) / (shorter.cut - longer.cut)
+
+
+def _line(shorter: _Trial, longer: _Trial) -> float:
+    return longer.last + _slope(shorter, longer) * longer.cut
+
+
+def _on_a_line(trials: list[_Trial], drift: float) -> bool:
     first, second, third = trials
-    earlier = (second.last - first.last) / (first.cut - second.cut)
-    slope = (third.last - second.last) / (second.cut - third.cut)
-    others = (third.mean - second.mean) / (second.cut - third.cut)
-    seconds = third.last + slope * third.cut
-    allowed = drift * seconds / third.cut
+    slope, others = _slope(second, third), (third.mean - second.mean) / (second.cut - third.cut)
+    allowed = drift * _line(second, third) / third.cut
     # Ranks that are slower than the last, as behind a slow hop of an eager chain, will pass it.
     if others - slope > allowed or not third.overlaps:
-        return None
+        return False
     # Ranks that are much quicker will leave the links to it, so a line is weaker evidence.
     if slope - others > 1.5 * allowed:
         allowed /= 3
-    return seconds if abs(slope - earlier) <= allowed else None
+    return abs(slope - _slope(first, second)) <= allowed
 
 
 def _overlaps(graph: Graph, ends: Floats, least: int) -> bool:

@@ -3,20 +3,19 @@
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
 
 import numpy as np
 
 from simcore.arrays import Ints
 from simcore.engine.batch import Batch
 from simcore.engine.graph.compiler import Compiler
-from simcore.engine.outline import Outline, is_large
+from simcore.engine.outline import Outline, Rest, is_large
 from simcore.engine.pipelines import LEAST_REPEATS, extrapolated
 from simcore.engine.rounds.bursts import time_burst
 from simcore.engine.rounds.clocks import Lane
-from simcore.engine.rounds.estimate import OUT_OF_STEP, UNEVEN, Estimate
 from simcore.engine.rounds.loops import time_loop, time_whole
 from simcore.engine.rounds.walk import OutOfStep
+from simcore.engine.timed import OUT_OF_STEP, UNEVEN, Estimate, Timed
 from simcore.network import Platform, Protocol
 from simcore.schedule import Schedule, Value
 from simcore.schedule.expand import BAD_AMOUNT
@@ -30,12 +29,6 @@ from simcore.status import Method
 _DOUBTFUL, _UNSURE = 0.25, 0.35
 
 Timing = Callable[[Platform, Ints, Protocol, Sequence[Lane]], list[Estimate]]
-
-
-class Timed(NamedTuple):
-    seconds: float
-    method: Method
-    doubt: str = ""  # why the method cannot vouch for the time
 
 
 class _Together:
@@ -96,8 +89,8 @@ class Timer:
         self, schedule: Schedule, receive: Callable[[Timed], None], protocol: Protocol, pipeline: bool = False
     ) -> Iterator[None]:
         repetition = find_repetition(schedule, LEAST_REPEATS) if pipeline else None
-        if repetition and (seconds := (yield from extrapolated(repetition, self._compilers, self._batch, protocol))):
-            receive(Timed(seconds, Method.EXTRAPOLATED))
+        if repetition and (timed := (yield from extrapolated(repetition, self._compilers, self._batch, protocol))):
+            receive(timed)
             return
         compiled = self.compile(schedule)
         self._batch.add(
@@ -107,26 +100,32 @@ class Timer:
     def _by_rounds(
         self, outline: Outline, amounts: list[Value], receive: Callable[[Timed], None], protocol: Protocol, lumpy: bool
     ) -> Iterator[None]:
-        whole, loops = replace(outline.schedule, amounts=amounts), {}
+        loops = {}
         for phase in outline.phases:
             if estimate := (yield from self._phase(outline, phase, amounts, protocol)):
-                loops[phase] = (
-                    estimate._replace(doubtful=np.inf, unsure=np.inf, reason=UNEVEN)
-                    if lumpy and estimate.method == Method.SAMPLED
-                    else estimate
-                )
+                if lumpy and estimate.method == Method.SAMPLED and not (phase.steps and phase.fixed_peers):
+                    estimate = estimate.distrusted(UNEVEN)
+                loops[phase] = estimate.distrusted(OUT_OF_STEP) if outline.overlaps(phase, self._hosts) else estimate
         in_loops = sum(estimate.seconds for estimate in loops.values())
-        if outline.affordable and sum(estimate.doubtful for estimate in loops.values()) > _DOUBTFUL * in_loops:
-            yield from self._by_events(whole, receive, protocol)
-            return
+        if outline.quick and sum(estimate.doubtful for estimate in loops.values()) > _DOUBTFUL * in_loops:
+            yield from self._by_events(replace(outline.schedule, amounts=amounts), receive, protocol)
+        else:
+            yield from self._rest(outline.without(tuple(loops)), amounts, list(loops.values()), receive, protocol)
 
+    def _rest(
+        self,
+        remainder: Rest,
+        amounts: list[Value],
+        loops: list[Estimate],
+        receive: Callable[[Timed], None],
+        protocol: Protocol,
+    ) -> Iterator[None]:
         def finish(rest: Timed) -> None:
-            unsure = sum(estimate.unsure for estimate in loops.values()) > _UNSURE * rest.seconds
-            doubt = max(loops.values(), key=lambda estimate: estimate.unsure).reason if unsure else rest.doubt
-            receive(Timed(rest.seconds, max([rest.method, *(estimate.method for estimate in loops.values())]), doubt))
+            unsure = sum(estimate.unsure for estimate in loops) > _UNSURE * rest.seconds
+            doubt = max(loops, key=lambda estimate: estimate.unsure).reason if unsure else rest.doubt
+            receive(Timed(rest.seconds, max([rest.method, *(estimate.method for estimate in loops)]), doubt))
 
-        remainder = outline.without(tuple(loops))
-        rest = replace(remainder.schedule, amounts=remainder.amounts(amounts, [e.seconds for e in loops.values()]))
+        rest = replace(remainder.schedule, amounts=remainder.amounts(amounts, [e.seconds for e in loops]))
         estimate = None
         if remainder.brief:
             walk = partial(time_whole, rest)
@@ -154,7 +153,7 @@ class Timer:
         if outline.affordable or phase.fixed_peers:
             return None
         rough = yield from timed((phase.structure, "burst"), amounts=amounts, timing=partial(time_burst, phase))
-        return rough and rough._replace(doubtful=np.inf, unsure=np.inf, reason=OUT_OF_STEP)
+        return rough and rough.distrusted(OUT_OF_STEP)
 
     def _walk(
         self,

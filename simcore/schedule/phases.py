@@ -33,9 +33,12 @@ class Phase:
         return [statement for statement in self.statements if statement.kind in SENDS]
 
     @cached_property
+    def groups(self) -> set[Group]:
+        return {statement.group for statement in self.statements}
+
+    @cached_property
     def ranks(self) -> Ints:
-        groups = {statement.group for statement in self.statements}
-        return np.flatnonzero(np.bincount(np.concatenate([group.members.ravel() for group in groups])))
+        return np.flatnonzero(np.bincount(np.concatenate([group.members.ravel() for group in self.groups])))
 
     @cached_property
     def lags(self) -> list[int]:

@@ -14,8 +14,8 @@ from simcore.engine.accuracy import tolerances
 from simcore.engine.graph.form import EdgeColumns, Graph, Paths, Shape, VertexColumns
 from simcore.engine.graph.paths import host_paths
 from simcore.engine.rounds.clocks import Lane
-from simcore.engine.rounds.estimate import PILE_UP, UNEVEN, Estimate
 from simcore.engine.solver.events import Run
+from simcore.engine.timed import UNEVEN, Estimate
 from simcore.network import Platform, Protocol
 from simcore.schedule import Kind
 from simcore.schedule.form import Statement
@@ -53,6 +53,7 @@ class _Burst:
     def __init__(self, phase: Phase, platform: Platform, hosts: Ints) -> None:
         used, node = distinct(hosts)
         self._ranks = hosts.size
+        self._in_a_row = phase.loops[-1].iterations / (min(phase.lags) + 1) if phase.lags else 0  # windows
         self._sends = {send: _sample(send, used.size) for send in phase.sends}
         self._in_rank_order = any(sample.staggered for sample in self._sends.values())
         local = (statement for statement in phase.statements if Kind.COMPUTE < statement.kind < Kind.WAIT)
@@ -87,7 +88,7 @@ class _Burst:
     def time(self, protocol: Protocol, lane: Lane) -> Estimate:
         method = Method.SAMPLED if self._sampled else Method.ROUNDS
         if not self._messages.size:
-            return Estimate(0.0, method, np.inf, np.inf, UNEVEN)
+            return Estimate(0.0, method).distrusted(UNEVEN)
         weight: Array
         totals, eager = np.zeros((4, self._messages.size)), False
         for (send, sample), path, count in zip(self._sends.items(), self._path, self._counts, strict=True):
@@ -111,6 +112,7 @@ class _Burst:
             protocol, lane
         )
         ends = latency + np.maximum(flowing, busy[self._from] + moved / self._messages / self._alone)
+        ends = np.maximum(ends, self._in_a_row * np.average(latency, weights=self._messages))
         # A rank pays for its arrivals one after another, once it has posted all.
         order = np.lexsort((-ends, self._to))
         left = run_sums((receiving / self._sharers[1][self._to])[order], run_positions(self._to[order]))
@@ -119,7 +121,7 @@ class _Burst:
         begins = np.maximum(ends - busy[self._from] / 2 * (not self._in_rank_order), busy[self._to])
         seconds = float(max((begins[order] + left).max(), (ends + receiving / self._messages).max()))
         shared = float(flowing.max()) * eager
-        return Estimate(seconds, method, shared, shared, PILE_UP)
+        return Estimate(seconds, method, shared, shared)
 
     def _local_seconds(self, protocol: Protocol, lane: Lane) -> float:
         seconds = np.zeros(self._ranks)

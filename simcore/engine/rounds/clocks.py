@@ -142,7 +142,8 @@ class Clocks:
             None if detached.all() else ~detached if detached.shape[1] == 1 else padded(~detached) > 0,
             padded(np.broadcast_to(overhead, latency.shape)) if overhead.any() else None,
         )
-        self._prices[traffic] = nbytes, price
+        if nbytes.shape[1] == 1:
+            self._prices[traffic] = nbytes, price
         return price
 
     def _wait(self, wait: Wait) -> None:

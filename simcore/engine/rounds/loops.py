@@ -7,9 +7,9 @@ import numpy as np
 from simcore.arrays import Floats, Ints
 from simcore.engine import costs
 from simcore.engine.rounds.clocks import Clocks, Lane
-from simcore.engine.rounds.estimate import OUT_OF_STEP, PILE_UP, UNEVEN, Estimate
 from simcore.engine.rounds.traffic import Router
 from simcore.engine.rounds.walk import OutOfStep, Seats, Step, Walk
+from simcore.engine.timed import OUT_OF_STEP, UNEVEN, Estimate
 from simcore.network import Platform, Protocol
 from simcore.schedule import Kind, Schedule, Value
 from simcore.schedule.expand import LOCAL_WORK
@@ -67,11 +67,10 @@ class _Run:
             links = clocks.links
             piled = waiting * links.staggered + (1 - waiting) * links.staggered_eager
             for at, (doubtful, steadiness) in enumerate(zip(piled * scale, links.steadiness, strict=True)):
-                estimate = Estimate(
-                    float(seconds[len(found)]), method, doubtful, doubtful * (steadiness < _STEADY), PILE_UP
-                )
+                # A link that is the busiest throughout sets the pace, in whatever order it serves its messages.
+                estimate = Estimate(float(seconds[len(found)]), method, doubtful, doubtful * (steadiness < _STEADY))
                 if clocks.blocked[at]:
-                    estimate = estimate._replace(doubtful=np.inf, unsure=np.inf, reason=OUT_OF_STEP)
+                    estimate = estimate.distrusted(OUT_OF_STEP)
                 found.append(estimate._replace(seconds=np.nan) if clocks.invalid[at] else estimate)
         return found
 
@@ -121,10 +120,12 @@ class _Loop:
         self._early = [statement for block in before for statement in block.statements]
         if any(s.kind != Kind.RECV or s.block.iterations != loop.iterations for s in self._early):
             raise OutOfStep
+        if any(s.kind == Kind.RECV and all(wait.block is not loop for wait, _ in s.waits) for s in phase.statements):
+            raise OutOfStep
         self._phase, self._where, self._iterations = phase, (platform, hosts, protocol), loop.iterations
         self._delay = _delays(phase, loop)
         self._turns = loop.iterations + int(np.max(self._delay))
-        self._windowed = any(phase.lags) and any(len(s.waits) and s.waits[0][1] > 0 for s in phase.sends)
+        self._windowed = any(lag > 0 for send in phase.sends for _, lag in send.waits)
         self._probes: dict[Statement, Sample] = {}
 
     def start(self, lanes: Sequence[Lane]) -> _Run:
@@ -135,6 +136,8 @@ class _Loop:
         if self._turns > self._iterations:
             iteration, live = iteration.clip(0, self._iterations - 1), (iteration >= 0) & (iteration < self._iterations)
         run.take(run.walk.run(self._phase.statements, turn, iteration, live))
+        if run.walk.unmatched > len(self._phase.statements) * (max(self._phase.lags) + 1):
+            raise OutOfStep
 
     def from_start(self, lanes: Sequence[Lane]) -> list[Estimate | None]:
         """None for a lane whose first iterations are unlike the rest."""
@@ -147,7 +150,8 @@ class _Loop:
                 self.turn(run, turn, turn)
             run.take(run.walk.release())
             # The last rank's pace misses a slow hop that lies ahead of it, and the mean one that has yet to spread.
-            pace = np.maximum(-last + (last := run.last()), -mean + (mean := run.mean())) / (length - done)
+            last_before, mean_before, last, mean = last, mean, run.last(), run.mean()
+            pace = np.maximum(last - last_before, mean - mean_before) / (length - done)
             seconds, scale = last + pace * (self._turns - length), self._turns / length
             method = Method.SAMPLED if scale > 1 else Method.ROUNDS
             settled = (abs(seconds - earlier) <= _SETTLED * seconds) & (done > _FIRST_RUN)
@@ -172,9 +176,7 @@ class _Loop:
         method = Method.SAMPLED if scale > 1 else Method.ROUNDS
         estimates = run.estimates(run.last() * scale, method, scale, self._windowed)
         return [
-            estimate
-            if scale == 1 or self._like_the_whole(lane, sent)
-            else estimate._replace(doubtful=np.inf, unsure=np.inf, reason=UNEVEN)
+            estimate if scale == 1 or self._like_the_whole(lane, sent) else estimate.distrusted(UNEVEN)
             for estimate, lane, sent in zip(estimates, lanes, _sent(run) * scale, strict=True)
         ]
 

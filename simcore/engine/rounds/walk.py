@@ -123,12 +123,20 @@ class Walk:
         for statement in statements:
             for wait, lag in statement.waits:
                 self._awaited.setdefault(wait, []).append((statement, lag))
-        self._posted: dict[Statement, dict[int, _Request]] = {statement: {} for statement in statements}
+        # Requests whose waits lie beyond the statements are not kept.
+        self._posted: dict[Statement, dict[int, _Request]] = {
+            request: {} for wait in statements for request, _ in self._awaited.get(wait, ())
+        }
         self._sends: list[_Request] = []  # those that are not wholly matched, in the order posted
         self._receives: list[_Request] = []
         self._matched: list[tuple[_Request, _Request, Ints, Ints]] = []
         self._waits: list[tuple[int, Bools, list[tuple[_Request, Bools]]]] = []
         self._nowhere = np.zeros(seats.size, bool)
+
+    @property
+    def unmatched(self) -> int:
+        """How many posts still lack some of their partners."""
+        return len(self._sends) + len(self._receives)
 
     def run(self, statements: Sequence[Statement], turn: int, iteration: Value, live: Value = True) -> Iterator[Step]:
         """One turn of a loop's body, in which the `live` seats are each at their `iteration`."""
@@ -158,7 +166,7 @@ class Walk:
             yield (operation := Operation(statement, iteration, local, active, within, statement in self._early))
             if peer is not None:
                 request = _Request(operation, evaluate(statement.tag, iteration, local), peer, active, count)
-                self._posted[statement][turn] = request
+                self._posted.get(statement, {})[turn] = request
                 self._match(request)
 
     def release(self, strand: int = -1, needed: Value = False) -> Iterator[Step]:
@@ -179,7 +187,7 @@ class Walk:
 
     def finish(self) -> Iterator[Step]:
         yield from self.release()
-        if self._waits or self._sends or self._receives:
+        if self._waits or self.unmatched:
             raise OutOfStep
 
     def _wait(self, wait: Statement, turn: int, active: Bools, everyone: bool) -> None:
