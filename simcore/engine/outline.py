@@ -22,6 +22,7 @@ _LEAST_ITERATIONS = 48  # of a phase among many ranks
 _EVENT_COST = 64
 # Messages for each rank. Those of a tree overlap across its levels, and are few enough for events.
 _TREE = 4
+_FEW = 2**11  # messages, which events time about as quickly as a walk
 
 
 def is_large(schedule: Schedule) -> bool:
@@ -47,7 +48,7 @@ class Rest(Remainder):
             return schedule.slots < LARGE
         if schedule.ranks < LARGE or any(block.iterations >= _LEAST_ITERATIONS for block in schedule.blocks):
             return False
-        return max(_TREE * schedule.ranks, schedule.slots * schedule.ranks // _EVENT_COST) <= self.messages
+        return max(_FEW, _TREE * schedule.ranks, schedule.slots * schedule.ranks // _EVENT_COST) <= self.messages
 
     @property
     def affordable(self) -> bool:

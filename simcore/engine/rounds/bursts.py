@@ -90,7 +90,7 @@ class _Burst:
         if not self._messages.size:
             return Estimate(0.0, method).distrusted(UNEVEN)
         weight: Array
-        totals, eager = np.zeros((4, self._messages.size)), False
+        totals, runs_ahead = np.zeros((4, self._messages.size)), False
         for (send, sample), path, count in zip(self._sends.items(), self._path, self._counts, strict=True):
             # Equal messages are priced once for each path.
             if is_constant(lane[send]):
@@ -100,19 +100,21 @@ class _Burst:
             if not 0 <= nbytes.min(initial=0) <= nbytes.max(initial=0) < np.inf:
                 return Estimate(np.nan, method)
             within = self._within[path]
-            is_eager, detached = costs.send_modes(protocol, send.kind, nbytes)
+            _, detached = costs.send_modes(protocol, send.kind, nbytes)
             posting = costs.durations(protocol, send.kind, nbytes, within)
             receiving = costs.arrival_overhead(protocol, nbytes, detached, within)
             each = (*costs.transfer(protocol, nbytes, self._paths.latency[path], within), posting, receiving)
             totals += [np.bincount(path, values * weight, count.size) for values in each]
-            eager |= bool(is_eager.any())
+            runs_ahead |= bool(detached.any())
         latency, moved, posting, receiving = totals
         latency, flowing = latency / self._messages, self._flowing(moved)
         busy = np.bincount(self._from, posting, self._sharers[0].size) / self._sharers[0] + self._local_seconds(
             protocol, lane
         )
-        ends = latency + np.maximum(flowing, busy[self._from] + moved / self._messages / self._alone)
-        ends = np.maximum(ends, self._in_a_row * np.average(latency, weights=self._messages))
+        # Near flows use the links while far ones wait out their latency.
+        mean_latency = np.average(latency, weights=self._messages)
+        last_posted = latency + busy[self._from] + moved / self._messages / self._alone
+        ends = np.maximum(np.minimum(latency, mean_latency) + flowing, last_posted).clip(self._in_a_row * mean_latency)
         # A rank pays for its arrivals one after another, once it has posted all.
         order = np.lexsort((-ends, self._to))
         left = run_sums((receiving / self._sharers[1][self._to])[order], run_positions(self._to[order]))
@@ -120,7 +122,7 @@ class _Burst:
         # last node gets all of its messages late.
         begins = np.maximum(ends - busy[self._from] / 2 * (not self._in_rank_order), busy[self._to])
         seconds = float(max((begins[order] + left).max(), (ends + receiving / self._messages).max()))
-        shared = float(flowing.max()) * eager
+        shared = float(flowing.max()) * runs_ahead
         return Estimate(seconds, method, shared, shared)
 
     def _local_seconds(self, protocol: Protocol, lane: Lane) -> float:

@@ -26,6 +26,7 @@ class _Price(NamedTuple):
     latency: Floats
     moved: Floats
     alone: Floats  # the seconds of flowing, if no link is shared
+    uneven: Floats  # the seconds by which the longest eager message outlasts one of the mean size
     eager: Bools  # whether a lane has any such message
     awaits_receive: Bools | None
     blocks_sender: Bools | None
@@ -44,7 +45,8 @@ class Clocks:
         self._now: dict[int, Floats] = {}  # by strand; never changed in place, so a post can keep its array
         self.links = Links(len(lanes))
         self.arrived = self._start[:, :1]  # when the messages of the latest round did
-        self.sent_bytes = np.zeros(len(lanes))  # of the statements whose amounts vary
+        self.sent_bytes = np.zeros(len(lanes))
+        self.uneven = np.zeros(len(lanes))  # summed over the rounds; see `_Price`
         self.invalid = np.zeros(len(lanes), bool)  # an amount is negative or infinite
         self.blocked = np.zeros(len(lanes), bool)  # a rank went on, though its send had to wait
         self._constants: dict[Statement, Floats | None] = {}
@@ -110,6 +112,7 @@ class Clocks:
             ready = current.gathered([self._posted[receive][0] for receive in current.receives], current.receivers)
             np.maximum(joins, ready, out=joins, where=price.awaits_receive)
         joins += price.latency
+        self.uneven += price.uneven
         ends = np.zeros((len(joins), joins.shape[1] + 1))
         np.add(joins, self.links.flow(traffic, joins, price.moved, price.alone, price.eager), out=ends[:, :-1])
         sent = None if price.blocks_sender is None else ends * price.blocks_sender
@@ -133,10 +136,15 @@ class Clocks:
         if traffic.swaps is not None:
             latency = latency + costs.exchange_delay(protocol, nbytes, traffic.within) * traffic.swaps
         overhead = costs.arrival_overhead(protocol, nbytes, detached, traffic.within)
+        alone, uneven = traffic.alone(moved), np.zeros(len(nbytes))
+        if nbytes.shape[1] > 1 and eager.any():
+            longest = (alone * eager).max(axis=1)
+            uneven = longest * (1 - np.minimum(nbytes.mean(axis=1) / np.maximum((nbytes * eager).max(axis=1), 1), 1))
         price = _Price(
             latency,
             moved,
-            moved * traffic.per_byte,
+            alone,
+            uneven,
             np.logical_or.reduce(eager, axis=1),
             None if eager.all() else ~eager,
             None if detached.all() else ~detached if detached.shape[1] == 1 else padded(~detached) > 0,

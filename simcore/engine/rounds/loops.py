@@ -68,7 +68,10 @@ class _Run:
             piled = waiting * links.staggered + (1 - waiting) * links.staggered_eager
             for at, (doubtful, steadiness) in enumerate(zip(piled * scale, links.steadiness, strict=True)):
                 # A link that is the busiest throughout sets the pace, in whatever order it serves its messages.
-                estimate = Estimate(float(seconds[len(found)]), method, doubtful, doubtful * (steadiness < _STEADY))
+                unsure = doubtful * (steadiness < _STEADY)
+                # Small eager messages catch up with a large one, and slow it by about as much again.
+                convoy = 2 * clocks.uneven[at] * scale
+                estimate = Estimate(float(seconds[len(found)]), method, max(doubtful, convoy), max(unsure, convoy))
                 if clocks.blocked[at]:
                     estimate = estimate.distrusted(OUT_OF_STEP)
                 found.append(estimate._replace(seconds=np.nan) if clocks.invalid[at] else estimate)

@@ -52,10 +52,13 @@ class Traffic:
         if platform.protocol.exchange_per_byte:
             self.swaps = np.isin(src * host.size + dst, (dst * host.size + src)[plain[order]])
         paths = host_paths(platform, host[src[self._first]], host[dst[self._first]])
-        self.latency, self.per_byte = paths.latency[self._path], 1 / paths.cap[self._path]
+        self.latency, self._per_byte = paths.latency[self._path], 1 / paths.cap[self._path]
+        self._ports: list[tuple[Ints, Floats]] = []  # for each message: its port, and how many messages that has
         if platform.port_bandwidth and self.within.any():
-            sharers = np.maximum(*(np.bincount(end, self.within)[end] for end in (src, dst)))
-            self.per_byte = np.maximum(self.per_byte, self.within * sharers / platform.port_bandwidth)
+            self._port_per_byte = self.within / platform.port_bandwidth
+            self._per_byte = np.maximum(self._per_byte, self._port_per_byte)
+            sharers = ((end, np.bincount(end, self.within)[end]) for end in (src, dst))
+            self._ports = [(end, count) for end, count in sharers if count.max() > 1]
 
         by_link, owner = stable_order(paths.link), paths.owner
         starts = run_starts(paths.link[by_link])
@@ -72,6 +75,17 @@ class Traffic:
         if self._first.size < self._path.size:
             values = reduce.reduceat(values, self._first, axis=1)
         return values.take(self._owner, axis=1)
+
+    def alone(self, moved: Floats) -> Floats:
+        """The seconds for which each message flows if it shares only its ranks' ports."""
+        seconds = moved * self._per_byte
+        for port, count in self._ports:
+            own = moved * self._port_per_byte
+            shared = own * count
+            if moved.shape[1] > 1:
+                np.minimum(shared, [np.bincount(port, lane)[port] for lane in own], out=shared)
+            np.maximum(seconds, shared, out=seconds)
+        return seconds
 
     def work(self, moved: Floats) -> Floats:
         """The seconds for which each link is busy. One column of bytes serves all messages."""
