@@ -4,7 +4,19 @@ import argparse
 import subprocess
 import sys
 
-PARTS = ("speed", "fast_error", "scale", "catalogue", "orchestrator", "traces", "commands", "accuracy")
+PARTS = (
+    "speed",
+    "full_nodes",
+    "growth",
+    "fast_error",
+    "large_cells",
+    "scale",
+    "catalogue",
+    "orchestrator",
+    "traces",
+    "commands",
+    "accuracy",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)

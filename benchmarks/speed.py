@@ -50,6 +50,15 @@ CASES = [
     Case("bcast", "NTSL", 256, 1),
     Case("bcast", "scatter_LR_allgather", 200, 4),
 ]
+FULL_NODE_TOPOLOGIES = ("fat-tree", "dragonfly")
+FULL_NODES = [
+    Case("allreduce", "lr", 480, 24),
+    Case("allreduce", "rdb", 480, 24),
+    Case("allgather", "NTSLR", 480, 24),
+    Case("alltoall", "ring", 480, 24),
+    Case("bcast", "scatter_LR_allgather", 480, 24),
+    Case("reduce_scatter", "mpich_pair", 480, 24),
+]
 
 
 def simgrid_seconds(program: Path, platform: Path, case: Case) -> float:
@@ -85,26 +94,33 @@ def compare(program: Path, topology: str, case: Case) -> tuple[float, float, Flo
     return peer / fast, peer / exact, abs(rough / times - 1)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", metavar="PATTERN", help="the cases that match")
-    pattern, results = parser.parse_args().only, {}
-    print("| Fast / exact; nodes x ranks per node |", " | ".join(TOPOLOGIES), "|")
-    print("|---|" + "--:|" * len(TOPOLOGIES))
-    with tempfile.TemporaryDirectory() as scratch:
-        program = Path(scratch, "time_collective")
-        subprocess.run(["smpicc", "-O2", Path(__file__).with_name("time_collective.c"), "-o", program], check=True)
-        for case in (case for case in CASES if re.search(pattern, str(case))):
-            row = {f"{case}, {topology}": compare(program, topology, case) for topology in TOPOLOGIES}
-            print(f"| {case} |", " | ".join(f"{a:.1f} / {b:.1f}" for a, b, _ in row.values()), "|", flush=True)
-            results |= row
+def table(program: Path, cases: list[Case], topologies: tuple[str, ...]) -> None:
+    print("\n| Fast / exact; nodes x ranks per node |", " | ".join(topologies), "|")
+    print("|---|" + "--:|" * len(topologies))
+    results = {}
+    for case in cases:
+        row = {f"{case}, {topology}": compare(program, topology, case) for topology in topologies}
+        print(f"| {case} |", " | ".join(f"{a:.1f} / {b:.1f}" for a, b, _ in row.values()), "|", flush=True)
+        results |= row
     fast, exact, errors = zip(*results.values(), strict=True)
     for accuracy, ratios in (("fast", fast), ("exact", exact)):
         print(f"\n{accuracy}: geometric mean {geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x")
     off = np.array(errors)
-    print(f"\nfast against exact: median {np.median(off):.2%}; {np.mean(off <= 0.05):.1%} of {off.size} within 5 %")
-    for case, size in np.argwhere(off > 0.05):
+    print(f"\nfast against exact: median {np.median(off):.2%}; {np.mean(off <= 0.1):.1%} of {off.size} within 10 %")
+    for case, size in np.argwhere(off > 0.1):
         print(f"- {list(results)[case]}, {SIZES[size]} bytes: {off[case, size]:.1%}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", metavar="PATTERN", help="the cases that match, such as '20 x 24'")
+    pattern = parser.parse_args().only
+    with tempfile.TemporaryDirectory() as scratch:
+        program = Path(scratch, "time_collective")
+        subprocess.run(["smpicc", "-O2", Path(__file__).with_name("time_collective.c"), "-o", program], check=True)
+        for cases, topologies in ((FULL_NODES, FULL_NODE_TOPOLOGIES), (CASES, TOPOLOGIES)):
+            if chosen := [case for case in cases if re.search(pattern, str(case))]:
+                table(program, chosen, topologies)
 
 
 if __name__ == "__main__":

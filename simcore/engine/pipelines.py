@@ -38,7 +38,7 @@ class _Trial:
         self.last, self.mean = float(returns.max()), float((returns * self._copies).sum()) / self._ranks
 
     def watch(self, graph: Graph, ends: Floats, least: int) -> None:
-        self.overlaps = _overlaps(graph, ends, least)
+        self.overlaps = not np.isnan(ends).any() and _overlaps(graph, ends, least)
 
 
 def extrapolated(

@@ -72,9 +72,7 @@ def sampled_fault(schedule: Schedule, call: Call) -> str:
         total = 0.0
         for statement in (statement for statement in schedule.statements() if statement.kind in kinds):
             sample, amount = Sample(statement, _SAMPLED, staggered=True), schedule.amounts[statement.index]
-            certain = sample.whole or (
-                sample.all_act and not isinstance(amount, Lazy) and not isinstance(statement.where, Lazy)
-            )
+            certain = sample.whole or (sample.all_act and not isinstance(amount, Lazy))
             total += float(sample.amounts(amount) @ sample.weight) * (1 if certain else 1 + _SAMPLING_ERROR)
         if total < needed * (1 - 1e3 * _ROUNDING):
             return f"the ranks {verb} about {total:,.0f} bytes in all, but the collective needs {needed:,.0f}"

@@ -5,6 +5,7 @@ The messages between two nodes become one flow, and the event engine shares the 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from simcore.status import Method
 _FEWEST, _MOST, _FLOWS = 32, 128, 2**17
 # Flows' bytes are rounded to this many steps for each doubling, so that sizes can share one solution.
 _STEPS = 64
-_CROWDED = 1.05
+_CROWDED = 1.05  # messages to one rank, for each iteration
 
 
 def time_burst(
@@ -49,81 +50,123 @@ def _sample(send: Statement, nodes: int) -> Sample:
     return Sample(send, count, staggered=True) if crowded else sample
 
 
-class _Burst:
-    def __init__(self, phase: Phase, platform: Platform, hosts: Ints) -> None:
+class _Flows:
+    """A flow for each pair of nodes that the given messages join. Each message stands for `weight` of them."""
+
+    def __init__(self, src: Ints, dst: Ints, weight: Floats, platform: Platform, hosts: Ints) -> None:
         used, node = distinct(hosts)
-        self._ranks = hosts.size
-        self._in_a_row = phase.loops[-1].iterations / (min(phase.lags) + 1) if phase.lags else 0  # windows
-        self._sends = {send: _sample(send, used.size) for send in phase.sends}
-        self._in_rank_order = any(sample.staggered for sample in self._sends.values())
-        local = (statement for statement in phase.statements if Kind.COMPUTE < statement.kind < Kind.WAIT)
-        self._local = {statement: Sample(statement, _FEWEST) for statement in local}
-        self._sampled = not all(sample.whole for sample in self._sends.values())
-        ends = [(sample.rank, sample.peer) for sample in self._sends.values()]
-        src, dst = map(np.concatenate, zip(*ends, strict=True))
-        pairs, path = distinct(node[src] * used.size + node[dst])
-        self._path = np.split(path, np.cumsum([senders.size for senders, _ in ends[:-1]]))
-        self._counts = [
-            np.bincount(part, sample.weight, pairs.size)
-            for part, sample in zip(self._path, self._sends.values(), strict=True)
-        ]
-        weight = np.concatenate([sample.weight for sample in self._sends.values()])
-        self._messages = np.bincount(path, weight, pairs.size)
-        self._from, self._to = np.divmod(pairs, used.size)
-        self._within = self._from == self._to
-        self._sharers = [np.bincount(node, np.bincount(end, minlength=hosts.size) > 0).clip(1) for end in (src, dst)]
-        paths = host_paths(platform, used[self._from], used[self._to])
-        self._alone, cap = paths.cap, paths.cap * self._messages
+        pairs, self.of_message = distinct(node[src] * used.size + node[dst])
+        self.source, self.target = np.divmod(pairs, used.size)
+        self.within, self.messages = self.source == self.target, np.bincount(self.of_message, weight)
+        # On each node, the ranks that send and those that receive.
+        self.senders, self.receivers = (
+            np.bincount(node, np.bincount(end, minlength=hosts.size) > 0).clip(1) for end in (src, dst)
+        )
+        self.paths = paths = host_paths(platform, used[self.source], used[self.target])
+        cap = paths.cap * self.messages
         if platform.port_bandwidth:
-            inside = weight * self._within[path]
-            by_rank = np.maximum(*(np.bincount(end, inside, hosts.size) for end in (src, dst)))
-            busiest = np.ones(used.size)
-            np.maximum.at(busiest, node, by_rank)
-            cap = np.where(
-                self._within, np.minimum(cap, platform.port_bandwidth * self._messages / busiest[self._from]), cap
-            )
-        self._paths = replace(paths, cap=cap, penalty=paths.penalty / self._messages)
+            inside, busiest_port = weight * self.within[self.of_message], np.ones(used.size)
+            for end in (src, dst):
+                np.maximum.at(busiest_port, node, np.bincount(end, inside, hosts.size))
+            ports = platform.port_bandwidth * self.messages / busiest_port[self.source]
+            cap = np.where(self.within, np.minimum(cap, ports), cap)
+        self._joined = replace(paths, cap=cap, penalty=paths.penalty / self.messages)
         self._solved: dict[bytes, Floats] = {}
 
+    def seconds(self, moved: Floats) -> Floats:
+        """How long each flows, if all start together. That grows in proportion to their bytes."""
+        steps = np.rint(np.log2(moved / moved.max()) * _STEPS)
+        if (key := steps.tobytes()) not in self._solved:
+            work = 2 ** (steps / _STEPS)
+            self._solved[key] = _solve(self._joined, work) / work
+        seconds: Floats = self._solved[key] * moved
+        return seconds
+
+
+def _solve(paths: Paths, work: Floats) -> Floats:
+    """When flows end that wait for nothing."""
+    flow, none, shares = np.arange(work.size), np.zeros(0, np.int64), paths.hops > 0
+    never = np.full(work.size, -1)
+    vertices = VertexColumns(key=flow, path=flow, pool=np.zeros_like(flow), awaits=never, serves=never)
+    shape = Shape(vertices, EdgeColumns(none, none, none > 0, none > 0), none, none, 1, work.size)
+    return Run([Graph(shape, paths, work / paths.cap * ~shares, work * shares, None)], tolerances("fast")).ends(0)
+
+
+class _Totals(NamedTuple):
+    """For each flow, sums over its messages."""
+
+    latency: Floats
+    moved: Floats
+    posting: Floats
+    receiving: Floats
+    detached: Floats
+
+
+class _Burst:
+    def __init__(self, phase: Phase, platform: Platform, hosts: Ints) -> None:
+        self._ranks, nodes = hosts.size, int(np.count_nonzero(np.bincount(hosts)))
+        self._sends = {send: _sample(send, nodes) for send in phase.sends}
+        samples = self._sends.values()
+        local = (statement for statement in phase.statements if Kind.COMPUTE < statement.kind < Kind.WAIT)
+        self._local = {statement: Sample(statement, _FEWEST) for statement in local}
+        self._method = Method.ROUNDS if all(sample.whole for sample in samples) else Method.SAMPLED
+        self._in_rank_order = any(sample.staggered for sample in samples)
+        self._one_strand = len({statement.strand for statement in phase.statements}) == 1
+        self._windows = phase.loops[-1].iterations / (min(phase.lags) + 1) if phase.lags else 0
+        src, dst, weight = map(np.concatenate, zip(*((s.rank, s.peer, s.weight) for s in samples), strict=True))
+        self._flows = flows = _Flows(src, dst, weight, platform, hosts)
+        parts = np.split(flows.of_message, np.cumsum([sample.weight.size for sample in samples])[:-1])
+        # For each send: the flow of each sampled message, and its messages in each flow.
+        self._shares = [
+            (part, np.bincount(part, sample.weight, flows.messages.size))
+            for part, sample in zip(parts, samples, strict=True)
+        ]
+
     def time(self, protocol: Protocol, lane: Lane) -> Estimate:
-        method = Method.SAMPLED if self._sampled else Method.ROUNDS
-        if not self._messages.size:
-            return Estimate(0.0, method).distrusted(UNEVEN)
+        flows = self._flows
+        if not flows.messages.size:
+            return Estimate(0.0, self._method).distrusted(UNEVEN)
+        if not (totals := self._totals(protocol, lane)):
+            return Estimate(np.nan, self._method)
+        latency, flowing = totals.latency / flows.messages, flows.seconds(totals.moved)
+        busy = np.bincount(flows.source, totals.posting, flows.senders.size) / flows.senders
+        busy += self._local_seconds(protocol, lane)
+        # Near flows use the links while far ones wait out their latency.
+        mean_latency = totals.latency.sum() / flows.messages.sum()
+        last_posted = latency + busy[flows.source] + totals.moved / flows.messages / flows.paths.cap
+        ends = np.maximum(np.minimum(latency, mean_latency) + flowing, last_posted).clip(self._windows * mean_latency)
+        # Messages that are posted one after another also arrive so, though closer together. In rank order, the
+        # last node gets all of its messages late.
+        begins = ends if self._in_rank_order else ends - busy[flows.source] / 2
+        # A rank pays for its arrivals in turn: once it has posted all, unless another strand does that.
+        begins = np.maximum(begins, busy[flows.target]) if self._one_strand else ends - busy[flows.source]
+        order = np.lexsort((-begins, flows.target))
+        left = run_sums((totals.receiving / flows.receivers[flows.target])[order], run_positions(flows.target[order]))
+        seconds = max((begins[order] + left).max(), (ends + totals.receiving / flows.messages).max())
+        ahead = float(flowing.max()) if totals.detached.any() else 0.0
+        return Estimate(float(seconds), self._method, ahead, ahead)
+
+    def _totals(self, protocol: Protocol, lane: Lane) -> _Totals | None:
+        """None if a size is negative or infinite."""
+        flows = self._flows
+        totals = np.zeros((len(_Totals._fields), flows.messages.size))
         weight: Array
-        totals, runs_ahead = np.zeros((4, self._messages.size)), False
-        for (send, sample), path, count in zip(self._sends.items(), self._path, self._counts, strict=True):
-            # Equal messages are priced once for each path.
-            if is_constant(lane[send]):
-                nbytes, path, weight = np.full(count.size, float(lane[send])), np.arange(count.size), count
+        for (send, sample), (flow, weight) in zip(self._sends.items(), self._shares, strict=True):
+            if is_constant(lane[send]):  # Equal messages are priced once for each flow.
+                nbytes, flow = np.full(weight.size, float(lane[send])), np.arange(weight.size)
             else:
                 nbytes, weight = sample.amounts(lane[send]), sample.weight
             if not 0 <= nbytes.min(initial=0) <= nbytes.max(initial=0) < np.inf:
-                return Estimate(np.nan, method)
-            within = self._within[path]
-            _, detached = costs.send_modes(protocol, send.kind, nbytes)
-            posting = costs.durations(protocol, send.kind, nbytes, within)
-            receiving = costs.arrival_overhead(protocol, nbytes, detached, within)
-            each = (*costs.transfer(protocol, nbytes, self._paths.latency[path], within), posting, receiving)
-            totals += [np.bincount(path, values * weight, count.size) for values in each]
-            runs_ahead |= bool(detached.any())
-        latency, moved, posting, receiving = totals
-        latency, flowing = latency / self._messages, self._flowing(moved)
-        busy = np.bincount(self._from, posting, self._sharers[0].size) / self._sharers[0] + self._local_seconds(
-            protocol, lane
-        )
-        # Near flows use the links while far ones wait out their latency.
-        mean_latency = np.average(latency, weights=self._messages)
-        last_posted = latency + busy[self._from] + moved / self._messages / self._alone
-        ends = np.maximum(np.minimum(latency, mean_latency) + flowing, last_posted).clip(self._in_a_row * mean_latency)
-        # A rank pays for its arrivals one after another, once it has posted all.
-        order = np.lexsort((-ends, self._to))
-        left = run_sums((receiving / self._sharers[1][self._to])[order], run_positions(self._to[order]))
-        # Messages that are posted one after another also arrive so, though closer together. In rank order, the
-        # last node gets all of its messages late.
-        begins = np.maximum(ends - busy[self._from] / 2 * (not self._in_rank_order), busy[self._to])
-        seconds = float(max((begins[order] + left).max(), (ends + receiving / self._messages).max()))
-        shared = float(flowing.max()) * runs_ahead
-        return Estimate(seconds, method, shared, shared)
+                return None
+            within, (_, detached) = flows.within[flow], costs.send_modes(protocol, send.kind, nbytes)
+            each = (
+                *costs.transfer(protocol, nbytes, flows.paths.latency[flow], within),
+                costs.durations(protocol, send.kind, nbytes, within),
+                costs.arrival_overhead(protocol, nbytes, detached, within),
+                detached,
+            )
+            totals += [np.bincount(flow, values * weight, flows.messages.size) for values in each]
+        return _Totals(*totals)
 
     def _local_seconds(self, protocol: Protocol, lane: Lane) -> float:
         seconds = np.zeros(self._ranks)
@@ -131,22 +174,3 @@ class _Burst:
             each = costs.durations(protocol, statement.kind, sample.amounts(lane[statement]), np.zeros(1, bool))
             seconds += np.bincount(sample.rank, each * sample.weight, self._ranks)
         return float(seconds.max())
-
-    def _flowing(self, moved: Floats) -> Floats:
-        """The seconds that each flow takes, if all start together. They grow in proportion to the bytes."""
-        most = moved.max()
-        steps = np.rint(np.log2(moved / most) * _STEPS)
-        if (key := steps.tobytes()) not in self._solved:
-            work = 2 ** (steps / _STEPS)
-            self._solved[key] = _solve(self._paths, work) / work
-        seconds: Floats = self._solved[key] * moved
-        return seconds
-
-
-def _solve(paths: Paths, work: Floats) -> Floats:
-    flow, none = np.arange(work.size), np.zeros(0, np.int64)
-    vertices = VertexColumns(flow, flow, 0 * flow, 0 * flow - 1, 0 * flow - 1)
-    shape = Shape(vertices, EdgeColumns(none, none, none > 0, none > 0), none, none, 1, work.size)
-    shares = paths.hops > 0
-    graph = Graph(shape, paths, work / paths.cap * ~shares, work * shares, None)
-    return Run([graph], tolerances("fast")).ends(0)

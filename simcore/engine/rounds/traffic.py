@@ -53,7 +53,7 @@ class Traffic:
             self.swaps = np.isin(src * host.size + dst, (dst * host.size + src)[plain[order]])
         paths = host_paths(platform, host[src[self._first]], host[dst[self._first]])
         self.latency, self._per_byte = paths.latency[self._path], 1 / paths.cap[self._path]
-        self._ports: list[tuple[Ints, Floats]] = []  # for each message: its port, and how many messages that has
+        self._ports: list[tuple[Ints, Array]] = []  # for each message: its port, and how many messages that has
         if platform.port_bandwidth and self.within.any():
             self._port_per_byte = self.within / platform.port_bandwidth
             self._per_byte = np.maximum(self._per_byte, self._port_per_byte)
@@ -78,7 +78,7 @@ class Traffic:
 
     def alone(self, moved: Floats) -> Floats:
         """The seconds for which each message flows if it shares only its ranks' ports."""
-        seconds = moved * self._per_byte
+        seconds: Floats = moved * self._per_byte
         for port, count in self._ports:
             own = moved * self._port_per_byte
             shared = own * count

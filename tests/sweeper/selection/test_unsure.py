@@ -133,17 +133,15 @@ def test_a_default_that_was_not_swept_can_turn_out_unsure(monkeypatch):
     assert "No rule is made at 2 points" in table.export(format="csv").notes[0]
 
 
-def test_a_measurement_does_not_make_an_unsure_cell_a_rule(monkeypatch):
+def test_a_measurement_vouches_for_an_unsure_cell(monkeypatch):
     time_by_rounds(monkeypatch, lambda name, _: name == "lr")
     sweep(nodes=[6], sizes=["1MiB"])
     Path("m.csv").write_text(
         "collective,algorithm,nodes,ranks_per_node,size,seconds\nallreduce,simgrid.lr,6,1,1MiB,1e-6"
     )
     ran = command("select outputs/small --measured m.csv --format csv")
-    assert "simgrid.rdb" in ran.out
-    assert "simgrid.lr" not in ran.out
-    assert "Leaving out 1 measured cell, as the sweep's time is unsure there" in ran.said
-    assert "the least time by far is unsure" in ran.said
+    assert "simgrid.lr" in ran.out
+    assert "unsure" not in ran.said
 
 
 def test_an_unsure_time_prunes_nothing(monkeypatch):

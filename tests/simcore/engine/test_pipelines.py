@@ -1,18 +1,18 @@
-"""Extrapolated loops against whole ones."""
+"""Extrapolated pipelines against whole ones."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-import simcore
 from simcore.algorithms.registry import find
-from simcore.cases import Case
+from simcore.cases import Case, run_cases
 from simcore.engine.batch import Batch
 from simcore.engine.graph.compiler import Compiler
-from simcore.engine.timing import LEAST_REPEATS, extrapolated
+from simcore.engine.pipelines import LEAST_REPEATS, extrapolated
 from simcore.schedule import world
 from simcore.schedule.repetition import find_repetition
+from simcore.status import Method, Status
 from tests.simcore.engine.schedules import EXACT, FAST, PLATFORMS, SIZES, platform, seconds
 
 
@@ -40,7 +40,7 @@ def jumped(schedule, *where):
             next(steps)
             batch.flush()
     except StopIteration as end:
-        return end.value
+        return end.value and end.value.seconds
 
 
 def test_an_extrapolated_loop_takes_the_time_of_the_whole():
@@ -67,9 +67,21 @@ def test_a_loop_that_changes_does_not_repeat(changing):
     assert find_repetition(schedule, LEAST_REPEATS) is None
 
 
+def cells(algorithm, ranks, sizes, accuracy="fast"):
+    case = Case(platform("crossbar"), find("bcast", algorithm), np.arange(ranks), sizes, parameters={"segment": 8192})
+    return run_cases([case], accuracy)[0]
+
+
 def test_a_size_does_not_depend_on_the_others_when_extrapolated():
-    where, sizes = platform("fat-tree"), [8, 5000, 2**20]
-    call = where, "allgather", "openmpi.ring", where.hosts[:120]
-    assert find_repetition(Case(where, find(*call[1:3]), np.arange(120), sizes).plan(8)[0], LEAST_REPEATS)
-    together = simcore.simulate(*call, sizes, accuracy="fast")
-    assert together.tolist() == [simcore.simulate(*call, [size], accuracy="fast")[0] for size in sizes]
+    together = cells("openmpi.binomial", 20, sizes := [8, 2**20, 2**22])
+    assert together[-1].method == Method.EXTRAPOLATED
+    assert together == [cells("openmpi.binomial", 20, [size])[0] for size in sizes]
+
+
+def test_a_pipeline_that_events_cannot_afford_keeps_its_line_and_is_unsure_if_it_never_fills(monkeypatch):
+    monkeypatch.setattr("simcore.engine.pipelines._AFFORDABLE", 0)
+    monkeypatch.setattr("simcore.engine.pipelines._on_a_line", lambda *_: False)
+    (tree,), (chain,) = (cells(name, 200, [2**20]) for name in ("openmpi.binary_tree", "openmpi.pipeline"))
+    assert (tree.method, tree.status) == (Method.EXTRAPOLATED, Status.DONE)
+    assert tree.seconds == pytest.approx(cells("openmpi.binary_tree", 200, [2**20], "exact")[0].seconds, rel=0.05)
+    assert (chain.method, chain.status) == (Method.EXTRAPOLATED, Status.UNSURE)
