@@ -55,7 +55,13 @@ def extrapolated(
         return None
     messages = count_messages(repetition.schedule)
     affordable = max(_AFFORDABLE * repetition.length // max(messages, 1), LEAST_REPEATS)  # iterations
-    while 3 * length <= min(repetition.length, affordable) or len(trials) < 3:
+
+    def worth_trying() -> bool:
+        if len(trials) < 3 or 3 * length <= min(repetition.length, affordable):
+            return True
+        return length <= affordable < repetition.length and _full(trials) and not _roughly_straight(trials)
+
+    while worth_trying():
         schedule = repetition.shortened(length)
         compiled = compilers(length)(schedule)
         if compiled.whole and compiled.whole.table.unmatched.size:
@@ -63,6 +69,7 @@ def extrapolated(
         trials.append(trial := _Trial(repetition.cut(length), compiled))
         watch = partial(trial.watch, least=length // 2) if len(trials) >= 3 else None
         batch.add(compiled, schedule.amounts, trial.receive, protocol, watch)
+        compiled.release()
         if len(trials) >= 3:
             yield
             if not np.isfinite(trial.last):
@@ -72,11 +79,17 @@ def extrapolated(
         length *= 2
     if repetition.length <= affordable:
         return None
-    earlier, seconds = _line(*trials[-3:-1]), _line(*trials[-2:])
-    # The last doubling adds little to a pipeline that is longer than its segments, and so is never full.
-    full = trials[-1].last > _FULL * trials[-2].last
-    doubt = "" if full and abs(earlier - seconds) <= _ROUGHLY * seconds else UNSETTLED
-    return Timed(max(seconds, trials[-1].last), Method.EXTRAPOLATED, doubt)
+    doubt = "" if _full(trials) and _roughly_straight(trials) else UNSETTLED
+    return Timed(max(_line(*trials[-2:]), trials[-1].last), Method.EXTRAPOLATED, doubt)
+
+
+def _full(trials: list[_Trial]) -> bool:
+    """The last doubling adds little to a pipeline that is longer than its segments."""
+    return trials[-1].last > _FULL * trials[-2].last
+
+
+def _roughly_straight(trials: list[_Trial]) -> bool:
+    return abs(_line(*trials[-3:-1]) - _line(*trials[-2:])) <= _ROUGHLY * _line(*trials[-2:])
 
 
 def _slope(shorter: _Trial, longer: _Trial) -> float:
