@@ -23,6 +23,7 @@ class Phase:
     """Neighbouring loops that begin and end their own requests. Only a last wait may follow them."""
 
     loops: list[Block]
+    staggered: bool  # whether messages among only some ranks come before it, as in a tree
 
     @cached_property
     def statements(self) -> list[Statement]:
@@ -63,7 +64,7 @@ class Phase:
 
     @cached_property
     def structure(self) -> Hashable:
-        return structure(self.statements)
+        return self.staggered, structure(self.statements)
 
 
 def find_phases(schedule: Schedule, least: int) -> list[Phase]:
@@ -90,7 +91,8 @@ def find_phases(schedule: Schedule, least: int) -> list[Phase]:
         )
         if reach <= block.first_slot and abs(inside[0] - inside[1]) < _UNEQUAL * inside[0]:
             if outside[0] == outside[1] and entered.isdisjoint(loops):
-                phases.append(Phase(loops))
+                earlier = (s for block in schedule.blocks[: schedule.blocks.index(loops[0])] for s in block.statements)
+                phases.append(Phase(loops, any(s.kind in SENDS and Active.of(s).width < wide for s in earlier)))
             loops, inside = [], np.zeros(2)
     return phases
 

@@ -13,6 +13,12 @@ from simcore.schedule.lazy import Value, evaluate
 _GOLDEN = (5**0.5 - 1) / 2
 
 
+def scattered(numbers: Value) -> Floats:
+    """A fraction for each number. Those of neighbours lie far apart."""
+    fractions: Floats = (numbers + 0.5) * _GOLDEN % 1
+    return fractions
+
+
 def stretches(iterations: int, count: int) -> tuple[Ints, Ints]:
     """The first iteration and the length of at most `count` even stretches, as columns."""
     count = min(count, iterations)
@@ -23,7 +29,7 @@ def stretches(iterations: int, count: int) -> tuple[Ints, Ints]:
 def spread(iterations: int, count: int, draw: Value = 0) -> Ints:
     """One iteration from each stretch, as a column. An array of draws gives a column for each."""
     first, length = stretches(iterations, count)
-    chosen: Ints = first + ((np.arange(len(first))[:, None] + 0.5 + draw) * _GOLDEN % 1 * length).astype(np.int64)
+    chosen: Ints = first + (scattered(np.arange(len(first))[:, None] + draw) * length).astype(np.int64)
     return chosen
 
 

@@ -15,6 +15,7 @@ from simcore.network import Protocol
 from simcore.schedule import Kind, Value
 from simcore.schedule.form import Statement
 from simcore.schedule.lazy import evaluate, is_constant
+from simcore.schedule.sampling import scattered
 
 Lane = Mapping[Statement, Value]
 """The amounts of one size."""
@@ -58,6 +59,11 @@ class Clocks:
     def times(self) -> Floats:
         times: Floats = np.max([*self._now.values()] or [self._start], axis=0)
         return times
+
+    def stagger(self, seconds: Floats) -> None:
+        """Delays the seats by anything up to each lane's `seconds`."""
+        shares = scattered(np.arange(self._speed.size))
+        self._now = {strand: now + seconds[:, None] * shares for strand, now in self._now.items()}
 
     def take(self, step: Step) -> None:
         match step:

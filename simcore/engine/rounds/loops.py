@@ -46,13 +46,19 @@ class _Run:
         seats, skipped = Seats(ranks, hosts), () if costs.charges_local_work(protocol) else LOCAL_WORK
         self.walk = Walk(statements, seats, Router(platform, seats.host), skipped, early)
         crowding = np.bincount(seats.host)[seats.host] / platform.cores[seats.host]
-        speed, each = platform.speed[seats.host] / crowding.clip(1), max(_CLOCKS_AT_ONCE // ranks.size, 1)
-        self.clocks = [Clocks(speed, protocol, lanes[first : first + each]) for first in range(0, len(lanes), each)]
+        speed, self._each = platform.speed[seats.host] / crowding.clip(1), max(_CLOCKS_AT_ONCE // ranks.size, 1)
+        self.clocks = [Clocks(speed, protocol, lanes[at : at + self._each]) for at in range(0, len(lanes), self._each)]
 
     def take(self, steps: Iterable[Step]) -> None:
         for step in steps:
             for clocks in self.clocks:
                 clocks.take(step)
+
+    def stagger(self, seconds: Floats) -> None:
+        for clocks, part in zip(
+            self.clocks, np.split(seconds, range(self._each, seconds.size, self._each)), strict=True
+        ):
+            clocks.stagger(part)
 
     def last(self) -> Floats:
         return np.concatenate([np.maximum(c.times.max(axis=1), c.arrived.max(axis=1)) for c in self.clocks])
@@ -163,6 +169,8 @@ class _Loop:
                 for at in set(ended.tolist()) - found.keys():
                     alike = scale == 1 or self._like_the_whole(lanes[at], sent[at] * scale)
                     found[at] = estimates[at] if alike else None
+            if self._phase.staggered and not done:  # Ranks that began together could stay together for good.
+                run.stagger(pace)
             done, length, earlier = length, 2 * length, seconds
         return [found[at] for at in range(len(lanes))]
 
