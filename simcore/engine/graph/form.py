@@ -54,6 +54,7 @@ class Paths:
 
 ENTRY, MAIN, ARRIVAL, WAITANY, EXIT = 0, 1, 2, 3, -1
 _ROLES = 4
+_TRAIN = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +106,13 @@ class Shape:
         leads = np.zeros(len(self), bool)
         leads[self.edges.src[self.edges.program]] = True
         return leads
+
+    @cached_property
+    def in_train(self) -> Bools:
+        """The messages that a step posts along with many others."""
+        in_train = np.zeros(len(self), bool)
+        in_train[self.edges.dst[(self.degree > _TRAIN)[self.edges.src]]] = True
+        return in_train
 
     @cached_property
     def has_pools(self) -> bool:

@@ -93,3 +93,11 @@ def test_a_ring_is_not_extrapolated_before_the_ranks_of_a_node_drift_apart(colle
     schedule, _ = Case(platform, find(collective, "openmpi.ring"), hosts, []).plan(2048)
     fast = simulate(platform, collective, "openmpi.ring", [f"n{host}" for host in hosts], [2048], accuracy="fast")
     assert fast.tolist() == pytest.approx(seconds([schedule], platform, hosts, "fast"), rel=0.02)
+
+
+@pytest.mark.parametrize("size", [6000, 8192])
+def test_a_train_of_eager_messages_does_not_outrun_its_link(size):
+    platform = load_platform(DESCRIPTIONS["fat-tree"])
+    hosts = platform.hosts[::4]
+    seconds = simulate(platform, "bcast", "openmpi.basic_linear", hosts, [size], accuracy="fast").item()
+    assert seconds >= (len(hosts) - 1) * size / 25e9
