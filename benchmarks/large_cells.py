@@ -20,11 +20,11 @@ from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
 from sweeper.experiment.platforms import given_platform
 
 JOBS = [  # preset, nodes, ranks per node, placement
-    ("dragonfly", 10, 32, "block"),
-    ("fat-tree", 5, 64, "random:3"),
-    ("ethernet", 9, 32, "random:4"),
-    ("torus", 18, 16, "block"),
-    ("crossbar", 7, 48, "cyclic"),
+    ("dragonfly", 11, 36, "random:7"),
+    ("fat-tree", 3, 120, "random:8"),
+    ("ethernet", 13, 28, "block"),
+    ("torus", 24, 16, "random:9"),
+    ("crossbar", 6, 64, "cyclic"),
 ]
 SIZES = {"allgather": 1, "alltoall": 1, "reduce_scatter": 1, "allreduce": 16, "bcast": 16}  # multiples of these
 _BLOCKS = [8 * 8**power for power in range(7)]

@@ -74,12 +74,19 @@ class Lookup:
         return self.values[tuple(np.clip(at, 0, n - 1) for at, n in zip(indices, self.values.shape, strict=True))]
 
 
-def evaluate(value: Value, iterations: Value, ranks: Value) -> Value:
-    """The value at the given iterations and ranks, which broadcast against each other."""
+def evaluate(value: Value, iterations: Value, ranks: Value, known: dict[int, Value] | None = None) -> Value:
+    """The value at the given iterations and ranks, which broadcast against each other.
+
+    `known` keeps the parts of expressions, for further calls with the same iterations and ranks.
+    """
     if isinstance(value, Lazy):
         if value.function is None:
             return iterations
-        return value.function(*[evaluate(argument, iterations, ranks) for argument in value.arguments])
+        if known is None:
+            return value.function(*[evaluate(argument, iterations, ranks) for argument in value.arguments])
+        if id(value) not in known:
+            known[id(value)] = value.function(*[evaluate(part, iterations, ranks, known) for part in value.arguments])
+        return known[id(value)]
     return value[ranks] if isinstance(value, np.ndarray) and value.ndim else value
 
 

@@ -7,6 +7,7 @@ from simcore.engine.graph.paths import host_paths
 from simcore.network import Platform
 
 _KEPT = 2  # Neighbour exchanges alternate between two peers.
+_PADDING = 4
 
 
 class Router:
@@ -67,14 +68,16 @@ class Traffic:
         self.a_message = self._first[self._owner[self._link_first]]  # one that loads each link
         link = starts.cumsum() - 1
         self._demand = np.bincount(link, self._load * np.bincount(self._path)[self._owner])
+        # Each link's paths as a column, filled up with its last. That reduces faster than many short runs do.
+        self._paths_of, counts = None, np.bincount(link)
+        if (most := counts.max(initial=1)) * counts.size <= _PADDING * link.size:
+            self._paths_of = self._owner[self._link_first + np.minimum(np.arange(most)[:, None], counts - 1)]
         self._routes = np.full((paths.hops.max(), paths.hops.size), -1)
         self._routes[by_link - paths.first[self._owner], self._owner] = link
 
     def _by_path(self, reduce: np.ufunc, values: Floats) -> Floats:
-        """The messages of each path reduced to one, once for each of its links."""
-        if self._first.size < self._path.size:
-            values = reduce.reduceat(values, self._first, axis=1)
-        return values.take(self._owner, axis=1)
+        """The messages of each path reduced to one."""
+        return reduce.reduceat(values, self._first, axis=1) if self._first.size < self._path.size else values
 
     def alone(self, moved: Floats) -> Floats:
         """The seconds for which each message flows if it shares only its ranks' ports."""
@@ -91,11 +94,18 @@ class Traffic:
         """The seconds for which each link is busy. One column of bytes serves all messages."""
         if moved.shape[1] == 1:
             return moved * self._demand
-        return np.add.reduceat(self._by_path(np.add, moved) * self._load, self._link_first, axis=1)
+        return np.add.reduceat(
+            self._by_path(np.add, moved).take(self._owner, axis=1) * self._load, self._link_first, axis=1
+        )
 
     def span(self, times: Floats) -> list[Floats]:
         """For each link, the earliest and the latest of its messages' times."""
-        return [end.reduceat(self._by_path(end, times), self._link_first, axis=1) for end in (np.minimum, np.maximum)]
+        ends = np.minimum, np.maximum
+        if self._paths_of is None:
+            return [
+                end.reduceat(self._by_path(end, times).take(self._owner, axis=1), self._link_first, 1) for end in ends
+            ]
+        return [end.reduce(self._by_path(end, times).take(self._paths_of, axis=1), axis=1) for end in ends]
 
     def worst(self, by_link: Floats) -> Floats:
         """For each message, the greatest value of its links; 0 if it has none."""

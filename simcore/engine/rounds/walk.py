@@ -140,14 +140,18 @@ class Walk:
 
     def run(self, statements: Sequence[Statement], turn: int, iteration: Value, live: Value = True) -> Iterator[Step]:
         """One turn of a loop's body, in which the `live` seats are each at their `iteration`."""
+        group: Group | None = None
+        known: dict[int, Value] = {}
         for statement in statements:
             if statement.kind in self._skipped:
                 continue
             if statement.kind == Kind.SIGNAL:
                 raise OutOfStep
             active, local, seats, first = self._seats.members(statement.group)
+            if statement.group is not group:
+                group, known = statement.group, {}
             if statement.where is not True:
-                active = np.logical_and(active, evaluate(statement.where, iteration, local))
+                active = np.logical_and(active, evaluate(statement.where, iteration, local, known))
             if live is not True:
                 active = active & live
             if statement.kind == Kind.WAIT:
@@ -155,7 +159,7 @@ class Walk:
                 continue
             within, peer = self._nowhere, None
             if statement.kind < Kind.SIGNAL:
-                to = evaluate(statement.peer, iteration, local)
+                to = evaluate(statement.peer, iteration, local, known)
                 active = active & (to >= 0) & (to < statement.group.members.shape[1])
                 peer = np.where(active, seats.take(first + to, mode="clip"), NOBODY)
                 within = self._seats.host == self._seats.host[peer]
