@@ -23,6 +23,7 @@ _MINOR = 0.1
 _HALF_SPAN = 3**0.5
 # With more messages than this, the line stands in for the whole even where it is only roughly straight.
 _AFFORDABLE, _ROUGHLY, _FULL = 4 * AFFORDABLE, 0.1, 1.25
+_FEW = 2**16  # messages, which cost no more than further trials would
 
 
 class _Trial:
@@ -57,7 +58,7 @@ def extrapolated(
     affordable = max(_AFFORDABLE * repetition.length // max(messages, 1), LEAST_REPEATS)  # iterations
 
     def worth_trying() -> bool:
-        if len(trials) < 3 or 3 * length <= min(repetition.length, affordable):
+        if len(trials) < 3 or (messages > _FEW and 3 * length <= min(repetition.length, affordable)):
             return True
         return length <= affordable < repetition.length and _full(trials) and not _roughly_straight(trials)
 

@@ -163,7 +163,9 @@ class _Loop:
             pace = np.maximum(last - last_before, mean - mean_before) / (length - done)
             seconds, scale = last + pace * (self._turns - length), self._turns / length
             method = Method.SAMPLED if scale > 1 else Method.ROUNDS
-            settled = (abs(seconds - earlier) <= _SETTLED * seconds) & (done > _FIRST_RUN)
+            # Ranks that drift apart on their links show that only slowly.
+            drifts = np.concatenate([clocks.links.staggered for clocks in run.clocks]) > _SETTLED * last
+            settled = (abs(seconds - earlier) <= _SETTLED * seconds) & (done > _FIRST_RUN * drifts)
             if (ended := np.flatnonzero(settled | (length >= min(_LONGEST_RUN, self._turns)))).size:
                 estimates, sent = run.estimates(seconds, method, scale, self._windowed), _sent(run)
                 for at in set(ended.tolist()) - found.keys():

@@ -6,7 +6,8 @@ from simcore.arrays import Array, Bools, Floats, Ints, run_starts, stable_order
 from simcore.engine.graph.paths import host_paths
 from simcore.network import Platform
 
-_KEPT = 2  # Neighbour exchanges alternate between two peers.
+# Neighbour exchanges alternate between two rounds, and an allgather retraces those of a reduce-scatter.
+_ROUNDS_KEPT, _MESSAGES_KEPT = 2, 2**16
 _PADDING = 4
 
 
@@ -20,8 +21,9 @@ class Router:
         self._latest: dict[bytes, Traffic] = {}
 
     def __call__(self, src: Ints, dst: Ints, plain: Bools) -> "Traffic":
+        plain = plain | (not self.platform.protocol.exchange_per_byte)
         if (key := src.tobytes() + dst.tobytes() + plain.tobytes()) not in self._latest:
-            if len(self._latest) == _KEPT:
+            while len(self._latest) >= max(_ROUNDS_KEPT, _MESSAGES_KEPT // src.size):
                 del self._latest[next(iter(self._latest))]
             self._latest[key] = Traffic(self, src, dst, plain)
         return self._latest[key]

@@ -68,6 +68,9 @@ class Traversal:
         self._last = self.degree.cumsum()  # just past a vertex's edges
         self._dst = joined([shape.edges.dst for shape in shapes], self.offsets)
         self._leads = joined([shape.leads for shape in shapes])
+        self._has_run = self._leads.copy()  # whether its strand has `_RUN` more steps
+        for ahead in range(1, _RUN):
+            self._has_run[:-ahead] &= self._leads[ahead:]
         self._pending = joined([*(shape.in_degree for shape in shapes), np.full(_RUN, _HELD)])
         self._pending_ahead = self._pending[_RUN:]
         self._scratch = np.empty(size, np.int64)
@@ -118,7 +121,7 @@ class Traversal:
         first, vertices, times = self._level(vertices, times)
         if not vertices.size:
             return first
-        heads = ((self._pending_ahead[vertices] == 1) & self._leads[vertices]).nonzero()[0]
+        heads = ((self._pending_ahead[vertices] == 1) & self._has_run[vertices]).nonzero()[0]
         if heads.size:
             vertices, times = self._with_runs(vertices, times, heads)
         second, vertices, times = self._level(vertices, times)
