@@ -17,7 +17,7 @@ _WIDE = 128
 _PASSES_PER_TIDY = 8
 
 # A pass reads the whole queue, so a lane with more entries than this has its latest ones put aside, in order.
-_NEAR = 2048
+_NEAR = 256
 
 
 @dataclass(frozen=True, eq=False)
