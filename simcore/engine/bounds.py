@@ -27,6 +27,8 @@ def schedule_bounds(
     first, protocol, sizes = schedules[0], platform.protocol, [schedule.amounts for schedule in schedules]
     if most < np.inf and is_large(first) and (outline := Outline(first)).huge:
         rest = outline.without(tuple(outline.phases))
+        if rest.hopeless:
+            return [0.0] * len(sizes)
         first, sizes = rest.schedule, [rest.amounts(size, [0] * len(outline.phases)) for size in sizes]
     expansion = Expansion(first, local_work=costs.charges_local_work(protocol))
     judged = np.isin(hosts, hosts.take([root, root + first.ranks // 2 - 1], mode="wrap"))

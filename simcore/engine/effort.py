@@ -48,6 +48,8 @@ def effort_for(schedule: Schedule, platform: Platform, hosts: Ints, accuracy: st
         widest = max(widest, rest.messages // 4)
     elif repetition := find_repetition(part, LEAST_REPEATS):
         part = repetition.shortened(LEAST_REPEATS)
+    elif rest.hopeless:
+        walked, share = walked + LEAST_REPEATS * part.ranks, 0
     if phases and outline.quick and rest.brief:
         part, share = schedule, _DOUBTFUL
     return Effort(int(Expansion(part).most_operations * share), int(part.slots * share), walked, rounds, widest)

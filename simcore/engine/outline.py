@@ -17,6 +17,7 @@ AFFORDABLE = 2**18
 """The messages that events time in about a second."""
 
 _QUICK_ITERATIONS = 2**12
+_MOST_FOR_A_RANK = 256  # messages: more than any pipeline has that is too short to extrapolate
 _LEAST_ITERATIONS = 48  # of a phase among many ranks
 # A walk pays for all ranks in every statement, and events only for those that act, but this many times as much.
 _EVENT_COST = 64
@@ -56,6 +57,12 @@ class Rest(Remainder):
         ranks = self.schedule.ranks
         return self.messages <= max(AFFORDABLE, 3 * ranks * ranks.bit_length())
 
+    @property
+    def hopeless(self) -> bool:
+        """Whether its loops have too many messages for events, unless they repeat themselves."""
+        loops = any(block.iterations >= _LEAST_ITERATIONS for block in self.schedule.blocks)
+        return loops and self.messages > max(16 * AFFORDABLE, _MOST_FOR_A_RANK * self.schedule.ranks)
+
 
 class Outline:
     """A large schedule's phases and the rest. It serves all sizes that have the same structure."""
@@ -80,7 +87,7 @@ class Outline:
     @property
     def huge(self) -> bool:
         """Whether it has long loops that must never be expanded."""
-        return bool(self.phases) and not self.affordable
+        return not self.affordable and (bool(self.phases) or self.without(()).hopeless)
 
     def overlaps(self, phase: Phase, hosts: Ints) -> bool:
         """Whether another strand, or other ranks of its hosts, may run a phase at the same time."""

@@ -1,6 +1,7 @@
 """Times the schedules of a case, and chooses the method for each."""
 
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
@@ -37,21 +38,27 @@ class _Together:
     def __init__(self, statements: Sequence[Statement], run: Callable[[Sequence[Lane]], list[Estimate]]) -> None:
         self._statements, self._run = statements, run
         self._lanes: list[Lane] = []
-        self._estimates: Sequence[Estimate | None] = []
+        self._estimates: Sequence[Estimate | None] | None = None
 
     def add(self, amounts: Sequence[Value]) -> int:
         self._lanes.append(dict(zip(self._statements, amounts, strict=True)))
         return len(self._lanes) - 1
 
     def estimate(self, lane: int) -> Estimate | None:
-        if not self._estimates:
-            try:
-                self._estimates = self._run(self._lanes)
-            except OutOfStep:
-                self._estimates = [None] * len(self._lanes)
-        if (estimate := self._estimates[lane]) and np.isnan(estimate.seconds):
+        if self._estimates is None:
+            self._estimates = []
+            with suppress(Exception):  # One size's expression may raise anything, so each is then timed alone.
+                self._estimates = self._timed(self._lanes)
+        estimate = self._estimates[lane] if self._estimates else self._timed([self._lanes[lane]])[0]
+        if estimate and np.isnan(estimate.seconds):
             raise ValueError(BAD_AMOUNT)
         return estimate
+
+    def _timed(self, lanes: Sequence[Lane]) -> Sequence[Estimate | None]:
+        try:
+            return self._run(lanes)
+        except OutOfStep:
+            return [None] * len(lanes)
 
 
 class Timer:
@@ -81,17 +88,12 @@ class Timer:
     ) -> Iterator[None]:
         """Gives `receive` the last rank's time, now or at a later flush. If `lumpy`, a few blocks outweigh the rest."""
         protocol = protocol or self._platform.protocol
-        if not (outline := self.outline(schedule)):
-            return self._by_events(schedule, receive, protocol)
-        return self._by_rounds(outline, schedule.amounts, receive, protocol, lumpy)
+        if outline := self.outline(schedule):
+            yield from self._by_rounds(outline, schedule.amounts, receive, protocol, lumpy)
+        else:
+            self._by_events(schedule, receive, protocol)
 
-    def _by_events(
-        self, schedule: Schedule, receive: Callable[[Timed], None], protocol: Protocol, pipeline: bool = False
-    ) -> Iterator[None]:
-        repetition = find_repetition(schedule, LEAST_REPEATS) if pipeline else None
-        if repetition and (timed := (yield from extrapolated(repetition, self._compilers, self._batch, protocol))):
-            receive(timed)
-            return
+    def _by_events(self, schedule: Schedule, receive: Callable[[Timed], None], protocol: Protocol) -> None:
         compiled = self.compile(schedule)
         self._batch.add(
             compiled, schedule.amounts, lambda ends: receive(Timed(float(ends.max()), Method.EVENTS)), protocol
@@ -108,7 +110,7 @@ class Timer:
                 loops[phase] = estimate.distrusted(OUT_OF_STEP) if outline.overlaps(phase, self._hosts) else estimate
         in_loops = sum(estimate.seconds for estimate in loops.values())
         if outline.quick and sum(estimate.doubtful for estimate in loops.values()) > _DOUBTFUL * in_loops:
-            yield from self._by_events(replace(outline.schedule, amounts=amounts), receive, protocol)
+            self._by_events(replace(outline.schedule, amounts=amounts), receive, protocol)
         else:
             yield from self._rest(outline.without(tuple(loops)), amounts, list(loops.values()), receive, protocol)
 
@@ -130,30 +132,53 @@ class Timer:
         if remainder.brief:
             walk = partial(time_whole, rest)
             estimate = yield from self._walk(remainder, list(rest.statements()), rest.amounts, walk, protocol)
-        if not estimate or (remainder.affordable and estimate.doubtful > _DOUBTFUL * estimate.seconds):
-            yield from self._by_events(rest, finish, protocol, pipeline=True)
-        else:
+        if estimate and not (remainder.affordable and estimate.doubtful > _DOUBTFUL * estimate.seconds):
             doubt = estimate.reason if estimate.unsure > _UNSURE * estimate.seconds else ""
             finish(Timed(estimate.seconds + protocol.call_overhead, estimate.method, doubt))
+        elif repetition := find_repetition(rest, LEAST_REPEATS):
+            if timed := (yield from extrapolated(repetition, self._compilers, self._batch, protocol)):
+                finish(timed)
+            else:
+                self._by_events(rest, finish, protocol)
+        elif remainder.hopeless:
+            seconds = yield from self._roughly(rest, protocol)
+            finish(Timed(seconds + sum(estimate.seconds for estimate in loops), Method.SAMPLED, OUT_OF_STEP))
+        else:
+            self._by_events(rest, finish, protocol)
+
+    def _roughly(self, schedule: Schedule, protocol: Protocol) -> Generator[None, None, float]:
+        """The time that its loops would take as bursts."""
+        seconds = 0.0
+        for phase in (Phase([block], False) for block in schedule.blocks if block.iterations > 1):
+            if phase.sends and (
+                estimate := (yield from self._walk_phase(phase, schedule.amounts, time_burst, protocol))
+            ):
+                seconds += estimate.seconds
+        return seconds
 
     def _phase(
         self, outline: Outline, phase: Phase, amounts: list[Value], protocol: Protocol
     ) -> Generator[None, None, Estimate | None]:
         """None if the phase is left to events."""
-        timed = partial(self._walk, statements=phase.statements, protocol=protocol)
-        amounts = [amounts[statement.index] for statement in phase.statements]
         if not phase.steps:
-            estimate = yield from timed((phase.structure, "burst"), amounts=amounts, timing=partial(time_burst, phase))
+            estimate = yield from self._walk_phase(phase, amounts, time_burst, protocol)
             # Only the ranks that finish a burst early can pile into another.
-            alone = estimate and not outline.without((phase,)).messages and estimate.doubtful < np.inf
-            return estimate._replace(doubtful=0, unsure=0) if estimate and alone else estimate
-        estimate = yield from timed((phase.structure, "loop"), amounts=amounts, timing=partial(time_loop, phase))
+            if estimate and estimate.doubtful < np.inf and not outline.without((phase,)).messages:
+                return Estimate(estimate.seconds, estimate.method)
+            return estimate
+        estimate = yield from self._walk_phase(phase, amounts, time_loop, protocol)
         if estimate and estimate.reason != OUT_OF_STEP:
             return estimate
         if outline.affordable or phase.fixed_peers:
             return None
-        rough = yield from timed((phase.structure, "burst"), amounts=amounts, timing=partial(time_burst, phase))
+        rough = yield from self._walk_phase(phase, amounts, time_burst, protocol)
         return rough and rough.distrusted(OUT_OF_STEP)
+
+    def _walk_phase(
+        self, phase: Phase, amounts: list[Value], timing: Callable[..., list[Estimate]], protocol: Protocol
+    ) -> Generator[None, None, Estimate | None]:
+        own = [amounts[statement.index] for statement in phase.statements]
+        return self._walk((phase.structure, timing), phase.statements, own, partial(timing, phase), protocol)
 
     def _walk(
         self,

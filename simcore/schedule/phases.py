@@ -74,7 +74,7 @@ def find_phases(schedule: Schedule, least: int) -> list[Phase]:
     if not (heavy := {s.block for s in long if s.kind < Kind.SIGNAL and Active.of(s).width >= wide}):
         return []
     entered = {wait.block for s in schedule.statements() if s.block.iterations <= 1 for wait, _ in s.waits}
-    phases, reach = [], -1
+    phases, reach = [], -1  # the start of the last loop that waits for a request so far
     loops: list[Block] = []
     outside, inside = np.zeros((2, 2))  # the sends and receives so far
     for block in schedule.blocks[: max(map(schedule.blocks.index, heavy)) + 2]:
@@ -83,12 +83,8 @@ def find_phases(schedule: Schedule, least: int) -> list[Phase]:
             continue
         loops.append(block)
         inside += _count(block, _PROBES)
-        reach = max(
-            [
-                reach,
-                *(wait.block.first_slot for s in block.statements for wait, _ in s.waits if wait.block.iterations > 1),
-            ]
-        )
+        waited_in = (wait.block for s in block.statements for wait, _ in s.waits)
+        reach = max([reach, *(loop.first_slot for loop in waited_in if loop.iterations > 1)])
         if reach <= block.first_slot and abs(inside[0] - inside[1]) < _UNEQUAL * inside[0]:
             if outside[0] == outside[1] and entered.isdisjoint(loops):
                 earlier = (s for block in schedule.blocks[: schedule.blocks.index(loops[0])] for s in block.statements)

@@ -173,6 +173,34 @@ def test_a_users_algorithm_is_close_to_exact(function):
     assert [cell.seconds for cell in fast] == pytest.approx([cell.seconds for cell in exact], rel=0.05)
 
 
+def posting_ahead(comm, call):
+    """Each iteration posts the receive of the next, so the loop cannot be timed by itself."""
+    first = comm.irecv(neighbours(comm)[1])
+    for i in comm.loop(comm.size - 1):
+        comm.wait(comm.irecv(neighbours(comm, i + 2)[1], where=i < comm.size - 2), lag=1)
+        comm.send(neighbours(comm, i + 1)[0], call.nbytes)
+    comm.wait(first)
+
+
+def test_a_loop_that_fits_no_method_is_unsure_and_never_expanded(work):
+    large = case("alltoall", posting_ahead, [2**16], 64, 64)
+    ((cell,),) = run_cases([large], "fast", check=True)
+    assert (cell.status, cell.reason) == (Status.UNSURE, OUT_OF_STEP)
+    assert 0.3 < cell.seconds / cells("alltoall", shifts, [2**16], 64, 64)[0].seconds < 1.1
+    assert estimate(large, "fast").seconds < 5
+    assert lower_bounds(large, quick=True) <= cell.seconds
+    assert sum(work) <= 4096 * 600
+
+
+def test_an_expression_that_raises_fails_only_its_own_size():
+    def powers(comm, call):
+        to, source = neighbours(comm)
+        for i in comm.loop(100):
+            comm.sendrecv(to, 2 ** (0 * i + min(call.nbytes - 16, 15)), source)
+
+    assert [cell.status for cell in cells("allgather", powers, [8, 64])] == [Status.FAILED, Status.DONE]
+
+
 def test_loops_side_by_side_are_unsure(no_events):
     assert cells("allgather", two_strands, [2**16])[0].reason == OUT_OF_STEP
 
