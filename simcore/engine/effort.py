@@ -3,11 +3,9 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from simcore.arrays import Ints
 from simcore.engine.accuracy import tolerances
-from simcore.engine.outline import Outline, is_large
+from simcore.engine.outline import Outline, count_nodes, is_large
 from simcore.engine.pipelines import LEAST_REPEATS
 from simcore.engine.rounds.bursts import burst_sample_size
 from simcore.engine.rounds.loops import in_step, sample_size
@@ -33,23 +31,23 @@ class Effort(NamedTuple):
 def effort_for(schedule: Schedule, platform: Platform, hosts: Ints, accuracy: str) -> Effort:
     if not tolerances(accuracy).rounds or not is_large(schedule):
         return Effort(Expansion(schedule).most_operations, schedule.slots)
-    outline, nodes = Outline(schedule), np.count_nonzero(np.bincount(hosts))
+    outline, nodes = Outline(schedule), count_nodes(hosts)
     phases = [p for p in outline.phases if not (p.steps and p.fixed_peers) or in_step(p, platform, hosts)]
     walked = rounds = widest = 0
     for phase in phases:
         turns = sample_size(phase) if phase.steps else 1
-        each = len(phase.sends) if phase.steps else sum(burst_sample_size(send, int(nodes)) for send in phase.sends)
+        each = len(phase.sends) if phase.steps else sum(burst_sample_size(send, nodes) for send in phase.sends)
         walked, rounds = walked + turns * each * phase.ranks.size, rounds + turns
         widest = max(widest, (each + max(phase.lags) if phase.steps else each // 4) * phase.ranks.size)
     rest = outline.without(tuple(phases))
     part, share = replace(rest.schedule, amounts=rest.amounts(schedule.amounts, [0] * len(phases))), 1.0
-    if rest.brief:
+    if rest.walks(nodes):
         walked, rounds, share = walked + rest.messages, rounds + part.slots // 4, _DOUBTFUL * rest.affordable
         widest = max(widest, rest.messages // 4)
     elif repetition := find_repetition(part, LEAST_REPEATS):
         part = repetition.shortened(LEAST_REPEATS)
     elif rest.hopeless:
         walked, share = walked + LEAST_REPEATS * part.ranks, 0
-    if phases and outline.quick and rest.brief:
+    if phases and outline.quick and rest.walks(nodes):
         part, share = schedule, _DOUBTFUL
     return Effort(int(Expansion(part).most_operations * share), int(part.slots * share), walked, rounds, widest)

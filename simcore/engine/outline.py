@@ -23,11 +23,16 @@ _LEAST_ITERATIONS = 48  # of a phase among many ranks
 _EVENT_COST = 64
 # Messages for each rank. Those of a tree overlap across its levels, and are few enough for events.
 _TREE = 4
+_MOST_NODES = 2**15  # A walk visits each node's links, while events fold those of a regular machine.
 _FEW = 2**11  # messages, which events time about as quickly as a walk
 
 
 def is_large(schedule: Schedule) -> bool:
     return schedule.ranks >= LARGE or any(block.iterations >= LARGE for block in schedule.blocks)
+
+
+def count_nodes(hosts: Ints) -> int:
+    return int(np.count_nonzero(np.bincount(hosts)))
 
 
 def count_messages(schedule: Schedule) -> int:
@@ -41,9 +46,12 @@ class Rest(Remainder):
     def messages(self) -> int:
         return count_messages(self.schedule)
 
+    def walks(self, nodes: int) -> bool:
+        """Whether to time all of it by rounds."""
+        return self._brief and not (nodes > _MOST_NODES and self.affordable)
+
     @cached_property
-    def brief(self) -> bool:
-        """Whether to walk through all of it."""
+    def _brief(self) -> bool:
         schedule = self.schedule
         if not self.messages:
             return schedule.slots < LARGE

@@ -10,7 +10,7 @@ import numpy as np
 from simcore.arrays import Ints
 from simcore.engine.batch import Batch
 from simcore.engine.graph.compiler import Compiler
-from simcore.engine.outline import Outline, Rest, is_large
+from simcore.engine.outline import Outline, Rest, count_nodes, is_large
 from simcore.engine.pipelines import LEAST_REPEATS, extrapolated
 from simcore.engine.rounds.bursts import time_burst
 from simcore.engine.rounds.clocks import Lane
@@ -129,7 +129,7 @@ class Timer:
 
         rest = replace(remainder.schedule, amounts=remainder.amounts(amounts, [e.seconds for e in loops]))
         estimate = None
-        if remainder.brief:
+        if remainder.walks(count_nodes(self._hosts)):
             walk = partial(time_whole, rest)
             estimate = yield from self._walk(remainder, list(rest.statements()), rest.amounts, walk, protocol)
         if estimate and not (remainder.affordable and estimate.doubtful > _DOUBTFUL * estimate.seconds):

@@ -14,6 +14,7 @@ from simcore.engine import costs
 from simcore.engine.accuracy import tolerances
 from simcore.engine.graph.form import EdgeColumns, Graph, Paths, Shape, VertexColumns
 from simcore.engine.graph.paths import host_paths
+from simcore.engine.outline import count_nodes
 from simcore.engine.rounds.clocks import Lane
 from simcore.engine.solver.events import Run
 from simcore.engine.timed import UNEVEN, Estimate
@@ -104,7 +105,7 @@ class _Totals(NamedTuple):
 
 class _Burst:
     def __init__(self, phase: Phase, platform: Platform, hosts: Ints) -> None:
-        self._ranks, nodes = hosts.size, int(np.count_nonzero(np.bincount(hosts)))
+        self._ranks, nodes = hosts.size, count_nodes(hosts)
         self._sends = {send: _sample(send, nodes) for send in phase.sends}
         samples = self._sends.values()
         local = (statement for statement in phase.statements if Kind.COMPUTE < statement.kind < Kind.WAIT)
