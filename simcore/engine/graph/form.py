@@ -108,13 +108,6 @@ class Shape:
         return leads
 
     @cached_property
-    def in_train(self) -> Bools:
-        """The messages that a step posts along with many others."""
-        in_train = np.zeros(len(self), bool)
-        in_train[self.edges.dst[(self.degree > _TRAIN)[self.edges.src]]] = True
-        return in_train
-
-    @cached_property
     def has_pools(self) -> bool:
         return bool(self.vertices.pool.any())
 
@@ -138,6 +131,15 @@ class Graph:
     @property
     def lags(self) -> Floats:
         return np.zeros(self.shape.edges.src.size) if self.lag is None else self.lag
+
+    @property
+    def in_train(self) -> Bools:
+        """The messages that a step posts one after another, along with many others."""
+        in_train, src, dst = np.zeros(len(self), bool), self.shape.edges.src, self.shape.edges.dst
+        if self.lag is not None:
+            follows = (src[1:] == src[:-1]) & (self.lag[1:] > self.lag[:-1]) & (self.shape.degree > _TRAIN)[src[1:]]
+            in_train[dst[1:][follows]] = True
+        return in_train
 
 
 def step_keys(strand: Ints, slot: Ints | int, slots: int, role: int = MAIN) -> Ints:

@@ -54,9 +54,7 @@ class Run:
         self._lag = tolerances.lag * np.clip(widths, 0.5, 1)
         # Messages that are posted in quick succession can each end before the next one counts, though together they
         # overfill a link. So their lag is a share of their flow alone, without their latency.
-        self._in_train = None
-        if any(graph.lag is not None for graph in graphs):
-            self._in_train = joined([graph.shape.in_train & (graph.lag is not None) for graph in graphs])
+        self._in_train = joined([graph.in_train for graph in graphs])
         self._never = np.full(len(graphs), np.inf)
         self._queue = EventQueue(len(graphs))
         self._flowing, self._due, self._rate = np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
@@ -91,8 +89,7 @@ class Run:
             dag = self._dag
             lifetime = dag.delay[vertices]
             joins = dag.ready[vertices] + lifetime
-            if self._in_train is not None:
-                lifetime[self._in_train[vertices]] = 0
+            lifetime[self._in_train[vertices]] = 0
             lifetime += dag.work[vertices] / self._last_rate[self._path[vertices]]
             lane = dag.lanes(vertices)
             self._queue.add(vertices, lane, joins, joins + self._lag[lane] * lifetime)
