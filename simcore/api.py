@@ -77,13 +77,9 @@ def simulate(
             raise outcome.error
         if callable(algorithm) and outcome.status == Status.INVALID:
             raise InputError(_invalid(case, size, outcome.reason))
-    if unsure := [
-        f"{size:,}" for size, outcome in zip(case.sizes, outcomes, strict=True) if outcome.status == Status.UNSURE
-    ]:
-        reason = next(outcome.reason for outcome in outcomes if outcome.status == Status.UNSURE)
-        warnings.warn(
-            f'{found.name} is unsure at {", ".join(unsure)} bytes: {reason}; use accuracy="exact"', stacklevel=2
-        )
+    if unsure := [at for at, outcome in enumerate(outcomes) if outcome.status == Status.UNSURE]:
+        listed, reason = ", ".join(f"{case.sizes[at]:,}" for at in unsure), outcomes[unsure[0]].reason
+        warnings.warn(f'{found.name} is unsure at {listed} bytes: {reason}; use accuracy="exact"', stacklevel=2)
     return np.array([outcome.seconds for outcome in outcomes], float)
 
 

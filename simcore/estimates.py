@@ -16,6 +16,7 @@ from simcore.schedule.expand import WINDOW
 
 # Fitted to random cases of the catalogue on the presets: nine in ten take from a quarter to 2.5 times their estimate.
 _CELL_SECONDS, _OPERATION_SECONDS, _STEP_SECONDS = 1e-3, 5e-7, 2.5e-4
+# Set roughly, from large cells on the presets.
 _WALK_SECONDS, _WALKED_SECONDS, _ROUND_SECONDS = 1e-7, 1.2e-8, 4e-4
 _OPERATION_BYTES, _WALKED_BYTES = 400, 80
 _QUICK_OPERATIONS = 1 << 13

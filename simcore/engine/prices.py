@@ -10,6 +10,7 @@ from simcore.engine import costs
 from simcore.engine.graph.compiler import Compiled
 from simcore.network import Protocol
 from simcore.schedule import Kind, Value
+from simcore.schedule.form import SENDS
 
 
 class Cost(IntEnum):
@@ -42,7 +43,7 @@ class Prices:
         self._kind, self._amount, within, self._exchanges, self._count, self._latency, self._per_byte = np.concatenate(
             tallies
         ).T.copy()
-        self._within, self._sends = within > 0, (self._kind > Kind.RECV) & (self._kind < Kind.SIGNAL)
+        self._within, self._sends = within > 0, np.isin(self._kind, SENDS)
         self._work = np.select([self._kind == kind for kind in _WORK], list(_WORK.values()), Cost.SEND)
 
     def __call__(self, protocol: Protocol) -> Floats:
@@ -50,7 +51,7 @@ class Prices:
         amount, within = self._amount, self._within
         latency, moved = costs.transfer(protocol, amount, self._latency, within)
         latency += costs.exchange_delay(protocol, amount, within) * self._exchanges
-        pays = (self._work == Cost.RECEIVE) & (amount < protocol.detached_threshold)
+        pays = (self._work == Cost.RECEIVE) & costs.send_modes(protocol, self._kind, amount)[1]
         work = costs.durations(protocol, self._kind, amount, within)
         work += costs.arrival_overhead(protocol, amount, pays, within)
         return (
