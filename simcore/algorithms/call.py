@@ -157,7 +157,7 @@ class Named:
     parameters: Mapping[str, int] = field(default_factory=dict)
 
     def __call__(self, collective: str, comm: Comm, call: Call) -> tuple[Algorithm, Mapping[str, int]]:
-        if found := lookup(collective, self.name):
+        if (found := lookup(collective, self.name)) and not found.declines(comm, call):
             return found, {name: value for name, value in self.parameters.items() if name in found.parameters}
         return lookup(collective, f"{Label(self.name).family}.default") or find(collective, "simgrid.default"), {}
 
@@ -171,7 +171,7 @@ class Forced:
 
     def __call__(self, collective: str, comm: Comm, call: Call) -> tuple[Algorithm, Mapping[str, int]]:
         # A user's algorithm that calls its own collective means the library's, not itself.
-        if collective == self.algorithm.collective and lookup(collective, self.algorithm.name) is self.algorithm:
+        if lookup(collective, self.algorithm.name) is self.algorithm and not self.algorithm.declines(comm, call):
             return self.algorithm, self.parameters
         return Named(f"{self.algorithm.family}.default")(collective, comm, call)
 

@@ -45,6 +45,7 @@ class Needs:
 
     text: str
     holds: Callable[[Any, Any], Any]
+    declines: bool = False  # Whether its library then gives the call to its flat default, as with node-aware ones.
 
 
 POWER_OF_TWO = Needs("a power-of-two rank count", lambda comm, call: comm.size.bit_count() == 1)
@@ -67,6 +68,9 @@ class Algorithm:
     @property
     def restriction(self) -> str:
         return " and ".join(need.text for need in self.needs)
+
+    def declines(self, comm: Any, call: Any) -> bool:
+        return any(need.declines and not need.holds(comm, call) for need in self.needs)
 
     def label(self, parameters: Mapping[str, int]) -> Label:
         """The name, with the parameters that differ from their defaults."""

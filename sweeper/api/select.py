@@ -17,7 +17,7 @@ from sweeper.inputs.files import DEFAULT_CACHE
 from sweeper.inputs.measurements.files import read_measured
 from sweeper.libraries.assumptions import Version, assumed
 from sweeper.libraries.policy import MAX_REGRET, Policy, parse_version
-from sweeper.libraries.registry import ANY, FALLBACK, FORMATS, LIBRARIES, libraries_of, title_of
+from sweeper.libraries.registry import ANY, FALLBACK, FORMATS, LIBRARIES, SITE, libraries_of, title_of
 from sweeper.libraries.table_file import read_table
 from sweeper.reporting.panels import coordinates
 from sweeper.reporting.selection_table import PLAIN_FORMATS, SelectionTable
@@ -43,6 +43,8 @@ def select(
     workload: str | None = None,
     robust: bool = False,
     max_regret: float | str | None = None,
+    min_gain: float | str | None = None,
+    audit: bool = True,
     refine: bool = False,
     measured: File | None = None,
     library_version: str | None = None,
@@ -65,6 +67,8 @@ def select(
         workload: Derives the table for just the calls of this trace.
         robust: One table for all places, with the least worst regret.
         max_regret: The slowdown against the best algorithm that a rule may have; "3%" by default.
+        min_gain: What a rule must gain over a plain run; "10%" by default.
+        audit: Simulates the unswept calls that rules reach, and narrows or widens the rules to where they hold.
         refine: Simulates between the swept sizes, to find each crossover.
         measured: A file of measured times, which take the place of simulated ones.
         library_version: Uses only this release's algorithms. The default is the oldest, or that of `base`.
@@ -77,7 +81,7 @@ def select(
     Example:
         >>> sweeper.select(tree, library="openmpi", platform="torus").export("rules.txt")
     """
-    format = format and values.choice(format, "format", (*PLAIN_FORMATS, *FORMATS))
+    format = format and values.choice(format, "format", (*PLAIN_FORMATS, *FORMATS, SITE))
     library = library and values.choice(library, "library", (*LIBRARIES, ANY))
     if format in FORMATS and (library := library or FORMATS[format].name) != FORMATS[format].name:
         raise InputError(f"`format={format!r}` is not for `library={library!r}`; drop one of them")

@@ -11,14 +11,14 @@ from sweeper.cli import options as shared
 from sweeper.cli.options import choice, command, flag, group, option, repeated
 from sweeper.cli.terminal import note, show
 from sweeper.inputs.wording import as_options
-from sweeper.libraries.registry import FORMATS, LIBRARIES, WITH_FILES
+from sweeper.libraries.registry import FORMATS, LIBRARIES, SITE, WITH_FILES
 from sweeper.reporting.text.layout import paragraphs
 
 
 @command(
     "DIR [--format FORMAT] [--out FILE] [options]",
     option("source", "DIR", "a result folder, or a table's file"),
-    option("--format", None, ", ".join(["table", "csv", "json", *FORMATS]), default="table", type=str.lower),
+    option("--format", None, ", ".join(["table", "csv", "json", *FORMATS, SITE]), default="table", type=str.lower),
     option("--out", "FILE", "write to this file", type=Path),
     group(
         "which table",
@@ -30,6 +30,8 @@ from sweeper.reporting.text.layout import paragraphs
     group(
         "how it is derived",
         shared.MAX_REGRET,
+        option("--min-gain", "PERCENT", "what a rule must gain over a plain run (default: 10%%)"),
+        flag("--no-audit", "do not simulate the unswept calls that rules reach", "store_false", dest="audit"),
         flag("--refine", "simulate between sizes to find each crossover"),
         option("--measured", "FILE", "timings that override the simulated ones"),
         shared.LIBRARY_VERSION,

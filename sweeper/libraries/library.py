@@ -29,6 +29,7 @@ class LibraryAlgorithm:
     flaws: tuple[Flaw, ...] = ()
     flaw_at_size_0: Flaw | None = None
     needs_shared_nodes: bool = False
+    node_aware: bool = False  # Whether it belongs to the layer above the flat algorithms, which some releases lack.
     job_wide: JobWide | None = None
 
     def job_value(self, label: Label) -> int | None:
@@ -56,7 +57,8 @@ class Library:
     sizeless = frozenset({"barrier"})  # The collectives whose rules cannot depend on the size.
     size_flaws: ClassVar[Mapping[str, Flaw]] = {}  # The calls that break if a collective's rules choose by size.
     patches_a_base = False  # Whether its file is a copy of a built-in one, with changes.
-    baseline = ""  # How its simulated default differs from what it does out of the box.
+    baseline = ""  # What a plain run is, for saying what a gain is over.
+    tells_shared_nodes = False  # Whether its files can keep rules to outer calls whose ranks share nodes.
     banner = ""  # A pattern in what its `mpiexec --version` prints.
     launcher = ""  # A shell line that starts "$@" on $nodes nodes, with $per_node ranks on each.
 
@@ -67,6 +69,14 @@ class Library:
     @property
     def loads_files(self) -> bool:
         return bool(self.oldest)
+
+    def releases(self, version: Version | None) -> tuple[Version, ...]:
+        """The releases on which a table keeps its promises. Its gain is over a plain run of the first."""
+        return (version or self.oldest,)
+
+    def plain(self, version: Version) -> Label | None:
+        """The node-aware algorithm that a plain run of this release tries before its flat default."""
+        return None
 
     def lacks(self, collective: str, label: Label, version: Version) -> str | None:
         """Why a file for this release cannot name the algorithm, if it cannot."""

@@ -10,6 +10,7 @@ from sweeper.libraries.library import Library, LibraryAlgorithm
 from sweeper.libraries.table import Rule, Table
 
 ANY = "any"  # In place of a library's name, it lets all swept algorithms compete.
+SITE = "site"  # The format that holds the files of all of one library's tables, with modules and a launcher.
 
 _FOLDERS = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]) if module.ispkg]
 _FOUND: list[Library] = [import_module(f"{__package__}.{folder}.library").LIBRARY for folder in _FOLDERS]

@@ -50,7 +50,7 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """The first rule that matches a call decides; without one, the library's default does. It is a `Selector`.
+    """The first rule that matches a call decides; without one, it runs as in a plain run. It is a `Selector`.
 
     A size is counted as in a sweep, and is the mean block where blocks differ. A table that was read from a library's
     file has `measures`, and counts sizes as that library does.
@@ -60,9 +60,9 @@ class Table:
     library: str
     swept_ranks: tuple[int, ...] = ()
     measures: Mapping[str, Measure] = field(default_factory=dict)
-    # Set if a rule's algorithm calls collectives within and across nodes. No rule was made for those inner calls, so
-    # rules then apply only to outer calls whose ranks share nodes.
+    # Whether rules apply only to outer calls whose ranks share nodes, and not to a node-aware algorithm's steps.
     shared_nodes_only: bool = False
+    plain: Label | None = None  # The node-aware algorithm that a plain run tries before the flat default.
     assumes: frozenset[str] = frozenset()  # What its user has promised about the program's calls.
     made_for: Mapping[str, Any] = field(default_factory=dict, compare=False)  # The platform and layouts, if known.
 
@@ -109,9 +109,13 @@ class Table:
             counts = call.counts(comm)
             size = Fraction(int(counts.sum()) * call.element_bytes, counts.size)
         rule = self.lookup(collective, comm.size, size, call.element_bytes, nodes)
-        if not rule or (self.shared_nodes_only and call.depth):
-            return lookup(collective, self.default) or find(collective, "simgrid.default"), {}
-        return modelled(collective, rule.algorithm)
+        if rule and rule.algorithm != self.default and not (self.shared_nodes_only and call.depth):
+            algorithm, parameters = modelled(collective, rule.algorithm)
+            if not algorithm.declines(comm, call):
+                return algorithm, parameters
+        if self.plain and (plain := lookup(collective, self.plain)) and not plain.declines(comm, call):
+            return plain, {}
+        return lookup(collective, self.default) or find(collective, "simgrid.default"), {}
 
 
 @lru_cache(maxsize=4096)

@@ -73,9 +73,8 @@ class TableOrigin:
 
     def __post_init__(self) -> None:
         table = self.table
-        content = repr(
-            (sorted(table.rules.items()), table.library, sorted(table.measures.items()), table.shared_nodes_only)
-        )
+        rules, measures = sorted(table.rules.items()), sorted(table.measures.items())
+        content = repr((rules, table.library, measures, table.shared_nodes_only, table.plain))
         object.__setattr__(self, "digest", hashlib.sha256(content.encode()).hexdigest())
 
     def algorithm(self, collective: str) -> Algorithm | None:

@@ -28,8 +28,12 @@ class MPICH(Library):
         "The default here is MPICH's own tree. A plain mpiexec uses the device's node-aware collectives first, "
         "which were not simulated and which the file's variables turn off."
     )
+    tells_shared_nodes = True
     banner = "HYDRA"
     launcher = 'mpiexec -n $((nodes * per_node)) -ppn "$per_node" "$@"'
+
+    def plain(self, version: Version) -> Label:
+        return Label("mpich.ch4")
 
     def limits(self, table: Table) -> Iterator[str]:
         for collective in table.rules:

@@ -32,6 +32,12 @@ class OpenMPI(Library):
     banner = r"Open ?(MPI|RTE)"
     launcher = 'mpirun -n $((nodes * per_node)) --map-by "ppr:$per_node:node" "$@"'
 
+    def releases(self, version: Version | None) -> tuple[Version, ...]:
+        return (version,) if version else ((5, 0), self.oldest)
+
+    def plain(self, version: Version) -> Label | None:
+        return Label("openmpi.han") if version >= (5,) else None
+
     def unsimulated_default(self, collective: str, ranks_per_node: int, version: Version) -> str | None:
         if version >= (6, 1) and ranks_per_node == 1 and collective in ("allreduce", "bcast"):
             return "Open MPI 6.1 has another default for allreduce and bcast at one rank a node, which is not simulated"
