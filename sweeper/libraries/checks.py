@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from simcore.algorithms.registry import REDUCTIONS
 from sweeper.libraries.assumptions import Version
+from sweeper.libraries.launching import Launch
 from sweeper.libraries.table import Table
 
 T = TypeVar("T")
@@ -65,11 +66,6 @@ class Job(NamedTuple):
     version: Version
     ranks: int
     folder: Path  # For scratch files.
-
-
-class Launch(NamedTuple):
-    options: Sequence[str]
-    variables: Mapping[str, str]
 
 
 class Trial(NamedTuple):

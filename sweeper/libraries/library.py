@@ -9,6 +9,7 @@ from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.libraries.assumptions import Flaw, Version
 from sweeper.libraries.checks import FileCheck, Job
+from sweeper.libraries.launching import Host, Launch, Nodes
 from sweeper.libraries.table import Table
 
 
@@ -108,6 +109,10 @@ class Library:
     def table_in(self, content: str | Mapping[str, Any], name: str) -> Table | None:
         """The table in a file of this library, or None. It is tried on the text, and then on the JSON or YAML keys."""
         return None
+
+    def faked(self, nodes: Nodes, host: Host) -> Launch:
+        """What makes its launcher take this host for the nodes. No message may leave the host."""
+        raise NotImplementedError
 
     def check_of(self, path: Path, text: str) -> Callable[[Job], FileCheck] | None:
         """How to verify the file; None if it is not this library's."""

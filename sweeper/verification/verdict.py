@@ -15,7 +15,8 @@ from sweeper.libraries.checks import TYPICAL_SIZE, Call, FileCheck, Finding, Job
 from sweeper.libraries.policy import without_unsafe
 from sweeper.libraries.registry import LIBRARIES, WITH_FILES
 from sweeper.libraries.table_file import read_table
-from sweeper.verification.probe import STALL_SECONDS, Aborted, Installation, Probe, find_installation
+from sweeper.verification.installation import STALL_SECONDS, Installation, find_installation
+from sweeper.verification.probe import Aborted, Probe
 from sweeper.verification.unusual import unusual_calls
 
 # An unusual call counts as hung after this many seconds, plus this many times the longest launch so far.

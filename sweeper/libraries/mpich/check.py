@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from simcore.labels import Label
 from sweeper.libraries import checks
-from sweeper.libraries.checks import Call, FileCheck, Finding, Job, Launch, Made, Run, Seen, Trial
+from sweeper.libraries.checks import Call, FileCheck, Finding, Job, Made, Run, Seen, Trial
+from sweeper.libraries.launching import Launch
 from sweeper.libraries.mpich.algorithms import LEAVES, Tree, forcing_leaf, lacks, leaf_key, loading
 from sweeper.libraries.mpich.base import Base, find_base, has_ucx, leaf_keys
 from sweeper.libraries.mpich.branch import BOUND, LARGEST

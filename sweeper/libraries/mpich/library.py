@@ -11,11 +11,13 @@ from simcore.labels import Label
 from sweeper.inputs.wording import version_text
 from sweeper.libraries.assumptions import Version
 from sweeper.libraries.checks import FileCheck, Job
+from sweeper.libraries.launching import Host, Launch, Nodes
 from sweeper.libraries.library import Library, Target
 from sweeper.libraries.mpich import algorithms, tree
 from sweeper.libraries.mpich.base import Base, find_base, read_base, read_tree
 from sweeper.libraries.mpich.branch import LARGEST, shaped
 from sweeper.libraries.mpich.check import TreeCheck
+from sweeper.libraries.mpich.nodes import faked
 from sweeper.libraries.table import ENDLESS, Table
 
 
@@ -85,6 +87,9 @@ class MPICH(Library):
         if not isinstance(content, str) and any(str(key).startswith("collective=") for key in content):
             raise InputError("it is a selection tree of MPICH's; give the table that it was exported from")
         return None
+
+    def faked(self, nodes: Nodes, host: Host) -> Launch:
+        return faked(nodes)
 
     def check_of(self, path: Path, text: str) -> Callable[[Job], FileCheck] | None:
         return partial(TreeCheck, path, read_tree(path)) if re.search(r'"\s*collective\s*=', text) else None

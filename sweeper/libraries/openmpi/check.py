@@ -8,7 +8,8 @@ from simcore.algorithms.registry import lookup
 from sweeper.libraries import checks
 from sweeper.libraries.assumptions import Version
 from sweeper.libraries.blocks import blocks
-from sweeper.libraries.checks import Call, FileCheck, Finding, Job, Launch, Made, Run, Seen, Trial
+from sweeper.libraries.checks import Call, FileCheck, Finding, Job, Made, Run, Seen, Trial
+from sweeper.libraries.launching import Launch
 from sweeper.libraries.openmpi import algorithms, reader, writer
 from sweeper.libraries.table import Table
 

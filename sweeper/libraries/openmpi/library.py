@@ -11,9 +11,11 @@ from sweeper.inputs.errors import blamed
 from sweeper.inputs.json_file import parse_json
 from sweeper.libraries.assumptions import Version, stated_assumptions
 from sweeper.libraries.checks import FileCheck, Job
+from sweeper.libraries.launching import Host, Launch, Nodes
 from sweeper.libraries.library import Library, Target
 from sweeper.libraries.openmpi import algorithms, reader, writer
 from sweeper.libraries.openmpi.check import RulesCheck
+from sweeper.libraries.openmpi.nodes import faked
 from sweeper.libraries.table import Table, modelled
 
 _WITHOUT_HAN = writer.ALWAYS | {"coll": "^han,hcoll,ucc,adapt,sm"}
@@ -77,6 +79,9 @@ class OpenMPI(Library):
         else:
             return None
         return table and replace(table, assumes=stated_assumptions(header))
+
+    def faked(self, nodes: Nodes, host: Host) -> Launch:
+        return faked(nodes, host)
 
     def check_of(self, path: Path, text: str) -> Callable[[Job], FileCheck] | None:
         with blamed(str(path)):

@@ -1,17 +1,21 @@
 """The installed releases of both libraries: Debian's, and later ones in the folder that .ci/mpi fills."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from sweeper.libraries.checks import Job
 from sweeper.libraries.export import tuning_files
+from sweeper.libraries.launching import Launch, Nodes
 from sweeper.libraries.mpich.base import find_base
 from sweeper.libraries.mpich.tree import patched
 from sweeper.libraries.openmpi.writer import classic
 from sweeper.libraries.registry import LIBRARIES
-from sweeper.verification.probe import Probe, find_installation
+from sweeper.verification.installation import find_installation, run_process
+from sweeper.verification.nodes import faked
+from sweeper.verification.probe import Probe
 from tests.needs import REQUIRED, needs_program
 
 FOLDER = Path(os.environ.get("COLLSWEEP_MPI", Path(__file__).parents[3] / ".mpi"))
@@ -54,6 +58,16 @@ def load(release, monkeypatch, scratch):
 
 def installation(library):
     return find_installation(LIBRARIES[library])
+
+
+def run_on_nodes(library, counts, command, cyclic=False, options=(), variables=()):
+    """The output of a program that ran on faked nodes with `counts` ranks. `options` are for the launcher."""
+    found = installation(library)
+    with tempfile.TemporaryDirectory() as folder:
+        launch = faked(found, Nodes(tuple(counts), cyclic), Path(folder)).plus(Launch(options, dict(variables)))
+        status, output = run_process([found.launcher, *launch.options, *command], launch.variables)
+    assert status == 0, output
+    return output
 
 
 def check_for(library, path, ranks):

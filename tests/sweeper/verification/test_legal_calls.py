@@ -8,7 +8,8 @@ import pytest
 
 from simcore.algorithms.registry import algorithms
 from sweeper.libraries.assumptions import ASSUMPTIONS
-from sweeper.libraries.checks import Call, Launch
+from sweeper.libraries.checks import Call
+from sweeper.libraries.launching import Launch
 from sweeper.libraries.mpich.algorithms import loading
 from sweeper.libraries.mpich.base import has_ucx
 from sweeper.libraries.mpich.check import variables

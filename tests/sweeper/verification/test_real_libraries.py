@@ -10,7 +10,8 @@ import simcore
 import sweeper
 from simcore.labels import Label
 from sweeper.libraries.assumptions import ASSUMPTIONS
-from sweeper.libraries.checks import Call, Launch
+from sweeper.libraries.checks import Call
+from sweeper.libraries.launching import Launch
 from sweeper.libraries.mpich.algorithms import leaf_key, loading
 from sweeper.libraries.mpich.base import find_base
 from sweeper.libraries.mpich.check import variables

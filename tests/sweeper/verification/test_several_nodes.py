@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from sweeper.libraries.checks import Call, Launch
+from sweeper.libraries.checks import Call
+from sweeper.libraries.launching import Launch
 from tests.needs import DATA
 from tests.sweeper.libraries.helpers import command
 from tests.sweeper.verification.releases import on, probe_for

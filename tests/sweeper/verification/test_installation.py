@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from sweeper.verification import probe
-from sweeper.verification.probe import run_process
+from sweeper.verification import installation
+from sweeper.verification.installation import run_process
 
 
 def test_the_status_and_both_streams_come_back():
@@ -13,12 +13,12 @@ def test_the_status_and_both_streams_come_back():
 
 
 def test_a_process_without_progress_is_stopped(monkeypatch):
-    monkeypatch.setattr(probe, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(installation, "STALL_SECONDS", 0.2)
     assert run_process(["sleep", "600"], {}) == (None, "")
 
 
 def test_a_failed_process_that_ignores_the_request_to_end_is_killed(tmp_path, monkeypatch):
-    monkeypatch.setattr(probe, "_GRACE_SECONDS", 0.2)
+    monkeypatch.setattr(installation, "_GRACE_SECONDS", 0.2)
     (pid := tmp_path / "pid").write_text("")
     script = 'trap "" TERM; echo $$ > "$FILE"; exec sleep 600'
     assert run_process(["sh", "-c", script], {"FILE": str(pid)}, failed=lambda: bool(pid.read_text())) == (None, "")
