@@ -39,7 +39,7 @@ def blocks(table: Table, collective: str, times_ranks: bool = False) -> list[Blo
     """The rules as blocks that cover all rank counts. `times_ranks` multiplies sizes by a block's first count."""
     found: list[Block] = []
     room = MAX_RANGES
-    for whole in _merged(table.rules.get(collective, ()), table.default):
+    for whole in _merged(table.spelled_out(collective), table.default):
         for block in _multiplied(whole, table.swept_ranks) if times_ranks else [whole]:
             if (room := room - len(block.steps)) < 0:
                 raise InputError(

@@ -14,6 +14,7 @@ from simcore.schedule import Comm
 from simcore.units import format_size
 
 ENDLESS = 1 << 62
+_MOST_SPELLED_OUT = 200_000
 
 Measure = Literal["total", "elements", "nothing"]
 """What a library's file takes as a call's size: the block times the ranks, one element times the ranks, or 0."""
@@ -62,6 +63,7 @@ class Table:
     measures: Mapping[str, Measure] = field(default_factory=dict)
     # Whether rules apply only to outer calls whose ranks share nodes, and not to a node-aware algorithm's steps.
     shared_nodes_only: bool = False
+    multiple_of: int = 1  # Rules apply only to rank counts that are multiples of this, as those of whole nodes are.
     plain: Label | None = None  # The node-aware algorithm that a plain run tries before the flat default.
     assumes: frozenset[str] = frozenset()  # What its user has promised about the program's calls.
     made_for: Mapping[str, Any] = field(default_factory=dict, compare=False)  # The platform and layouts, if known.
@@ -78,6 +80,22 @@ class Table:
         """Whether a rule for the collective names anything but the default."""
         return any(rule.algorithm != self.default for rule in self.rules.get(collective, ()))
 
+    def spelled_out(self, collective: str) -> tuple[Rule, ...]:
+        """The collective's rules with one for each rank count, if they do not apply to all counts of their ranges."""
+        rules, step = self.rules.get(collective, ()), self.multiple_of
+        if step == 1:
+            return rules
+        if sum((rule.ranks.last - rule.ranks.first) // step for rule in rules) > _MOST_SPELLED_OUT:
+            raise InputError(
+                f"the rules of {collective} hold over {_MOST_SPELLED_OUT:,} multiples of {step:,} ranks, which is the "
+                "limit for a library's file; give each a `max_ranks`, or a lower one"
+            )
+        return tuple(
+            rule._replace(ranks=Span(ranks, ranks))
+            for rule in rules
+            for ranks in range(-(-rule.ranks.first // step) * step, rule.ranks.last + 1, step)
+        )
+
     def measured(self, collective: str, ranks: int, size: int | Fraction, element_bytes: int = 8) -> int:
         """What the rules compare with their sizes, for a size as a sweep counts it."""
         if not (measure := self.measures.get(collective)):
@@ -88,7 +106,7 @@ class Table:
         self, collective: str, ranks: int, size: int | Fraction, element_bytes: int = 8, nodes: int | None = None
     ) -> Rule | None:
         """The rule that fires. Without `nodes`, a rule's layout is matched as if each rank had a node."""
-        if self.shared_nodes_only and nodes == ranks:
+        if ranks % self.multiple_of or (self.shared_nodes_only and nodes == ranks):
             return None
         size = self.measured(collective, ranks, size, element_bytes)
         layouts = {"any": True, "one-per-node": nodes in (None, ranks), "single-node": nodes == 1}

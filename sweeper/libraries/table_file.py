@@ -20,7 +20,7 @@ from sweeper.libraries.table import ENDLESS, Rule, Span, Table, modelled
 FORMAT_VERSION = 1
 MAX_RULES = 5_000
 # `derived` says where a table came from, and changes no choice.
-_KEYS = ("version", "library", "collectives", "swept_ranks", "assumes", "derived")
+_KEYS = ("version", "library", "collectives", "swept_ranks", "multiple_of", "plain", "assumes", "derived")
 _RULE_KEYS = ("algorithm", "min_ranks", "max_ranks", "min_size", "max_size")
 
 
@@ -68,12 +68,21 @@ def _table(document: Mapping[str, Any]) -> Table:
                 rules.setdefault(collective, []).append(_rule(collective, rule, library))
     with blamed("swept_ranks"):
         swept = list(map(values.whole, values.listed(document.get("swept_ranks"))))
+    with blamed("multiple_of"):
+        multiple_of = values.whole(document.get("multiple_of", 1))
     with blamed("assumes"):
         names = (values.text(name).strip("-").replace("_", "-") for name in values.listed(document.get("assumes")))
         assumes = frozenset(values.choice(name, "assumption", tuple(ASSUMPTIONS)) for name in names)
     made_for = derived.get("for") if isinstance(derived := document.get("derived"), Mapping) else None
     table = new_table(library or _only_library(rules), {key: tuple(rules[key]) for key in rules}, swept)
-    return replace(table, assumes=assumes, made_for=made_for if isinstance(made_for, Mapping) else {})
+    if plain := document.get("plain"):
+        known = LIBRARIES[table.library]
+        with blamed("plain"):
+            names = [label for release in known.releases(None) if (label := known.plain(release))]
+            table = replace(table, plain=Label(values.choice(plain, "node-aware algorithm", names)))
+    return replace(
+        table, multiple_of=multiple_of, assumes=assumes, made_for=made_for if isinstance(made_for, Mapping) else {}
+    )
 
 
 def _lowered(value: Any) -> dict[str, Any]:
@@ -131,6 +140,8 @@ def as_document(table: Table) -> dict[str, Any]:
         "version": FORMAT_VERSION,
         "library": table.library,
         **({"swept_ranks": list(table.swept_ranks)} if table.swept_ranks else {}),
+        **({"multiple_of": table.multiple_of} if table.multiple_of > 1 else {}),
+        **({"plain": table.plain} if table.plain else {}),
         **({"assumes": sorted(table.assumes)} if table.assumes else {}),
         "collectives": {collective: list(map(rule_keys, rules)) for collective, rules in table.rules.items()},
     }
