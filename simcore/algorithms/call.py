@@ -171,7 +171,8 @@ class Forced:
 
     def __call__(self, collective: str, comm: Comm, call: Call) -> tuple[Algorithm, Mapping[str, int]]:
         # A user's algorithm that calls its own collective means the library's, not itself.
-        if lookup(collective, self.algorithm.name) is self.algorithm and not self.algorithm.declines(comm, call):
+        forced = collective == self.algorithm.collective and lookup(collective, self.algorithm.name) is self.algorithm
+        if forced and not self.algorithm.declines(comm, call):
             return self.algorithm, self.parameters
         return Named(f"{self.algorithm.family}.default")(collective, comm, call)
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from simcore.arrays import Ints
 from simcore.schedule.form import Block, Group, Kind, Schedule, Statement
 from simcore.schedule.lazy import ITERATION, Lazy, Value
+from simcore.schedule.unrolling import repeat_from
 
 Request = Statement
 NOBODY = -1
@@ -23,11 +24,12 @@ class Comm:
     iteration. A call acts on the ranks for which `where` is true; a peer outside `0..size-1` is nobody.
     """
 
-    def __init__(self, schedule: Schedule, group: Group, hosts: Ints, strand: int = 0) -> None:
+    def __init__(self, schedule: Schedule, group: Group, hosts: Ints, strand: int = 0, blocks: bool = True) -> None:
         self._schedule = schedule
         self._group = group
         self._hosts = hosts
         self._strand = strand
+        self._blocks = blocks
         self.size: int = group.members.shape[1]
         self.rank: Ints = np.arange(self.size)
 
@@ -71,7 +73,7 @@ class Comm:
                 request.waits.append((wait, lag if self._schedule.looping else -1))
 
     def send(self, to: Value, nbytes: Value, *, where: Value = True, tag: Value = 0, synchronous: bool = False) -> None:
-        self.wait(self.isend(to, nbytes, where=where, tag=tag, synchronous=synchronous, persistent=True))
+        self.wait(self.isend(to, nbytes, where=where, tag=tag, synchronous=synchronous, persistent=self._blocks))
 
     def recv(self, source: Value, *, where: Value = True, tag: Value = 0) -> None:
         self.wait(self.irecv(source, where=where, tag=tag))
@@ -112,6 +114,20 @@ class Comm:
         yield ITERATION
         schedule.looping = False
 
+    def repeat(self, times: int) -> Iterator[None]:
+        """`for _ in comm.repeat(n)` is a loop whose iterations are all alike. Its body may have loops of its own."""
+        schedule, first = self._schedule, len(self._schedule.blocks)
+        if schedule.looping:
+            raise ValueError("comm.repeat() cannot be within comm.loop()")
+        schedule.blocks.append(Block(schedule.slots, 1))
+        yield
+        if times != 1:
+            repeat_from(schedule, first, max(int(times), 0))
+
+    def without_blocking_sends(self) -> "Comm":
+        """The same ranks, whose `send` pays the overhead of `isend`, as within a non-blocking collective."""
+        return Comm(self._schedule, self._group, self._hosts, self._strand, blocks=False)
+
     def subset(self, ranks: ArrayLike) -> "Comm":
         """The communicator of the listed ranks, or of a mask. Rows of a matrix are communicators side by side."""
         listed = np.asarray(ranks)
@@ -119,7 +135,8 @@ class Comm:
         members = self._group.members[:, listed]
         if np.bincount(members.ravel()).max(initial=0) > 1:
             raise ValueError("a subset lists a rank twice")
-        return Comm(self._schedule, Group(members.reshape(-1, members.shape[-1])), self._hosts, self._strand)
+        group = Group(members.reshape(-1, members.shape[-1]))
+        return Comm(self._schedule, group, self._hosts, self._strand, self._blocks)
 
     def split(self, colour: ArrayLike) -> list["Comm"]:
         """Like MPI_Comm_split; a negative colour stays out. Parts of one size and layout come as one `Comm`."""
@@ -135,7 +152,7 @@ class Comm:
 
     def fork(self) -> "Comm":
         """A second strand of every rank, which starts here and waits on its own until `join`."""
-        strand = Comm(self._schedule, self._group, self._hosts, self._schedule.strands)
+        strand = Comm(self._schedule, self._group, self._hosts, self._schedule.strands, self._blocks)
         self._schedule.strands += 1
         self._signal(strand)
         return strand

@@ -46,7 +46,8 @@ def test_schedules_are_valid(algorithm):
     counts = [1, *map(rng.choice, [(3, 5, 7), (4, 8, 16), (6, 10, 12, 14), range(9, 28, 2)])]
     cases = [awkward_case(algorithm, ranks, rng) for ranks in counts]
     # One that nothing refuses.
-    cases.append(Case(PLATFORM, algorithm, np.zeros(2, int), [800], root=1))
+    node_aware = any(need.declines for need in algorithm.needs)
+    cases.append(Case(PLATFORM, algorithm, np.arange(4) // 2 if node_aware else np.zeros(2, int), [800], root=1))
     rows = run_cases(cases, check=True)
     for case, row in zip(cases, rows, strict=True):
         for size, outcome in zip(case.sizes, row, strict=True):
@@ -85,6 +86,8 @@ def test_loops_stay_loops():
                 continue
             statements[found.collective, found.name] = len(schedule.amounts)
     assert len(statements) > 280
+    # han's steps are written out again for each round that fills or drains its pipeline.
+    assert all(statements.pop((collective, "openmpi.han")) < 1024 for collective in ("allreduce", "bcast", "reduce"))
     assert max(statements.values()) < 256, max(statements, key=statements.get)
 
 
