@@ -87,6 +87,12 @@ class Comm:
             where = where & ~to_self
         self.wait(self.isend(to, nbytes, where=where, tag=tag), self.irecv(source, where=where, tag=tag))
 
+    def signal(self, to: Value, *, tag: Value = 0) -> None:
+        """Sets a flag in shared memory, which takes no time. The peer waits for it with `recv`."""
+        if self.node.any():
+            raise ValueError("a signal needs a communicator within one node")
+        self._add(Kind.SIGNAL, 0, True, to, tag)
+
     def reduce(self, nbytes: Value, *, where: Value = True) -> None:
         """Combines `nbytes` of received data with the rank's own."""
         self._add(Kind.REDUCE, nbytes, where)

@@ -23,7 +23,7 @@ class Kind(IntEnum):
     ISEND = 2
     SSEND = 3  # synchronous: neither eager nor detached
     ISSEND = 4
-    SIGNAL = 5  # takes no time: orders two strands of one rank
+    SIGNAL = 5  # takes no time: orders two strands of one rank, or two ranks of one node
     COMPUTE = 6  # flops on the host's shared cores
     REDUCE = 7
     COPY = 8

@@ -3,7 +3,7 @@
 import numpy as np
 
 from simcore.algorithms.call import Call, choose, fall_back, nested, unless_empty
-from simcore.algorithms.mpich.bcast import SHARED_NODE
+from simcore.algorithms.mpich.bcast import SHARED_NODE, Step, flat_bcast
 from simcore.algorithms.patterns import digits, hypercube, rings
 from simcore.algorithms.patterns.allgathers import digits_reversed, ring_in_pieces
 from simcore.algorithms.patterns.blocks import balanced, cut, rest_in_last, rounded_up
@@ -71,18 +71,26 @@ def smp(comm: Comm, call: Call) -> None:
     if not is_parent(comm, call):
         fall_back(comm, call, "mpich.default")
         return
+    by_node(comm, call, _reduce_in_node, flat_bcast)
+
+
+def by_node(comm: Comm, call: Call, reduce: Step, bcast: Step) -> None:
     nodes = within_nodes(comm)
     for node in nodes:
         if node.size == 1:
             node.copy(call.nbytes)
-        if call.count:
-            nested(node, "reduce", call)
-        else:
-            # Only MPI_Reduce itself returns at once without data; this inner call sends empty messages.
-            reduce_in_turn(node, 0)
-    nested(leaders(comm), "allreduce", call)
+        reduce(node, call)
+    nested(leaders(comm), "allreduce", call, "mpich.default")
     for node in nodes:
-        nested(node, "bcast", call)
+        bcast(node, call)
+
+
+def _reduce_in_node(node: Comm, call: Call) -> None:
+    if call.count:
+        nested(node, "reduce", call, "mpich.default")
+    else:
+        # Only MPI_Reduce itself returns at once without data; this inner call sends empty messages.
+        reduce_in_turn(node, 0)
 
 
 @algorithm("allreduce", "mpich.ring")

@@ -1,5 +1,7 @@
 """MPICH's bcast algorithms, and its choice among them."""
 
+from collections.abc import Callable
+
 from simcore.algorithms.call import Call, choose, fall_back, nested, unless_empty
 from simcore.algorithms.patterns.blocks import cut, whole
 from simcore.algorithms.patterns.nodes import around_root, leaders
@@ -13,6 +15,9 @@ from simcore.schedule import Comm
 DOUBLING, RING = "mpich.scatter_recursive_doubling_allgather", "mpich.scatter_ring_allgather"
 SHORT_BYTES, LONG_BYTES, FEW_RANKS = 12288, 2**19, 8  # from maint/tuning/coll/mpir/generic.json of MPICH 4.0.2
 POSTED_AHEAD = 3
+
+Step = Callable[[Comm, Call], None]
+"""What a node-aware algorithm does within each node."""
 
 SHARED_NODE = Needs("a node with several ranks", lambda comm, call: comm.node.max() + 1 < comm.size)
 
@@ -35,23 +40,34 @@ variant("bcast", RING, unless_empty(scatter_then_ring), sendrecv=mpich_sendrecv)
 @unless_empty
 def smp(comm: Comm, call: Call) -> None:
     """Across nodes, then within them."""
-    short = call.nbytes < SHORT_BYTES or comm.size < FEW_RANKS
-    if not short and (call.nbytes >= LONG_BYTES or comm.size.bit_count() > 1):
+    if is_long(comm, call):
         fall_back(comm, call, RING)
-        return
+    else:
+        by_node(comm, call, flat_bcast, home_first=not is_short(comm, call))
+
+
+def is_short(comm: Comm, call: Call) -> bool:
+    return call.nbytes < SHORT_BYTES or comm.size < FEW_RANKS
+
+
+def is_long(comm: Comm, call: Call) -> bool:
+    return not is_short(comm, call) and (call.nbytes >= LONG_BYTES or comm.size.bit_count() > 1)
+
+
+def by_node(comm: Comm, call: Call, within: Step, *, home_first: bool) -> None:
+    """A root that does not lead its node serves that node first, or else only its leader."""
     home, local_root, elsewhere = around_root(comm, call.root)
-    home_first = local_root and not short
-    if home_first:
-        _inner(home, call, local_root)
+    if served := home_first and local_root:
+        within(home, call.of(root=local_root))
     else:
         hand_over(home, local_root, 0, call.nbytes)
-    _inner(leaders(comm), call, comm.node[call.root])
-    for node in elsewhere if home_first else [home, *elsewhere]:
-        _inner(node, call, 0)
+    flat_bcast(leaders(comm), call.of(root=comm.node[call.root]))
+    for node in elsewhere if served else [home, *elsewhere]:
+        within(node, call.of())
 
 
-def _inner(comm: Comm, call: Call, root: int) -> None:
-    nested(comm, "bcast", call.of(root=root), "mpich.default")
+def flat_bcast(comm: Comm, call: Call) -> None:
+    nested(comm, "bcast", call, "mpich.default")
 
 
 @algorithm("bcast", "mpich.tree")

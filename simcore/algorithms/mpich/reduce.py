@@ -2,7 +2,7 @@
 
 from simcore.algorithms.call import Call, choose, nested, unless_empty
 from simcore.algorithms.mpich.allreduce import ENOUGH_ELEMENTS
-from simcore.algorithms.mpich.bcast import SHARED_NODE
+from simcore.algorithms.mpich.bcast import SHARED_NODE, Step
 from simcore.algorithms.patterns.blocks import balanced
 from simcore.algorithms.patterns.hypercube import largest_power_of_two
 from simcore.algorithms.patterns.nodes import around_root, leaders
@@ -40,17 +40,29 @@ def reduce_scatter_gather(comm: Comm, call: Call) -> None:
 @unless_empty
 def smp(comm: Comm, call: Call) -> None:
     """Within the other nodes, then across nodes, then within the root's node."""
+    home_last(comm, call, flat_reduce, reduce_in_place)
+
+
+def home_last(comm: Comm, call: Call, within: Step, at_home: Step) -> None:
     home, local_root, elsewhere = around_root(comm, call.root)
     for node in elsewhere:
-        nested(node, "reduce", call.of(), "mpich.default")
-    nested(leaders(comm), "reduce", call.of(root=comm.node[call.root]), "mpich.default")
+        within(node, call.of())
+    flat_reduce(leaders(comm), call.of(root=comm.node[call.root]))
     if not elsewhere:
         # The only leader's reduce across nodes is a copy.
         comm.copy(call.nbytes, where=comm.rank == 0)
     if home.size > 1:
-        # A root that leads its node already holds its share in the result buffer.
-        home.copy(call.nbytes, where=home.rank >= (local_root == 0))
-        (_reduce_scatter_gather if _is_long(home, call) else binomial_reduce)(home, call.of(root=local_root))
+        at_home(home, call.of(root=local_root))
+
+
+def flat_reduce(comm: Comm, call: Call) -> None:
+    nested(comm, "reduce", call, "mpich.default")
+
+
+def reduce_in_place(comm: Comm, call: Call) -> None:
+    """The default, in which a root that is rank 0 already holds its share in the result buffer."""
+    comm.copy(call.nbytes, where=comm.rank >= (call.root == 0))
+    (_reduce_scatter_gather if _is_long(comm, call) else binomial_reduce)(comm, call)
 
 
 def _is_long(comm: Comm, call: Call) -> bool:
