@@ -1,7 +1,7 @@
 """A table's rules in the shape of the libraries' files: blocks of rank counts, each with steps of sizes."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby, repeat
 from typing import NamedTuple
@@ -17,6 +17,9 @@ from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 # Rules that overlap can cut each other into as many ranges as the square of their number.
 MAX_RANGES = 1_000_000
 READABLE_RANGES = 2_000  # Nobody reads a file with more, so it is written tersely.
+# Every rank parses the file, so only this many of a collective's rank counts, and of its ranges, get exact bounds.
+EXACT_COUNTS, EXACT_RANGES = 4_096, 24_000
+_CUT_BITS = 5  # Beyond that, each doubling of the rank count is cut into 2**this blocks.
 
 
 class Step(NamedTuple):
@@ -36,23 +39,63 @@ class Block(NamedTuple):
 
 
 def blocks(table: Table, collective: str, times_ranks: bool = False) -> list[Block]:
-    """The rules as blocks that cover all rank counts. `times_ranks` multiplies sizes by a block's first count."""
+    """The rules as blocks that cover all rank counts. `times_ranks` multiplies sizes by the rank count."""
+    shaped = joined(_cut(table.spelled_out(collective), table.default))
     found: list[Block] = []
     room = MAX_RANGES
-    for whole in _merged(table.spelled_out(collective), table.default):
-        for block in _multiplied(whole, table.swept_ranks) if times_ranks else [whole]:
-            if (room := room - len(block.steps)) < 0:
-                raise InputError(
-                    f"the rules of {collective} cut each other into over {MAX_RANGES:,} ranges, which is the limit for "
-                    "a library's file; give them fewer different bounds"
-                )
-            found.append(block)
+    for block in _rescaled(shaped, table, _multiplied) if times_ranks else shaped:
+        if (room := room - len(block.steps)) < 0:
+            raise InputError(
+                f"the rules of {collective} cut each other into over {MAX_RANGES:,} ranges, which is the limit for "
+                "a library's file; give them fewer different bounds"
+            )
+        found.append(block)
     return found
 
 
-def _merged(rules: Sequence[Rule], default: Label) -> Iterator[Block]:
+def per_rank(found: Iterable[Block], table: Table) -> Iterator[Block]:
+    """Blocks whose sizes are multiplied by the rank count, with the size of one rank's block instead."""
+    return joined(_rescaled(found, table, _divided))
+
+
+def joined(found: Iterable[Block]) -> Iterator[Block]:
     """Neighbouring rank counts that have the same steps are one block."""
-    rank_edges, size_edges = _edges([rule.ranks for rule in rules]), _edges([rule.sizes for rule in rules])
+    for steps, alike in groupby(found, lambda block: block.steps):
+        spans = [block.ranks for block in alike]
+        yield Block(Span(spans[0].first, spans[-1].last), steps)
+
+
+def distinct(steps: Iterable[Step]) -> tuple[Step, ...]:
+    """Without the steps that repeat the algorithm before them."""
+    return tuple(next(run) for _, run in groupby(steps, lambda step: step.algorithm))
+
+
+def overlapping(rules: Sequence[Rule]) -> Iterator[tuple[Span, list[Rule]]]:
+    """Ranges of rank counts that no rule crosses, from 0 and without a gap. Each has its rules, in their order."""
+    starts, reach = [0], -1
+    for first, last in sorted({rule.ranks for rule in rules}):
+        if first > reach:
+            starts += [reach + 1, first]
+        reach = max(reach, last)
+    starts = sorted({*starts, reach + 1} - {ENDLESS + 1})
+    groups: list[list[Rule]] = [[] for _ in starts]
+    for rule in rules:
+        groups[bisect_right(starts, rule.ranks.first) - 1].append(rule)
+    return zip(spans_between(starts), groups, strict=True)
+
+
+def _cut(rules: Sequence[Rule], default: Label) -> Iterator[Block]:
+    """A library's file has thousands of blocks with sizes of their own, so they must not share one grid."""
+    possible = [rule for rule in rules if rule.ranks.first <= rule.ranks.last]
+    for ranks, group in overlapping(possible):
+        yield from _cut_on_grid(ranks, group, default)
+
+
+def _cut_on_grid(ranks: Span, rules: Sequence[Rule], default: Label) -> Iterator[Block]:
+    rank_edges, size_edges = (
+        _edges([rule.ranks for rule in rules], ranks),
+        _edges([rule.sizes for rule in rules], Span()),
+    )
     boxes = [
         _Box(number, *_indices(rank_edges, rule.ranks), slice(*_indices(size_edges, rule.sizes)))
         for number, rule in enumerate(rules)
@@ -62,11 +105,11 @@ def _merged(rules: Sequence[Rule], default: Label) -> Iterator[Block]:
     codes = np.array(list(map({label: code for code, label in enumerate(labels)}.get, algorithms)))
     step = cache(lambda edge, code: Step(size_edges[edge], labels[code]))
     rows = _first_rules(boxes, 0, len(rank_edges), np.full(len(size_edges), len(rules), np.int32))
-    spans = iter(spans_between(rank_edges))
+    spans = iter(spans_between(rank_edges, ranks.last))
     for row, alike in groupby(codes[numbers].tobytes() for numbers in rows):
-        chosen, ranks = np.frombuffer(row, codes.dtype), [next(spans) for _ in alike]
+        chosen, run = np.frombuffer(row, codes.dtype), [next(spans) for _ in alike]
         starts = np.flatnonzero(run_starts(chosen))
-        yield Block(Span(ranks[0].first, ranks[-1].last), tuple(map(step, starts.tolist(), chosen[starts].tolist())))
+        yield Block(Span(run[0].first, run[-1].last), tuple(map(step, starts.tolist(), chosen[starts].tolist())))
 
 
 class _Box(NamedTuple):
@@ -100,29 +143,61 @@ def _indices(edges: Sequence[int], span: Span) -> tuple[int, int]:
     return bisect_left(edges, span.first), bisect_right(edges, span.last)
 
 
-def _edges(spans: Sequence[Span]) -> list[int]:
-    return sorted({0, *(span.first for span in spans), *(span.last + 1 for span in spans if span.last < ENDLESS)})
+def _edges(spans: Sequence[Span], whole: Span) -> list[int]:
+    ends = (span.last + 1 for span in spans if span.last < whole.last)
+    return sorted({whole.first, *(span.first for span in spans), *ends})
 
 
 def spans_between(edges: Sequence[int], last: int = ENDLESS) -> list[Span]:
     return [Span(first, stop - 1) for first, stop in zip(edges, [*edges[1:], last + 1], strict=True)]
 
 
-def _multiplied(block: Block, swept: Sequence[int]) -> Iterator[Block]:
-    """A threshold times the rank count is exact at one count, so the block is cut at each that matters.
+def _rescaled(found: Iterable[Block], table: Table, scale: Callable[[Span, Span], Span]) -> Iterator[Block]:
+    """A bound times the rank count is exact at one count, so each count gets a block of its own while there is room.
 
-    Those are the swept counts and the powers of two. In a table that does not list swept counts they are all up to
-    16, and then eight in each doubling.
+    A block for several counts keeps an algorithm only at the sizes that have it on all of them.
     """
-    if len(block.steps) == 1:
-        yield block
-        return
-    leading = [1] if swept else range(1, 16)
-    round_counts = (digits << shift for digits in leading for shift in range(MAX_RANKS.bit_length()))
-    inner = {n for n in (*swept, *round_counts) if max(block.ranks.first, 2) < n <= min(block.ranks.last, MAX_RANKS)}
-    for ranks in spans_between([block.ranks.first, *sorted(inner)], block.ranks.last):
-        factor = max(ranks.first, 2)
-        yield Block(ranks, tuple(Step(min(size * factor, ENDLESS), algorithm) for size, algorithm in block.steps))
+    counts, ranges = EXACT_COUNTS, EXACT_RANGES
+    for block in found:
+        if len(block.steps) == 1:
+            yield block
+            continue
+        first, last = max(block.ranks.first, 1), min(block.ranks.last, MAX_RANKS)
+        exact = range(first, min(last + 1, first + min(counts, ranges // len(block.steps))))
+        counts, ranges = counts - len(exact), ranges - len(exact) * len(block.steps)
+        edges = {*exact, *_coarse_edges(Span(exact.stop, last), table.swept_ranks), last + 1}
+        inner = sorted(edge for edge in edges if first < edge <= block.ranks.last)
+        ruled = [(sizes, label) for sizes, label in block.ranges() if label != table.default]
+        for ranks in spans_between([block.ranks.first, *inner], block.ranks.last):
+            factors = Span(max(ranks.first, 1), max(ranks.last, 1))
+            yield Block(ranks, _steps([(scale(sizes, factors), label) for sizes, label in ruled], table.default))
+
+
+def _coarse_edges(ranks: Span, swept: Sequence[int]) -> Iterator[int]:
+    """Where blocks begin. Swept counts and powers of two stay alone."""
+    edge = ranks.first
+    while edge <= ranks.last:
+        yield edge
+        width = 1 << max(edge.bit_length() - 1 - _CUT_BITS, 0)
+        edge = edge + 1 if edge.bit_count() == 1 else edge - edge % width + width
+    yield from (edge for count in swept if ranks.holds(count) for edge in (count, count + 1))
+
+
+def _multiplied(sizes: Span, ranks: Span) -> Span:
+    return Span(sizes.first * ranks.last, min((sizes.last + 1) * ranks.first - 1, ENDLESS))
+
+
+def _divided(sizes: Span, ranks: Span) -> Span:
+    return Span(-(-sizes.first // ranks.first), ENDLESS if sizes.last == ENDLESS else sizes.last // ranks.last)
+
+
+def _steps(ranges: Sequence[tuple[Span, Label]], default: Label) -> tuple[Step, ...]:
+    """The ranges ascend and may be empty. The default fills the gaps."""
+    starts = {0: default}
+    for (first, last), label in ranges:
+        if first <= last:
+            starts |= {first: label, last + 1: default}
+    return distinct(Step(size, label) for size, label in starts.items() if size < ENDLESS)
 
 
 def count_ranges(found: Sequence[Block]) -> int:

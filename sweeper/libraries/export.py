@@ -25,7 +25,8 @@ def tuning_files(table: Table, target: Target, file: str) -> TuningFiles:
     version = target.version or library.oldest
     table, unsafe = without_unsafe(table, version)
     launch = library.launch(table, file, version)
-    header = _header(table, f"{library.title} {version_text(version)}", " ".join(launch))
+    releases = " and ".join(map(version_text, sorted(library.releases(target.version))))
+    header = _header(table, f"{library.title} {releases}", " ".join(launch))
     return TuningFiles(target.write(table, header), launch, unsafe)
 
 

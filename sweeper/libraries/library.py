@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from simcore.errors import InputError
 from simcore.labels import Label
+from sweeper.inputs import values
 from sweeper.libraries.assumptions import Flaw, Version
 from sweeper.libraries.checks import FileCheck, Job
 from sweeper.libraries.launching import Host, Launch, Nodes
@@ -41,9 +42,23 @@ class LibraryAlgorithm:
 class Target(NamedTuple):
     """The release that a table is for, and how to write its files."""
 
-    version: Version | None  # None is the oldest.
+    version: Version | None  # None is each of `Library.releases`.
     write: Callable[[Table, Sequence[str]], Mapping[str, str]]  # From a header to each file's text, by its suffix.
     remarks: Sequence[str] = ()
+
+
+class LaunchLayout(NamedTuple):
+    ranks_per_node: int
+    cyclic: bool
+
+
+def launch_layout(table: Table) -> LaunchLayout | None:
+    """The layout that the launch line asks for, if the table has one. Of several, the fullest nodes and blocks."""
+    counts = [
+        count for count in values.listed(table.made_for.get("ranks_per_node")) if type(count) is int and count > 0
+    ]
+    placements = values.listed(table.made_for.get("placement", "block"))
+    return LaunchLayout(max(counts), placements == ["cyclic"]) if counts else None
 
 
 class Library:

@@ -14,13 +14,17 @@ from sweeper.inputs.files import read_file
 from sweeper.inputs.json_file import decode, parse_json
 from sweeper.inputs.yaml_file import parse_mapping
 from sweeper.libraries.assumptions import ASSUMPTIONS
+from sweeper.libraries.blocks import overlapping
 from sweeper.libraries.registry import FALLBACK, LIBRARIES, libraries_of, library_named, new_table
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table, modelled
 
 FORMAT_VERSION = 1
 MAX_RULES = 5_000
 # `derived` says where a table came from, and changes no choice.
-_KEYS = ("version", "library", "collectives", "swept_ranks", "multiple_of", "plain", "assumes", "derived")
+_KEYS = (
+    *("version", "library", "collectives", "swept_ranks", "multiple_of", "shared_nodes_only", "plain", "assumes"),
+    "derived",
+)
 _RULE_KEYS = ("algorithm", "min_ranks", "max_ranks", "min_size", "max_size")
 
 
@@ -33,8 +37,11 @@ def parse_table(content: bytes, name: str) -> Table:
     """`name` stands for the file in messages."""
     with blamed(name):
         table = _parsed(decode(content), name)
-        for collective in (collective for collective, rules in table.rules.items() if len(rules) > MAX_RULES):
-            raise InputError(f"{collective} is past the limit of {MAX_RULES:,} rules; merge some")
+        for collective, rules in table.rules.items():
+            # A library's file may have a block for each rank count. Only rules that cut each other cost a square.
+            groups = [group for _, group in overlapping(rules) if len({rule.ranks for rule in group}) > 1]
+            if max(map(len, groups if table.measures else [rules]), default=0) > MAX_RULES:
+                raise InputError(f"{collective} is past the limit of {MAX_RULES:,} rules; merge some")
     return table
 
 
@@ -75,11 +82,16 @@ def _table(document: Mapping[str, Any]) -> Table:
         assumes = frozenset(values.choice(name, "assumption", tuple(ASSUMPTIONS)) for name in names)
     made_for = derived.get("for") if isinstance(derived := document.get("derived"), Mapping) else None
     table = new_table(library or _only_library(rules), {key: tuple(rules[key]) for key in rules}, swept)
+    known = LIBRARIES[table.library]
     if plain := document.get("plain"):
-        known = LIBRARIES[table.library]
         with blamed("plain"):
-            names = [label for release in known.releases(None) if (label := known.plain(release))]
-            table = replace(table, plain=Label(values.choice(plain, "node-aware algorithm", names)))
+            layers = [label for release in known.releases(None) if (label := known.plain(release))]
+            table = replace(table, plain=Label(values.choice(plain, "node-aware algorithm", layers)))
+    with blamed("shared_nodes_only"):
+        if values.flag(document.get("shared_nodes_only", False)):
+            if not known.tells_shared_nodes:
+                raise InputError(f"the files of {known.title} cannot ask for that; remove the key")
+            table = replace(table, shared_nodes_only=True)
     return replace(
         table, multiple_of=multiple_of, assumes=assumes, made_for=made_for if isinstance(made_for, Mapping) else {}
     )
@@ -143,5 +155,6 @@ def as_document(table: Table) -> dict[str, Any]:
         **({"multiple_of": table.multiple_of} if table.multiple_of > 1 else {}),
         **({"plain": table.plain} if table.plain else {}),
         **({"assumes": sorted(table.assumes)} if table.assumes else {}),
+        **({"shared_nodes_only": True} if table.shared_nodes_only else {}),
         "collectives": {collective: list(map(rule_keys, rules)) for collective, rules in table.rules.items()},
     }

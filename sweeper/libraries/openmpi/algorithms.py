@@ -1,4 +1,4 @@
-"""What the rules files of Open MPI's `coll/tuned` can name, and what they mean by a message size."""
+"""What the rules files of Open MPI's `coll/tuned` and `coll/han` can name, and what they mean by a message size."""
 
 from dataclasses import dataclass, replace
 
@@ -136,6 +136,20 @@ ALGORITHMS: dict[str, dict[str, Tuned]] = {
     },
 }
 
+HAN, HAN_SIMPLE = Label("openmpi.han"), Label("openmpi.han_simple")
+HAN_TAKES = ("allreduce", "bcast", "reduce", "allgather", "barrier", "gather", "scatter")
+HAN_TAKES_FROM_6 = (*HAN_TAKES, "alltoall", "alltoallv")
+# Its steps give the whole message to tuned's own decision, which has these flaws at sizes above han's segments.
+_OFFSET = Flaw("datatypes with an offset", COMMUTATIVE)
+SIMPLE = {
+    collective: LibraryAlgorithm(since=(5, 0), flaws=(flaw,), node_aware=True)
+    for collective, flaw in {"allreduce": _OFFSET, "bcast": _MIXED, "reduce": _OFFSET}.items()
+}
+RECORDS: dict[str, dict[str, LibraryAlgorithm]] = {
+    name: {**by_stem, **({HAN_SIMPLE.stem: SIMPLE[name]} if name in SIMPLE else {})}
+    for name, by_stem in ALGORITHMS.items()
+}
+
 
 def names(collective: str) -> list[Label]:
     """Our name for each id. 0 is the default."""
@@ -160,6 +174,12 @@ def has_requests_column(version: Version) -> bool:
 
 
 def lacks(collective: str, label: Label, version: Version) -> str | None:
+    if label.name in (HAN, HAN_SIMPLE) and label.parameters:
+        return "han's parameters hold for the whole job, and no rule can set them"
+    if label == HAN:
+        return "han runs it wherever no rule applies"
+    if label == HAN_SIMPLE and collective in SIMPLE:
+        return "han is off before Open MPI 5.0" if version < SIMPLE[collective].since else None
     if number_of(collective, label) is None:
         return "Open MPI's rules files cannot name it"
     if version < (since := tuned(collective, label).since):

@@ -1,24 +1,26 @@
 """Open MPI, and the options for its `mpirun`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+from simcore.algorithms.registry import lookup
 from simcore.labels import Label
 from sweeper.inputs.errors import blamed
 from sweeper.inputs.json_file import parse_json
 from sweeper.libraries.assumptions import Version, stated_assumptions
 from sweeper.libraries.checks import FileCheck, Job
 from sweeper.libraries.launching import Host, Launch, Nodes
-from sweeper.libraries.library import Library, Target
+from sweeper.libraries.library import Library, Target, launch_layout
 from sweeper.libraries.openmpi import algorithms, reader, writer
+from sweeper.libraries.openmpi.algorithms import HAN, HAN_SIMPLE
 from sweeper.libraries.openmpi.check import RulesCheck
 from sweeper.libraries.openmpi.nodes import faked
 from sweeper.libraries.table import Table, modelled
 
-_WITHOUT_HAN = writer.ALWAYS | {"coll": "^han,hcoll,ucc,adapt,sm"}
+_ONLY_TUNED = {"coll_tuned_use_dynamic_rules": 1, "coll": "^han,hcoll,ucc,adapt,sm"}
 _SUFFIXES = {"segment": "segmentsize", "fanout": "chain_fanout", "radix": "knomial_radix", "requests": "max_requests"}
 
 
@@ -26,10 +28,11 @@ class OpenMPI(Library):
     name, title, order, oldest = "openmpi", "Open MPI", 1, (4, 1)
     formats: ClassVar = {"openmpi": "rules.txt", "openmpi-json": "rules.json"}
     lacks = staticmethod(algorithms.lacks)
-    algorithms, sizeless, size_flaws = algorithms.ALGORITHMS, algorithms.SIZELESS, algorithms.SIZE_FLAWS
+    algorithms, sizeless, size_flaws = algorithms.RECORDS, algorithms.SIZELESS, algorithms.SIZE_FLAWS
     baseline = (
-        "The default here is the decision of Open MPI's coll/tuned. A plain mpirun may use han (from 5.0) or hcoll, "
-        "which were not simulated. han keeps the calls that have no rule; the file's flags turn hcoll off."
+        "A plain mpirun runs han on several nodes from Open MPI 5.0, and else the decision of coll/tuned. Calls "
+        "without a rule stay that way. hcoll, UCC and vendors' components are not simulated; where one is active, "
+        "it keeps its calls."
     )
     banner = r"Open ?(MPI|RTE)"
     launcher = 'mpirun -n $((nodes * per_node)) --map-by "ppr:$per_node:node" "$@"'
@@ -38,7 +41,7 @@ class OpenMPI(Library):
         return (version,) if version else ((5, 0), self.oldest)
 
     def plain(self, version: Version) -> Label | None:
-        return Label("openmpi.han") if version >= (5,) else None
+        return HAN if version >= (5,) else None
 
     def unsimulated_default(self, collective: str, ranks_per_node: int, version: Version) -> str | None:
         if version >= (6, 1) and ranks_per_node == 1 and collective in ("allreduce", "bcast"):
@@ -50,17 +53,29 @@ class OpenMPI(Library):
 
     def target(self, format: str, version: Version | None, base: Path | None) -> Target:
         version = version or ((6, 0) if format == "openmpi-json" else None)
-        release, write = version or self.oldest, writer.json_rules if format == "openmpi-json" else writer.classic
-        return Target(
-            version, lambda table, header: {"": write(table, release, header)} | writer.han_file(table, release)
-        )
+        releases, write = self.releases(version), writer.json_rules if format == "openmpi-json" else writer.classic
+
+        def files(table: Table, header: Sequence[str]) -> Mapping[str, str]:
+            return {"": write(table, min(releases), header)} | writer.han_file(table, max(releases))
+
+        return Target(version, files)
+
+    def limits(self, table: Table) -> Iterator[str]:
+        for collective, job_wide, labels in writer.job_wide_rules(table):
+            if changed := [label for label in labels if job_wide.parameter in label.parameters]:
+                yield (
+                    f"{collective} {changed[0]} sets {job_wide.setting} for the whole job, which also changes calls "
+                    "without a rule."
+                )
 
     def launch(self, table: Table, file: str, version: Version) -> list[str]:
-        flags = (f"--mca {name} {value}" for name, value in writer.loading(table, file, version).items())
-        return ["mpirun", *flags, "./app"]
+        flags = [f"--mca {name} {value}" for name, value in writer.loading(table, file, version).items()]
+        return ["mpirun", *(_mapping(table) if flags else ()), *flags, "./app"]
 
     def forcing(self, collective: str, label: Label) -> list[str]:
         """For the default, it leaves `tuned` to decide."""
+        if label.name in (HAN, HAN_SIMPLE) and lookup(collective, label.name):
+            return writer.mca(_han_forcing(collective, label))
         if (number := algorithms.number_of(collective, label)) is None:
             return super().forcing(collective, label)
         forced: dict[str, object] = {}
@@ -68,7 +83,7 @@ class OpenMPI(Library):
             algorithm, parameters = modelled(collective, label)
             stem, given = f"coll_tuned_{collective}_algorithm", {**algorithm.parameters, **parameters}
             forced = {stem: number} | {f"{stem}_{_SUFFIXES[key]}": value for key, value in given.items()}
-        return writer.mca(_WITHOUT_HAN | forced)
+        return writer.mca(_ONLY_TUNED | forced)
 
     def table_in(self, content: str | Mapping[str, Any], name: str) -> Table | None:
         if isinstance(content, str):
@@ -87,6 +102,23 @@ class OpenMPI(Library):
         with blamed(str(path)):
             table = self.table_in(parse_json(text) if text.lstrip().startswith("{") else text, str(path))
         return partial(RulesCheck, path, text, table) if table else None
+
+
+def _mapping(table: Table) -> list[str]:
+    """These are options, because 4.1 and 5.0 have no MCA setting for them in common."""
+    if not (layout := launch_layout(table)):
+        return []
+    return [f"--map-by ppr:{layout.ranks_per_node}:node", *(["--rank-by node"] if layout.cyclic else [])]
+
+
+def _han_forcing(collective: str, label: Label) -> dict[str, object]:
+    """The priority turns han on in 4.1, and puts it above hcoll. Only 5.0 has `use_<collective>_algorithm`."""
+    forced: dict[str, object] = {"coll_han_priority": 100}
+    if label.name == HAN_SIMPLE:
+        forced[f"coll_han_use_simple_{collective}"] = 1
+    if "segment" in label.parameters:
+        forced[f"coll_han_{collective}_segsize"] = label.parameters["segment"]
+    return forced
 
 
 LIBRARY = OpenMPI()

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from itertools import groupby
 from typing import Any
 
 from simcore.algorithms.registry import lookup
@@ -11,19 +11,16 @@ from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.inputs.json_file import format_json
 from sweeper.libraries.assumptions import Version
-from sweeper.libraries.blocks import READABLE_RANGES, Block, blocks, count_ranges
+from sweeper.libraries.blocks import READABLE_RANGES, Block, Step, blocks, count_ranges, distinct, joined, per_rank
+from sweeper.libraries.library import JobWide
 from sweeper.libraries.openmpi import algorithms
-from sweeper.libraries.openmpi.algorithms import LARGEST_INT, TIMES_RANKS
+from sweeper.libraries.openmpi.algorithms import HAN_SIMPLE, HAN_TAKES, HAN_TAKES_FROM_6, LARGEST_INT, TIMES_RANKS
 from sweeper.libraries.openmpi.reader import HEADER, Line
 from sweeper.libraries.table import ENDLESS, Span, Table
 
-# Without the first, rules are ignored. The components in the second can outrank `tuned`. So does han, from 5.0.
-ALWAYS = {"coll_tuned_use_dynamic_rules": 1, "coll": "^hcoll,ucc,adapt,sm"}
 HAN_SUFFIX = ".han"
-# For other collectives han counts sizes in its own way, so it hands over all sizes of a rank count that has a rule.
-_HAN_BY_SIZE = ("allreduce", "bcast", "reduce")
-_HAN_TAKES = (*_HAN_BY_SIZE, "allgather", "barrier", "gather", "scatter")
-_HAN_TAKES_FROM_6 = (*_HAN_TAKES, "alltoall", "alltoallv")
+_TO_TUNED = Label("tuned")  # In han's blocks, it stands for any flat algorithm.
+_WHOLE_COMMUNICATOR = 2  # han's level `global_communicator`. 4.1 reads the file too, and knows only the number.
 
 
 def classic(table: Table, version: Version, header: Sequence[str] = ()) -> str:
@@ -116,17 +113,40 @@ def _checked_blocks(table: Table, version: Version, is_json: bool) -> dict[str, 
         raise InputError(why)
     shaped = {}
     for collective in algorithms.COLLECTIVES:
-        for label, _, _, layout in table.rules.get(collective, ()):
-            if reason := algorithms.lacks(collective, label, version):
-                raise InputError(f"{collective} {label}: {reason}; choose another algorithm or `library_version=`")
+        for label, layout in dict.fromkeys((rule.algorithm, rule.layout) for rule in table.rules.get(collective, ())):
+            if label != HAN_SIMPLE:
+                _check_named(collective, label, version)
             if layout != "any":
                 raise InputError(f"{collective} has rules for {layout} communicators only, which cannot be converted")
-        found = blocks(table, collective, collective in TIMES_RANKS and not table.measures)
+        found = _tuned_blocks(table, collective)
         for block in found:
             _check_block(collective, block, table)
         if any(step.algorithm != table.default for block in found for step in block.steps):
             shaped[collective] = [block for block in found if block.ranks.first <= LARGEST_INT]
     return shaped
+
+
+def _check_named(collective: str, label: Label, version: Version) -> None:
+    if reason := algorithms.lacks(collective, label, version):
+        raise InputError(f"{collective} {label}: {reason}; choose another algorithm or `library_version=`")
+
+
+def _tuned_blocks(table: Table, collective: str) -> list[Block]:
+    rules = table.rules.get(collective, ())
+    flat = tuple(rule._replace(algorithm=table.default) if rule.algorithm == HAN_SIMPLE else rule for rule in rules)
+    converts = collective in TIMES_RANKS and not table.measures
+    found = blocks(replace(table, rules={collective: flat}), collective, converts)
+    if not (converts and collective == "allgather"):
+        return found
+    # To tuned, an allgather in place with a send count of 0 has size 0, however large its blocks are.
+    return [block._replace(steps=_from_1(block.steps, table.default)) for block in found]
+
+
+def _from_1(steps: tuple[Step, ...], default: Label) -> tuple[Step, ...]:
+    if len(steps) == 1:
+        return steps
+    starts = {0: default, 1: steps[0].algorithm} | dict(steps[1:])
+    return distinct(map(Step._make, starts.items()))
 
 
 def _check_block(collective: str, block: Block, table: Table) -> None:
@@ -141,18 +161,29 @@ def _check_block(collective: str, block: Block, table: Table) -> None:
 
 
 def loading(table: Table, file: object, version: Version = ()) -> dict[str, object]:
-    """The MCA settings that load the file. Job-wide ones are always set, because some builds have other defaults."""
-    settings: dict[str, object] = {**ALWAYS, "coll_tuned_dynamic_rules_filename": file}
+    """The MCA settings that load the files. A component without a rule gets none, and so keeps the site's."""
+    settings: dict[str, object] = {}
+    if any(rule.algorithm not in (table.default, HAN_SIMPLE) for rules in table.rules.values() for rule in rules):
+        settings |= {"coll_tuned_use_dynamic_rules": 1, "coll_tuned_dynamic_rules_filename": file}
     if _taken_by_han(table, version):
         settings |= {"coll_han_use_dynamic_file_rules": 1, "coll_han_dynamic_rules_filename": f"{file}{HAN_SUFFIX}"}
-    first: dict[str, Label] = {}
-    for name in algorithms.COLLECTIVES:
-        for label in dict.fromkeys(rule.algorithm for rule in table.rules.get(name, ())):
-            if job_wide := (record := algorithms.tuned(name, label)).job_wide:
-                other, value = first.setdefault(job_wide.setting, label), record.job_value(label)
-                if settings.setdefault(job_wide.setting, value) != value:
-                    raise InputError(f"{name} has {other} and {label}, but a job has one such value; keep one")
+    for collective, job_wide, labels in job_wide_rules(table):
+        by_value = {label.parameters.get(job_wide.parameter, job_wide.default): label for label in labels}
+        (value, label), *others = by_value.items()
+        if others:
+            raise InputError(f"{collective} has {label} and {others[0][1]}, but a job has one such value; keep one")
+        if value != job_wide.default:
+            settings[job_wide.setting] = value
     return settings
+
+
+def job_wide_rules(table: Table) -> Iterator[tuple[str, JobWide, list[Label]]]:
+    """Each parameter that holds for the whole job, with its collective and the labels of the rules that use it."""
+    for collective, rules in table.rules.items():
+        labels = dict.fromkeys(rule.algorithm for rule in rules)
+        for stem, record in algorithms.ALGORITHMS.get(collective, {}).items():
+            if record.job_wide and (using := [label for label in labels if label.stem == stem]):
+                yield collective, record.job_wide, using
 
 
 def mca(settings: Mapping[str, object]) -> list[str]:
@@ -160,9 +191,7 @@ def mca(settings: Mapping[str, object]) -> list[str]:
 
 
 def _taken_by_han(table: Table, version: Version) -> list[str]:
-    """The collectives with rules that han would take. han drops a file that names any other."""
-    names = _HAN_TAKES_FROM_6 if version >= (6,) else _HAN_TAKES
-    return list(filter(table.changes, names))
+    return list(filter(table.changes, HAN_TAKES_FROM_6 if version >= (6,) else HAN_TAKES))
 
 
 def han_file(table: Table, version: Version) -> dict[str, str]:
@@ -173,20 +202,26 @@ def han_file(table: Table, version: Version) -> dict[str, str]:
     """
     if not (collectives := _taken_by_han(table, version)):
         return {}
+    choices = {table.default: "han", HAN_SIMPLE: "han @simple", _TO_TUNED: "tuned"}
     lines = [str(len(collectives))]
     for collective in collectives:
-        found = dict(_han_blocks(table, collective))
-        lines += [f"{collective} 1 global_communicator {len(found)}", *(f"  {n} {steps}" for n, steps in found.items())]
+        if any(rule.algorithm == HAN_SIMPLE for rule in table.rules[collective]):
+            _check_named(collective, HAN_SIMPLE, version)
+        found = {max(ranks.first, 1): steps for ranks, steps in _han_blocks(table, collective)}
+        lines.append(f"{collective} 1 {_WHOLE_COMMUNICATOR} {len(found)}")
+        for ranks, steps in found.items():
+            # A block without rules leaves the choice to han's MCA settings, which a site may have changed.
+            rules = [] if steps == ((0, table.default),) else [f"{size} {choices[label]}" for size, label in steps]
+            lines.append("  ".join(["", f"{ranks} {len(rules)}", *rules]))
     return {HAN_SUFFIX: "\n".join([*lines, ""])}
 
 
-def _han_blocks(table: Table, collective: str) -> Iterator[tuple[int, str]]:
-    """Each block's least rank count, from 1, and its text: the number of steps, then each one's size and component."""
-    before = None
-    for block in (block for block in blocks(table, collective) if block.ranks.first <= LARGEST_INT):
-        runs = groupby(block.steps, lambda step: "han" if step.algorithm == table.default else "tuned")
-        steps = [f"{next(run).size} {component}" for component, run in runs]
-        if collective not in _HAN_BY_SIZE and len(steps) > 1:
-            steps = ["0 tuned"]
-        if before != (before := steps):
-            yield max(block.ranks.first, 1), f"{len(steps)}  {'  '.join(steps)}"
+def _han_blocks(table: Table, collective: str) -> Iterator[Block]:
+    """han counts one block where tuned counts all. Its bounds come from tuned's, so that it hands over no more."""
+    times_ranks, kept = collective in TIMES_RANKS, (table.default, HAN_SIMPLE)
+    found = joined(
+        Block(ranks, distinct(Step(size, label if label in kept else _TO_TUNED) for size, label in steps))
+        for ranks, steps in (_tuned_blocks(table, collective) if times_ranks else blocks(table, collective))
+        if ranks.first <= LARGEST_INT
+    )
+    return per_rank(found, table) if times_ranks else found

@@ -15,8 +15,8 @@ from sweeper.libraries.mpich.algorithms import leaf_key
 from sweeper.libraries.mpich.check import follow
 from sweeper.libraries.mpich.tree import movable, patched
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table
-from sweeper.libraries.table_file import parse_table
-from tests.sweeper.libraries.helpers import exported
+from sweeper.libraries.table_file import MAX_RULES, parse_table
+from tests.sweeper.libraries.helpers import exported, picks
 from tests.sweeper.libraries.test_mpich import BASE, OLD, leaf
 
 
@@ -68,6 +68,37 @@ def test_a_large_file_of_open_mpis_is_terse_and_reads_back(format, bytes_per_ran
     assert len(text) < bytes_per_range * ranges
     read = parse_table(text.encode(), "rules")
     assert all(read.label("allreduce", *call) == table.label("allreduce", *call) for call in calls(90, 350))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_past_the_exact_counts_a_bound_moves_inward_and_not_far(seed, monkeypatch):
+    monkeypatch.setattr(shaping, "EXACT_COUNTS", 20)
+    rng = random.Random(seed)
+    ends = sorted(rng.sample([1 << power for power in range(1, 20)], 4))
+    rules = [Rule(Label(rng.choice(OPEN_MPI)), Span(3, 3000), Span(first, stop - 1)) for first, stop in pairwise(ends)]
+    table = Table({"alltoall": tuple(rules)}, "openmpi", swept_ranks=(1500,))
+    totals = blocks(table, "alltoall", times_ranks=True)
+    shares = list(shaping.per_rank(totals, table))
+    assert len(totals) < 250
+
+    def chosen(found, ranks, size):
+        (block,) = (block for block in found if block.ranks.holds(ranks))
+        return next(label for sizes, label in block.ranges() if sizes.holds(size))
+
+    for ranks in (2, 3, 22, 1024, 1500, 3000, 3001, *rng.sample(range(23, 3000), 30)):
+        for size in (int(end * share) + shift for end in ends for share in (0.9, 1, 1.1) for shift in (-1, 0)):
+            named = table.label("alltoall", ranks, size)
+            near = {table.label("alltoall", ranks, at) for at in (int(size * 0.93), int(size * 1.07) + 1)}
+            allowed = {named} if ranks <= 22 or ranks in (1024, 1500) or near == {named} else {named, table.default}
+            assert chosen(totals, ranks, size * ranks) in allowed
+            assert chosen(shares, ranks, size) in allowed & {chosen(totals, ranks, size * ranks), table.default}
+
+
+def test_an_export_with_more_ranges_than_a_table_may_have_rules_reads_back():
+    rules = [Rule(Label("openmpi.pairwise"), Span(2, 2000), Span(8 << 2 * at, 16 << 2 * at)) for at in range(3)]
+    read = parse_table(exported(Table({"alltoall": tuple(rules)}, "openmpi")).text.encode(), "rules")
+    assert read.rule_count > MAX_RULES
+    assert picks(read, "alltoall", 1999, [31, 32, 64, 65]) == ["default", "pairwise", "pairwise", "default"]
 
 
 def default_tree(collective):

@@ -72,9 +72,18 @@ def test_a_mistake_is_named_with_its_file(text, message):
 
 
 def test_too_many_rules_are_refused():
-    lines = "".join(f"{size} 1 0 0\n" for size in range(MAX_RULES + 1))
-    with pytest.raises(InputError, match="limit of 5,000 rules"):
-        parsed(f"1 2 1 0 {MAX_RULES + 1}\n{lines}")
+    blocks = [{"comm_size_min": ranks, "rules": [{"alg": 1}]} for ranks in range(MAX_RULES + 1)]
+    ours = {"collectives": {"bcast": ["openmpi.chain"] * (MAX_RULES + 1)}}
+    for document in (ours, {"module": "tuned", "collectives": {"bcast": blocks}}):
+        with pytest.raises(InputError, match="limit of 5,000 rules"):
+            parsed(json.dumps(document), "mine.json")
+
+
+def test_a_table_stores_that_it_is_for_shared_nodes_only():
+    text = "{library: %s, shared_nodes_only: true, collectives: {reduce: [binomial]}}"
+    assert parsed(exported(parsed(text % "mpich"), "json").text, "mine.json").shared_nodes_only
+    with pytest.raises(InputError, match="shared_nodes_only: the files of Open MPI cannot"):
+        parsed(text % "openmpi")
 
 
 def test_a_rule_for_shared_nodes_keeps_the_whole_table_off_other_communicators():

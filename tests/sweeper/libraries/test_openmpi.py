@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 import sweeper
 from simcore import InputError
+from simcore.labels import Label
 from sweeper.libraries.openmpi import algorithms, writer
 from sweeper.libraries.openmpi.writer import classic, json_rules
 from sweeper.libraries.registry import LIBRARIES
@@ -68,10 +70,11 @@ def test_each_collective_has_its_own_meaning_of_size(collective, number, thresho
     assert json.loads(json_rules(ruled, NEW))["collectives"][collective][0]["rules"][0]["msg_size_min"] == threshold
 
 
-def test_a_threshold_times_the_rank_count_is_exact_at_swept_counts_and_powers_of_two():
-    ruled = table(swept_ranks=[6, 24], alltoall=[rule("pairwise", min_ranks=6, max_ranks=24, min_size=100)])
-    for ranks in (6, 8, 16, 24):
-        assert picks(read(classic(ruled, OLD)), "alltoall", ranks, [99, 100]) == ["default", "pairwise"]
+def test_a_threshold_times_the_rank_count_is_exact_at_every_count():
+    ruled = table(alltoall=[rule("pairwise", min_ranks=6, max_ranks=2000, min_size=100, max_size=200)])
+    exact = read(classic(ruled, OLD))
+    for ranks in (6, 7, 23, 1023, 1999, 2000):
+        assert picks(exact, "alltoall", ranks, [99, 100, 200, 201]) == ["default", "pairwise", "pairwise", "default"]
 
 
 @pytest.mark.parametrize("collective", ["gather", "scatter", "scan", "exscan", "alltoallv", "barrier"])
@@ -122,33 +125,81 @@ def test_the_knomial_radix_is_a_flag_of_the_job():
             exported(table(bcast=[rule("knomial(radix=8)", max_size=8), rule("knomial")]), form)
 
 
-def test_a_parameter_of_the_job_is_set_even_to_its_default_as_some_builds_have_another():
-    assert "--mca coll_tuned_scatter_algorithm_max_requests 0" in exported(table(scatter=[rule("linear_nb")])).launch
+def test_a_parameter_of_the_job_is_the_sites_unless_a_rule_asks_for_another_value():
+    usual, other = (exported(table(scatter=[rule(label)])) for label in ("linear_nb", "linear_nb(requests=8)"))
+    assert "max_requests" not in usual.command
+    assert not usual.notes
+    assert "--mca coll_tuned_scatter_algorithm_max_requests 8" in other.launch
+    assert "also changes calls without a rule" in other.notes[0]
 
 
-def test_the_flags_turn_rules_on_and_rivals_off(tmp_path):
-    (tmp_path / "mine.yaml").write_text("{library: openmpi, collectives: {}}")
-    assert sweeper.select(tmp_path / "mine.yaml").export(tmp_path / "my rules.txt").command == (
-        "mpirun --mca coll_tuned_use_dynamic_rules 1 --mca coll ^hcoll,ucc,adapt,sm "
-        f"--mca coll_tuned_dynamic_rules_filename '{tmp_path}/my rules.txt' ./app"
-    )
+TUNED_FLAGS = "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_dynamic_rules_filename '{0}' "
+HAN_FLAGS = "--mca coll_han_use_dynamic_file_rules 1 --mca coll_han_dynamic_rules_filename '{0}'.han "
+
+
+@pytest.mark.parametrize(
+    ("rules", "flags"),
+    [
+        ("bcast: [default]", ""),
+        ("alltoall: [pairwise]", TUNED_FLAGS),
+        ("bcast: [han_simple]", HAN_FLAGS),
+        ("bcast: [chain]", TUNED_FLAGS + HAN_FLAGS),
+    ],
+)
+def test_only_a_component_with_rules_gets_flags(tmp_path, rules, flags):
+    (tmp_path / "mine.yaml").write_text(f"{{library: openmpi, assumes: uniform-types, collectives: {{{rules}}}}}")
+    out = tmp_path / "my rules.txt"
+    assert sweeper.select(tmp_path / "mine.yaml").export(out).command == f"mpirun {flags.format(out)}./app"
+
+
+@pytest.mark.parametrize(
+    ("made_for", "options"),
+    [
+        ({}, ""),
+        ({"ranks_per_node": 4}, "--map-by ppr:4:node "),
+        ({"ranks_per_node": [4], "placement": "cyclic"}, "--map-by ppr:4:node --rank-by node "),
+        ({"ranks_per_node": 1, "placement": "random:3"}, "--map-by ppr:1:node "),
+        ({"ranks_per_node": [8, 2], "placement": ["cyclic", "block"]}, "--map-by ppr:8:node "),
+        ({"ranks_per_node": "4; true"}, ""),
+    ],
+)
+def test_the_launch_line_fixes_the_layout_of_the_table(made_for, options):
+    launch = exported(replace(table(bcast=[rule("chain")]), made_for=made_for)).command
+    assert launch.startswith(f"mpirun {options}--mca ")
 
 
 def test_han_hands_over_the_calls_that_have_a_rule_and_no_others():
     chosen = table(
         allreduce=[rule("rabenseifner", min_ranks=12, max_ranks=12, min_size=64, max_size=99), rule("default")],
-        bcast=[rule("chain", max_size=7), rule("pipeline", max_size=15)],
-        allgather=[rule("ring", min_ranks=4, min_size=8)],
+        bcast=[rule("chain", max_size=7), rule("pipeline", max_size=15), rule("han_simple", min_size=32)],
+        allgather=[rule("ring", min_ranks=4, max_ranks=900, min_size=8, max_size=99)],
         alltoall=[rule("pairwise")],
     )
-    before_6 = """allreduce 1 global_communicator 3  1 1 0 han  12 3 0 han 64 tuned 100 han  13 1 0 han
-        bcast 1 global_communicator 1  1 2 0 tuned 16 han
-        allgather 1 global_communicator 2  1 1 0 han  4 1 0 tuned"""
-    assert numbers(writer.han_file(chosen, OLD)[".han"]) == numbers(f"3 {before_6}")
-    assert numbers(writer.han_file(chosen, NEW)[".han"]) == numbers(
-        f"4 {before_6} alltoall 1 global_communicator 1 1 1 0 tuned"
-    )
+    before_6 = """allreduce 1 2 3  1 0  12 3 0 han 64 tuned 100 han  13 0
+        bcast 1 2 1  1 3 0 tuned 16 han 32 han @simple
+        allgather 1 2 3  1 0  4 3 0 han 8 tuned 100 han  901 0"""
+    assert numbers(writer.han_file(chosen, (5, 0))[".han"]) == numbers(f"3 {before_6}")
+    assert numbers(writer.han_file(chosen, NEW)[".han"]) == numbers(f"4 {before_6} alltoall 1 2 1 1 1 0 tuned")
     assert writer.han_file(table(alltoall=[rule("pairwise")]), OLD) == {}
+    assert picks(read(classic(chosen, OLD)), "bcast", sizes=[15, 32]) == ["pipeline", "default"]
+
+
+def test_an_allgather_in_place_meets_no_rule_for_some_sizes_as_tuned_does_not_see_its_size():
+    small, every = (
+        read(classic(table(allgather=[rule("ring", max_ranks=8, **to)]), OLD)) for to in ({"max_size": 9}, {})
+    )
+    assert picks(small, "allgather", sizes=[0, 1, 9, 10]) == ["default", "ring", "ring", "default"]
+    assert picks(every, "allgather", sizes=[0]) == ["ring"]
+
+
+def test_only_a_release_with_han_can_name_its_algorithm():
+    simple = replace(table(allreduce=[rule("han_simple")]), assumes=frozenset({"commutative"}))
+    assert exported(simple).text.startswith("# Written by collsweep for Open MPI 4.1 and 5.0.")
+    assert exported(simple, version=(5, 0)).text.startswith("# Written by collsweep for Open MPI 5.0.")
+    with pytest.raises(InputError, match=r"han is off before Open MPI 5\.0"):
+        exported(simple, version=OLD)
+    assert "wherever no rule applies" in algorithms.lacks("bcast", Label("openmpi.han"), (5, 0))
+    assert "whole job" in algorithms.lacks("bcast", Label("openmpi.han(segment=8)"), (5, 0))
 
 
 @pytest.mark.usefixtures("workdir")

@@ -121,7 +121,7 @@ def test_the_command_confirms_a_good_file_and_fails_one_that_is_dropped(monkeypa
     ran = command("verify rules.txt --ranks 4 --verbose")
     assert "allreduce 4 4095 basic_linear tuned allreduce 4 4096 ring tuned" in ran.said
     assert "Passed: Open MPI" in ran.said
-    monkeypatch.setitem(writer.ALWAYS, "coll_tuned_use_dynamic_rules", 0)
+    monkeypatch.setattr(writer, "loading", lambda *_: {})
     assert "but the file says openmpi.ring" in command("verify rules.txt --ranks 4", 1).said
 
 
@@ -186,14 +186,13 @@ def test_an_allgather_in_place_without_a_send_count_keeps_the_default(under_rule
 
 
 @needs_openmpi
-def test_the_flags_keep_a_component_of_higher_priority_from_taking_the_call(under_rules, monkeypatch):
-    def bcast():
-        (seen,) = under_rules("1 7 1 0 1\n0 3 0 0", [Call("bcast", 4, 4096)], OMPI_MCA_coll_adapt_priority="100")
+def test_a_component_of_higher_priority_keeps_its_calls(under_rules):
+    def bcast(**variables):
+        (seen,) = under_rules("1 7 1 0 1\n0 3 0 0", [Call("bcast", 4, 4096)], **variables)
         return entered(seen)
 
     assert bcast() == {"pipeline"}
-    monkeypatch.delitem(writer.ALWAYS, "coll")
-    assert bcast() == {None}
+    assert bcast(OMPI_MCA_coll_adapt_priority="100") == {None}
 
 
 @needs_mpich
