@@ -117,6 +117,10 @@ class Library:
         """The parts of the shell line that runs `./app` under the file."""
         return []
 
+    def environment(self, table: Table, file: str, version: Version) -> dict[str, str]:
+        """The variables that load the files under any launcher. `file` is the path of the main one."""
+        return {}
+
     def forcing(self, collective: str, label: Label) -> list[str]:
         """The launcher's options that force one algorithm."""
         raise InputError(f"{self.title} cannot be told to use {label} for {collective}")

@@ -71,6 +71,9 @@ class MPICH(Library):
     def launch(self, table: Table, file: str, version: Version) -> list[str]:
         return [*(f"{name}={value}" for name, value in algorithms.loading(file).items()), "mpiexec ./app"]
 
+    def environment(self, table: Table, file: str, version: Version) -> dict[str, str]:
+        return algorithms.loading(file)
+
     def forcing(self, collective: str, label: Label) -> list[str]:
         """For the default, it leaves the built-in tree to decide."""
         if leaf := algorithms.leaf_of(collective, label):

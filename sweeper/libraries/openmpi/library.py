@@ -72,6 +72,9 @@ class OpenMPI(Library):
         flags = [f"--mca {name} {value}" for name, value in writer.loading(table, file, version).items()]
         return ["mpirun", *(_mapping(table) if flags else ()), *flags, "./app"]
 
+    def environment(self, table: Table, file: str, version: Version) -> dict[str, str]:
+        return {f"OMPI_MCA_{name}": str(value) for name, value in writer.loading(table, file, version).items()}
+
     def forcing(self, collective: str, label: Label) -> list[str]:
         """For the default, it leaves `tuned` to decide."""
         if label.name in (HAN, HAN_SIMPLE) and lookup(collective, label.name):
