@@ -133,6 +133,14 @@ class Library:
         """What makes its launcher take this host for the nodes. No message may leave the host."""
         raise NotImplementedError
 
+    def layer_suffix(self, text: str) -> str | None:
+        """If the file's header says that the node-aware layer has a file beside it: what follows the name there."""
+        return None
+
+    def with_layer(self, table: Table, text: str, name: str) -> Table:
+        """The table of one of this library's files, together with the file of its node-aware layer."""
+        raise InputError(f"the table is for {self.title}, which does not read this file; drop one of them")
+
     def check_of(self, path: Path, text: str) -> Callable[[Job], FileCheck] | None:
         """How to verify the file; None if it is not this library's."""
         return None

@@ -49,6 +49,28 @@ class Rule(NamedTuple):
     layout: str = "any"  # Open MPI's JSON can also ask for "one-per-node" or "single-node".
 
 
+class Layer(NamedTuple):
+    """The file of a library's node-aware layer, which decides before the flat rules. Its sizes are as in a sweep.
+
+    A rule that names the flat default hands its calls to the flat rules. One with a layout is for the layer's steps.
+    """
+
+    rules: Mapping[str, tuple[Rule, ...]]  # For each collective that the layer takes.
+    ruled_steps: tuple[tuple[str, Label], ...]  # The collectives' algorithms whose steps look at those rules.
+
+    def lookup(self, collective: str, ranks: int, size: int, layout: str = "any") -> Rule | None:
+        rules = (rule for rule in self.rules.get(collective, ()) if rule.layout == layout)
+        return next((rule for rule in rules if rule.ranks.holds(ranks) and rule.sizes.holds(size)), None)
+
+    def step_rule(self, comm: Comm, call: Call) -> Rule | None:
+        outer = next((entered.algorithm for entered in reversed(call.trail) if entered.depth < call.depth), None)
+        if not outer or (outer.collective, outer.name) not in self.ruled_steps:
+            return None
+        return self.lookup(
+            call.collective, comm.size, call.nbytes, "one-per-node" if comm.node.any() else "single-node"
+        )
+
+
 @dataclass(frozen=True)
 class Table:
     """The first rule that matches a call decides; without one, it runs as in a plain run. It is a `Selector`.
@@ -65,6 +87,7 @@ class Table:
     shared_nodes_only: bool = False
     multiple_of: int = 1  # Rules apply only to rank counts that are multiples of this, as those of whole nodes are.
     plain: Label | None = None  # The node-aware algorithm that a plain run tries before the flat default.
+    layer: Layer | None = None  # If `plain` has a file of its own, which these rules do not determine.
     assumes: frozenset[str] = frozenset()  # What its user has promised about the program's calls.
     made_for: Mapping[str, Any] = field(default_factory=dict, compare=False)  # The platform and layouts, if known.
 
@@ -105,15 +128,26 @@ class Table:
     def lookup(
         self, collective: str, ranks: int, size: int | Fraction, element_bytes: int = 8, nodes: int | None = None
     ) -> Rule | None:
-        """The rule that fires. Without `nodes`, a rule's layout is matched as if each rank had a node."""
+        """The rule that fires.
+
+        Without `nodes`, the node-aware layer takes the call, and a rule's layout is matched as if each rank had a node.
+        """
         if ranks % self.multiple_of or (self.shared_nodes_only and nodes == ranks):
             return None
+        if (first := self.layer_rule(collective, ranks, int(size), nodes)) and first.algorithm != self.default:
+            return first
         size = self.measured(collective, ranks, size, element_bytes)
         layouts = {"any": True, "one-per-node": nodes in (None, ranks), "single-node": nodes == 1}
         for rule in self.rules.get(collective, ()):
             if rule.ranks.holds(ranks) and rule.sizes.holds(size) and layouts[rule.layout]:
                 return rule
         return None
+
+    def layer_rule(self, collective: str, ranks: int, size: int, nodes: int | None) -> Rule | None:
+        """What the node-aware layer's own file chooses, if it has one and takes the call."""
+        if not (self.layer and self.plain and collective in self.layer.rules) or nodes in (1, ranks):
+            return None
+        return self.layer.lookup(collective, ranks, size) or Rule(self.plain)
 
     def label(self, collective: str, ranks: int, size: int, element_bytes: int = 8, nodes: int | None = None) -> Label:
         """The algorithm of the rule that fires, or else the default."""
@@ -126,12 +160,18 @@ class Table:
         if call.weights is not None:
             counts = call.counts(comm)
             size = Fraction(int(counts.sum()) * call.element_bytes, counts.size)
-        rule = self.lookup(collective, comm.size, size, call.element_bytes, nodes)
+        rule = self.layer.step_rule(comm, call) if self.layer else None
+        rule = rule or self.lookup(collective, comm.size, size, call.element_bytes, nodes)
         if rule and rule.algorithm != self.default and not (self.shared_nodes_only and call.depth):
             algorithm, parameters = modelled(collective, rule.algorithm)
             if not algorithm.declines(comm, call):
                 return algorithm, parameters
-        if self.plain and (plain := lookup(collective, self.plain)) and not plain.declines(comm, call):
+        if (
+            self.plain
+            and not self.layer
+            and (plain := lookup(collective, self.plain))
+            and not plain.declines(comm, call)
+        ):
             return plain, {}
         return lookup(collective, self.default) or find(collective, "simgrid.default"), {}
 

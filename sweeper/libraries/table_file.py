@@ -29,8 +29,22 @@ _RULE_KEYS = ("algorithm", "min_ranks", "max_ranks", "min_size", "max_size")
 
 
 def read_table(path: str | Path) -> Table:
-    """Our JSON or YAML, or a library's file of rules."""
-    return parse_table(read_file(Path(path)), str(path))
+    """Our JSON or YAML, or a library's file of rules, with the node-aware layer's if its header names that."""
+    table = parse_table(content := read_file(Path(path)), str(path))
+    if (beside := layer_file(table, content, str(path))) and Path(beside).is_file():
+        return with_layer(table, read_file(Path(beside)), beside)
+    return table
+
+
+def layer_file(table: Table, content: bytes, name: str) -> str | None:
+    """The name of the file that was exported beside this one, if its header says that one was."""
+    suffix = LIBRARIES[table.library].layer_suffix(decode(content)) if table.measures and not table.plain else None
+    return suffix and name + suffix
+
+
+def with_layer(table: Table, content: bytes, name: str) -> Table:
+    with blamed(name):
+        return LIBRARIES[table.library].with_layer(table, decode(content), name)
 
 
 def parse_table(content: bytes, name: str) -> Table:

@@ -74,7 +74,9 @@ class TableOrigin:
     def __post_init__(self) -> None:
         table = self.table
         rules, measures = sorted(table.rules.items()), sorted(table.measures.items())
-        content = repr((rules, table.library, measures, table.shared_nodes_only, table.multiple_of, table.plain))
+        content = repr(
+            (rules, table.library, measures, table.shared_nodes_only, table.multiple_of, table.plain, table.layer)
+        )
         object.__setattr__(self, "digest", hashlib.sha256(content.encode()).hexdigest())
 
     def algorithm(self, collective: str) -> Algorithm | None:

@@ -16,7 +16,7 @@ from sweeper.experiment.algorithms.candidate import Candidate, Catalogued, Origi
 from sweeper.experiment.algorithms.user_function import UserFunction
 from sweeper.experiment.files import Files
 from sweeper.inputs import values
-from sweeper.libraries.table_file import parse_table
+from sweeper.libraries.table_file import layer_file, parse_table, with_layer
 
 MAX_VARIANTS = 10_000
 _FUNCTION_FORM = "{file: mine.py, function: my_ring, collective: allreduce}"
@@ -88,9 +88,15 @@ def parse_entry(entry: Any, files: Files, collective: str | None = None) -> Entr
 
 def _table(entry: Any, files: Files) -> TableOrigin:
     """Labelled `table.<name>`, by default after the file."""
-    keys = {key: values.text(value) for key, value in values.mapping(entry, ("table", "name")).items()}
+    keys = {key: values.text(value) for key, value in values.mapping(entry, ("table", "han", "name")).items()}
     name = re.sub(r"[\s(),]+", "_", keys.get("name") or Path(keys["table"]).stem)
-    return TableOrigin(f"table.{name}", parse_table(files.read(keys["table"]), keys["table"]))
+    table = parse_table(content := files.read(file := keys["table"]), file)
+    layer = keys.get("han")
+    if not layer and (beside := layer_file(table, content, file)):
+        for folder in files.folders.get(file, ()):
+            files.typed_in(folder, beside)
+        layer = beside if files.has(beside) else None
+    return TableOrigin(f"table.{name}", with_layer(table, files.read(layer), layer) if layer else table)
 
 
 def _user_function(entry: Any, files: Files, collective: str | None) -> UserFunction:

@@ -1,5 +1,6 @@
 """Open MPI, and the options for its `mpirun`."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from simcore.algorithms.registry import lookup
+from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.inputs.errors import blamed
 from sweeper.inputs.json_file import parse_json
@@ -14,7 +16,7 @@ from sweeper.libraries.assumptions import Version, stated_assumptions
 from sweeper.libraries.checks import FileCheck, Job
 from sweeper.libraries.launching import Host, Launch, Nodes
 from sweeper.libraries.library import Library, Target, launch_layout
-from sweeper.libraries.openmpi import algorithms, reader, writer
+from sweeper.libraries.openmpi import algorithms, han_reader, reader, writer
 from sweeper.libraries.openmpi.algorithms import HAN, HAN_SIMPLE
 from sweeper.libraries.openmpi.check import RulesCheck
 from sweeper.libraries.openmpi.nodes import faked
@@ -61,6 +63,8 @@ class OpenMPI(Library):
         return Target(version, files)
 
     def limits(self, table: Table) -> Iterator[str]:
+        if table.layer:
+            yield "An export holds only tuned's rules, with a new file for han that hands their calls over."
         for collective, job_wide, labels in writer.job_wide_rules(table):
             if changed := [label for label in labels if job_wide.parameter in label.parameters]:
                 yield (
@@ -90,6 +94,8 @@ class OpenMPI(Library):
 
     def table_in(self, content: str | Mapping[str, Any], name: str) -> Table | None:
         if isinstance(content, str):
+            if reader.is_classic(content) and han_reader.is_han(content):
+                return han_reader.paired(reader.as_table({}), content, name)
             table, header = reader.classic_table(content, name) if reader.is_classic(content) else None, content
         elif "rule_file_version" in content or "module" in content:
             table, lines = reader.json_table(content, name), content.get("comment")
@@ -100,6 +106,15 @@ class OpenMPI(Library):
 
     def faked(self, nodes: Nodes, host: Host) -> Launch:
         return faked(nodes, host)
+
+    def layer_suffix(self, text: str) -> str | None:
+        only_for_4 = re.search(r"Written by collsweep for Open MPI 4[0-9.]*\.$", text, re.MULTILINE)
+        return writer.HAN_SUFFIX if "--mca coll_han_dynamic_rules_filename" in text and not only_for_4 else None
+
+    def with_layer(self, table: Table, text: str, name: str) -> Table:
+        if not table.measures or table.plain:
+            raise InputError("han's file goes with a rules file for tuned, which the table is not; give that")
+        return han_reader.paired(table, text, name)
 
     def check_of(self, path: Path, text: str) -> Callable[[Job], FileCheck] | None:
         with blamed(str(path)):

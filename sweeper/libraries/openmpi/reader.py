@@ -19,11 +19,6 @@ log = logging.getLogger(__name__)
 HEADER = "rule-file-version-2"
 _DROPPED = "Open MPI would drop the whole file without a word"
 _NUMBER = re.compile(r"0[xX][0-9a-fA-F]{1,15}|0[0-7]{0,20}|[1-9][0-9]{0,17}")
-# A level, an algorithm or a rule as only han's files have them.
-_HAN = re.compile(
-    r"\b(global_communicator|int(er|ra)_node)\b|\bhan\s++@|^[ \t]*+\d++[ \t]++(han|tuned|basic|libnbc|sm|adapt)\s*$",
-    re.MULTILINE,
-)
 _BLOCK_KEYS = ("comm_size_min", "comm_size_max", "comm_rank_distribution", "rules")
 _PARAMETER_KEYS = ("faninout", "seg_size", "reqs")
 _RULE_KEYS = ("msg_size_min", "msg_size_max", "alg", *_PARAMETER_KEYS)
@@ -66,11 +61,6 @@ class Numbers:
     """The numbers of a classic file, to be taken one by one."""
 
     def __init__(self, text: str) -> None:
-        if _HAN.search(re.sub("#.*", "", text)):
-            raise InputError(
-                "it is a rules file for Open MPI's han component (coll_han_dynamic_rules_filename), which collsweep "
-                "does not read; give the one for tuned"
-            )
         self._text = text
         # Like Open MPI, it passes over words without a digit.
         self._words = [word for word in _words(text) if re.search(r"\d|^rule-file", word[0])][::-1]

@@ -118,7 +118,7 @@ def _checked_blocks(table: Table, version: Version, is_json: bool) -> dict[str, 
                 _check_named(collective, label, version)
             if layout != "any":
                 raise InputError(f"{collective} has rules for {layout} communicators only, which cannot be converted")
-        found = _tuned_blocks(table, collective)
+        found = tuned_blocks(table, collective)
         for block in found:
             _check_block(collective, block, table)
         if any(step.algorithm != table.default for block in found for step in block.steps):
@@ -131,7 +131,7 @@ def _check_named(collective: str, label: Label, version: Version) -> None:
         raise InputError(f"{collective} {label}: {reason}; choose another algorithm or `library_version=`")
 
 
-def _tuned_blocks(table: Table, collective: str) -> list[Block]:
+def tuned_blocks(table: Table, collective: str) -> list[Block]:
     rules = table.rules.get(collective, ())
     flat = tuple(rule._replace(algorithm=table.default) if rule.algorithm == HAN_SIMPLE else rule for rule in rules)
     converts = collective in TIMES_RANKS and not table.measures
@@ -207,7 +207,7 @@ def han_file(table: Table, version: Version) -> dict[str, str]:
     for collective in collectives:
         if any(rule.algorithm == HAN_SIMPLE for rule in table.rules[collective]):
             _check_named(collective, HAN_SIMPLE, version)
-        found = {max(ranks.first, 1): steps for ranks, steps in _han_blocks(table, collective)}
+        found = {max(ranks.first, 1): steps for ranks, steps in han_blocks(table, collective)}
         lines.append(f"{collective} 1 {_WHOLE_COMMUNICATOR} {len(found)}")
         for ranks, steps in found.items():
             # A block without rules leaves the choice to han's MCA settings, which a site may have changed.
@@ -216,12 +216,12 @@ def han_file(table: Table, version: Version) -> dict[str, str]:
     return {HAN_SUFFIX: "\n".join([*lines, ""])}
 
 
-def _han_blocks(table: Table, collective: str) -> Iterator[Block]:
+def han_blocks(table: Table, collective: str) -> Iterator[Block]:
     """han counts one block where tuned counts all. Its bounds come from tuned's, so that it hands over no more."""
     times_ranks, kept = collective in TIMES_RANKS, (table.default, HAN_SIMPLE)
     found = joined(
         Block(ranks, distinct(Step(size, label if label in kept else _TO_TUNED) for size, label in steps))
-        for ranks, steps in (_tuned_blocks(table, collective) if times_ranks else blocks(table, collective))
+        for ranks, steps in (tuned_blocks(table, collective) if times_ranks else blocks(table, collective))
         if ranks.first <= LARGEST_INT
     )
     return per_rank(found, table) if times_ranks else found

@@ -1,12 +1,12 @@
 """Selection tables as text for people."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from simcore.units import format_size
 from sweeper.inputs.wording import count, version_text
 from sweeper.libraries.assumptions import ASSUMPTIONS, Version
 from sweeper.libraries.registry import ANY, title_of
-from sweeper.libraries.table import Table
+from sweeper.libraries.table import Rule, Table
 from sweeper.reporting import usage
 from sweeper.reporting.records import rows_of
 from sweeper.reporting.text.layout import WIDTH, columns, paragraphs, wrapped
@@ -81,25 +81,48 @@ def _listed(rows: Sequence[Sequence[str]]) -> str:
 
 def table_text(table: Table, version: Version | None = None) -> str:
     """A table that was read from a file."""
+    parts, rest = _rules_text(table.rules), f"Other calls run {table.default}."
+    if table.layer:
+        parts = _rules_text(table.layer.rules, f" in {table.plain}'s file") + parts
+        rest = (
+            f"Where ranks share several nodes, {table.plain}'s file decides first: {table.default} there hands a call "
+            f"to the flat rules, and a call without a rule runs {table.plain}. {rest}"
+        )
+    elif table.plain:
+        rest = f"Other calls run as in a plain run: {table.plain} where that applies, and else {table.default}."
+    counted = f" Sizes are as {title_of(table.library)} counts them." if table.measures else ""
+    assumed = (f"It assumes that {ASSUMPTIONS[name]}." for name in sorted(table.assumes))
+    notes = [f"{rest}{counted}", *assumed, *usage.warnings(table, version)]
+    return "\n\n".join([*parts, paragraphs(notes)]) + "\n"
+
+
+def _rules_text(by_collective: Mapping[str, Sequence[Rule]], where: str = "") -> list[str]:
     parts = []
-    for collective, rules in table.rules.items():
+    for collective, rules in by_collective.items():
         rows = [["ranks", "sizes", "algorithm", ""]]
         for label, ranks, sizes, layout in rules:
             rows.append([ranks.as_ranks(), sizes.as_sizes(), label, layout.replace("any", "")])
-        parts.append(f"{collective}: {count(len(rules), 'rule')}\n{_listed(rows)}")
-    counted = f" Sizes are as {title_of(table.library)} counts them." if table.measures else ""
-    assumed = (f"It assumes that {ASSUMPTIONS[name]}." for name in sorted(table.assumes))
-    notes = [f"Other calls run {table.default}.{counted}", *assumed, *usage.warnings(table, version)]
-    return "\n\n".join([*parts, paragraphs(notes)]) + "\n"
+        if rules or not where:
+            parts.append(f"{collective}{where}: {count(len(rules), 'rule')}\n{_listed(rows)}")
+    return parts
 
 
 def lookup_text(table: Table, collective: str, ranks: int, size: int, nodes: int | None, title: str = "") -> str:
     call = f"{collective} on {count(ranks, 'rank')}" + ("" if collective == "barrier" else f" at {format_size(size)}")
-    why = "no rule matches"
-    if rule := table.lookup(collective, ranks, size, nodes=nodes):
-        number = table.rules[collective].index(rule) + 1
-        why = f"rule {number}: ranks {rule.ranks.as_ranks()}, sizes {rule.sizes.as_sizes()}"
-    if table.measures:
-        why += f"; {title_of(table.library)} counts the call as {format_size(table.measured(collective, ranks, size))}"
+    rule, first = table.lookup(collective, ranks, size, nodes=nodes), table.layer_rule(collective, ranks, size, nodes)
+    reasons = []
+    if table.layer and first:
+        reasons.append(f"in {table.plain}'s file, {_which(first, table.layer.rules[collective])}")
+    if not first or first.algorithm == table.default:
+        reasons.append(f"{'in the flat rules, ' if first else ''}{_which(rule, table.rules.get(collective, ()))}")
+        if table.measures:
+            counted = format_size(table.measured(collective, ranks, size))
+            reasons.append(f"{title_of(table.library)} counts the call as {counted}")
     answer = f"{call}: {rule.algorithm if rule else table.default}"
-    return f"{paragraphs(filter(None, [title, answer]))}\n{wrapped(why, '  ')}\n"
+    return f"{paragraphs(filter(None, [title, answer]))}\n{wrapped('; '.join(reasons), '  ')}\n"
+
+
+def _which(rule: Rule | None, rules: Sequence[Rule]) -> str:
+    if rule is None or rule not in rules:
+        return "no rule matches"
+    return f"rule {rules.index(rule) + 1}: ranks {rule.ranks.as_ranks()}, sizes {rule.sizes.as_sizes()}"
