@@ -164,7 +164,7 @@ class SelectionTable(Printable):
             if path and path.is_file():  # And not a pipe.
                 files += self._write(beside, texts[suffix])
             else:
-                setup.append(f"  echo {' '.join(texts[suffix].split())} > {shlex.quote(str(beside))}")
+                setup.append(f"  echo {shlex.join(texts[suffix].split())} > {shlex.quote(str(beside))}")
         notes = list(library.limits(table)) if self.read else []
         for selection in self.selections:
             notes += [text.scored(selection), *usage.baselines([selection.library]), *usage.notes(selection)]

@@ -14,8 +14,16 @@ Tree = dict[str, Any]
 # A tree has no comments, and MPICH aborts on a key that it does not know, except inside a leaf.
 COMMENT = "# "
 _FIXED = "a tree cannot set its parameter"
-# Otherwise the ch4 device decides first, from its own trees.
+# For a forced algorithm. Otherwise the ch4 device decides first, from its own trees.
 FLAT = {"MPIR_CVAR_DEVICE_COLLECTIVES": "none"}
+PLAIN = Label("mpich.ch4")
+DEVICE_SUFFIX = ".ch4"  # The device's tree lies beside the generic one, under its name with this added.
+LEAF_KEYS = ("algorithm=", "composition=")
+# The collectives that the device splits by node, each with the composition that hands a call whole to the generic tree.
+FLAT_COMPOSITIONS = {"allreduce": "beta", "barrier": "beta", "bcast": "gamma", "reduce": "gamma", "scan": "beta"}
+_COMPOSITION_NUMBERS = {"ch4_alpha": "1", "ch4_beta": "2"}
+# 4.0 cannot force a composition, and would silently time its own choice. It stops at a name that came with 4.1.
+_NOT_ON_4_0 = {"MPIR_CVAR_ALLTOALL_INTRA_ALGORITHM": "k_brucks"}
 
 # The key for a call's size. The total is the block times the rank count; the other collectives have no key that
 # all ranks agree on.
@@ -68,6 +76,7 @@ _GAPS = Flaw("datatypes with gaps")
 _MIXED = Flaw("ranks that describe their data differently", UNIFORM_TYPES)
 _FLOATS = Flaw("sums of floats, which differ between ranks", above=("radix", 2), until=(4, 1, 2))
 _LONG_DOUBLES = Flaw("MPI_LONG_DOUBLE_INT", above=("radix", 2), until=(5, 0))
+_IN_PLACE = Flaw("MPI_IN_PLACE at some roots, or a rank 0 that is alone on its node", until=(4, 1, 3))
 # Before 4.3, a tree names these by their place here. A forced algorithm takes the name in all versions.
 TREE_TYPES = ("kary", "knomial_1")
 _RECEXCH = _radix("RECEXCH") | {"single_phase_recv": Setting("RECEXCH_SINGLE_PHASE_RECV", "0")}
@@ -78,6 +87,7 @@ _BCAST_TREE = _TREE | {"tree_type": Setting("TREE_TYPE", "kary"), "is_non_blocki
 _PIPELINED_TREE = _BCAST_TREE | _CHUNKS | {"recv_pre_posted": Setting("RECV_PRE_POST", "0")}
 _ALLREDUCE_TREE = _TREE | _CHUNKS | {"buffer_per_child": Setting("TREE_BUFFER_PER_CHILD", "0")}
 _MULTIPLYING = _radix("RECURSIVE_MULTIPLYING")
+_LARGE_RADIX = {"large_radix": "REDUCE_INTRANODE_TREE_KVAL_LARGE"}
 _SCATTERED = Leaf(variables={"requests": "ALLTOALL_THROTTLE"})
 _ALLGATHERS = {"brucks": _PLAIN, "ring": _PLAIN, "recursive_doubling": Leaf((POWER_OF_TWO,))}
 _SCATTERING = {"recursive_doubling": _PLAIN, "recursive_halving": Leaf((COMMUTATIVE,))}
@@ -117,6 +127,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "bcast": {
         **dict.fromkeys(("binomial", "scatter_recursive_doubling_allgather", "scatter_ring_allgather"), _PLAIN),
         "smp": _SMP,
+        **dict.fromkeys(("ch4_alpha", "ch4_beta"), Leaf((PARENT,), node_aware=True)),
         # 4.1.0 to 4.1.2 have these too, but read a tree's `is_non_blocking` into `k`, and crash.
         "tree": Leaf((), _BCAST_TREE, since=(4, 1, 3)),
         "pipelined_tree": Leaf((), _PIPELINED_TREE, since=(4, 1, 3)),
@@ -127,6 +138,8 @@ LEAVES: dict[str, dict[str, Leaf]] = {
         "binomial": _PLAIN,
         "reduce_scatter_gather": Leaf((BUILT_IN, ENOUGH_ELEMENTS)),
         "smp": Leaf((COMMUTATIVE,), needs_shared_nodes=True),
+        "ch4_alpha": Leaf((PARENT, COMMUTATIVE), variables=_LARGE_RADIX, node_aware=True, flaws=(_IN_PLACE,)),
+        "ch4_beta": Leaf((PARENT, COMMUTATIVE), variables=_LARGE_RADIX, node_aware=True),
     },
     "reduce_scatter": {
         **_SCATTERING,
@@ -153,6 +166,8 @@ def renamed(label: Label, version: Version) -> Label:
 
 
 def leaf_key(collective: str, name: str) -> str:
+    if (composition := name.removeprefix("ch4_")) != name:
+        return f"composition=MPIDI_{collective.capitalize()}_intra_composition_{composition}"
     return f"algorithm=MPIR_{collective.capitalize()}_intra_{name}"
 
 
@@ -164,7 +179,7 @@ def leaf_values(collective: str, label: Label) -> dict[str, str]:
 
 
 def lacks(collective: str, label: Label, version: Version) -> str | None:
-    if label.name == "mpich.default":
+    if label.name in ("mpich.default", PLAIN):
         return _FIXED if label.parameters else None
     if (leaf := leaf_of(collective, label)) is None:
         return "it is for MPI_IN_PLACE only" if label.name.endswith("replace") else "MPICH's trees have no such choice"
@@ -179,6 +194,8 @@ def lacks(collective: str, label: Label, version: Version) -> str | None:
 def forcing_leaf(collective: str, name: str, values: Mapping[str, str]) -> dict[str, str]:
     """The variables that force an algorithm, with its leaf's settings."""
     stem, settings = f"MPIR_CVAR_{collective.upper()}", LEAVES.get(collective, {}).get(name, _PLAIN).settings
+    if name in _COMPOSITION_NUMBERS:
+        return {f"{stem}_COMPOSITION": _COMPOSITION_NUMBERS[name], **_NOT_ON_4_0}
     if "tree_type" in values:
         names = {str(number): kind for number, kind in enumerate(TREE_TYPES)}
         values = {**values, "tree_type": names.get(values["tree_type"], values["tree_type"])}
@@ -187,4 +204,8 @@ def forcing_leaf(collective: str, name: str, values: Mapping[str, str]) -> dict[
 
 
 def loading(path: object) -> dict[str, str]:
-    return {"MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE": str(path), **FLAT}
+    """The variables that load an exported file, and the device's tree beside it."""
+    return {
+        "MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE": str(path),
+        "MPIR_CVAR_CH4_COLL_SELECTION_TUNING_JSON_FILE": f"{path}{DEVICE_SUFFIX}",
+    }

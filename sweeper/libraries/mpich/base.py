@@ -1,4 +1,4 @@
-"""The complete tree of the user's MPICH. A tuning file replaces it whole, and it differs between versions."""
+"""The complete trees of the user's MPICH. A file replaces one whole, and they differ between versions."""
 
 import json
 import mmap
@@ -15,7 +15,7 @@ from sweeper.inputs.errors import blamed
 from sweeper.inputs.files import read_file
 from sweeper.inputs.json_file import decode, parse_json
 from sweeper.libraries.assumptions import Version
-from sweeper.libraries.mpich.algorithms import COMMENT, LEAVES, Tree, leaf_key
+from sweeper.libraries.mpich.algorithms import COMMENT, DEVICE_SUFFIX, LEAVES, Tree, leaf_key
 
 _FIX = "give `base=` your libmpich.so or libmpi.so, or maint/tuning/coll/mpir/generic.json from that version's source"
 _LIBRARY_NAMES = ("libmpich.so*", "libmpi.so*", "libmpich*.dylib", "libmpi.*dylib")
@@ -26,10 +26,11 @@ class Base(NamedTuple):
     tree: Tree
     version: Version  # The oldest that the file's contents allow.
     is_library: bool = False
+    device: Tree | None = None  # The ch4 device's tree. A library built with ch3 has none.
 
 
 def read_base(path: Path) -> Base:
-    """The tree that is built into a library, or the one in a JSON file."""
+    """The trees that are built into a library, or the one in a JSON file and the device's beside it."""
     try:
         with path.open("rb") as file:
             is_json = file.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"")
@@ -39,7 +40,18 @@ def read_base(path: Path) -> Base:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; {_FIX}") from None
     tree = read_tree(path)
-    return Base(path, tree, _version(leaf_keys(tree)))
+    return Base(path, tree, _version(leaf_keys(tree)), device=read_device_tree(_device_path(path)))
+
+
+def _device_path(path: Path) -> Path:
+    beside, in_source = Path(f"{path}{DEVICE_SUFFIX}"), path.resolve().parent.parent / "ch4/generic.json"
+    if found := next(filter(Path.exists, (beside, in_source)), None):
+        return found
+    raise InputError(
+        f"{path} is the generic tree, but the ch4 device decides first, and its tree is needed too; copy "
+        f"maint/tuning/coll/ch4/generic.json from the same source to {beside}, or give `base=` your libmpich.so "
+        "or libmpi.so"
+    )
 
 
 def leaf_keys(tree: Tree) -> set[str]:
@@ -51,16 +63,24 @@ def read_tree(path: Path) -> Tree:
         return _checked(parse_json(decode(read_file(path))))
 
 
+def read_device_tree(path: Path) -> Tree:
+    with blamed(str(path)):
+        return _checked_device(parse_json(decode(read_file(path))))
+
+
 def _from_library(path: Path, binary: mmap.mmap) -> Base:
+    texts = re.findall(rb'\{\s*"collective=[^\0]*', binary)
     # The device's own trees start alike, but lack the non-blocking collectives.
-    for text in re.findall(rb'\{\s*"collective=[^\0]*', binary):
+    for text in texts:
         if b"collective=ibcast" in text and b"algorithm=MPIR_" in text:
             with blamed(str(path)):
                 tree = _checked(parse_json(decode(text)))
+                devices = (_checked_device(parse_json(decode(other))) for other in texts if b"composition=" in other)
+                device = next(devices, None)
             series = _version({key.decode() for key in re.findall(rb"algorithm=MPIR_\w+", binary)})
             # The release is a string of its own, like those of the libraries that were built in.
             patches = re.findall(rb"\x00%d\.%d\.(\d{1,2})(?=\x00)" % series, binary)
-            return Base(path, tree, (*series, *sorted(map(int, patches))[:1]), True)
+            return Base(path, tree, (*series, *sorted(map(int, patches))[:1]), True, device)
     raise InputError(f"{path} holds no selection tree of MPICH 4 or later; {_FIX}")
 
 
@@ -78,6 +98,16 @@ def _checked(tree: Tree) -> Tree:
     needed = [f"{prefix}{name}" for prefix in ("", "i") for name in COLLECTIVES]
     if missing := [name for name in needed if f"collective={name}" not in tree]:
         raise InputError(f"it is no complete tree: MPICH would abort at the first {missing[0]}; {_FIX}")
+    return tree
+
+
+def _checked_device(tree: Tree) -> Tree:
+    tree = _unspaced(tree, "the top")
+    if missing := [name for name in COLLECTIVES if '"composition=' not in json.dumps(tree.get(f"collective={name}"))]:
+        raise InputError(
+            f"it is no complete tree of the ch4 device, as it has no composition for {missing[0]}; "
+            "that tree is maint/tuning/coll/ch4/generic.json in MPICH's source"
+        )
     return tree
 
 

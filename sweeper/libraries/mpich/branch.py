@@ -11,7 +11,7 @@ from simcore.labels import Label
 from sweeper.libraries.assumptions import Version
 from sweeper.libraries.blocks import READABLE_RANGES, Block, blocks, count_ranges, spans_between
 from sweeper.libraries.mpich import algorithms
-from sweeper.libraries.mpich.algorithms import SIZE_KEYS, Guard, Tree
+from sweeper.libraries.mpich.algorithms import FLAT_COMPOSITIONS, SIZE_KEYS, Guard, Tree
 from sweeper.libraries.table import Span, Table
 
 LARGEST = 2**31 - 1
@@ -23,10 +23,13 @@ def shaped(table: Table, collective: str) -> list[Block]:
 
 
 class Branch:
-    """MPICH never goes back up a tree, so wherever no rule applies, what the call can reach of `default` follows."""
+    """MPICH never goes back up a tree, so wherever no rule applies, what the call can reach of `default` follows.
 
-    def __init__(self, collective: str, default: Tree, version: Version) -> None:
-        self._collective, self._default, self._version = collective, default, version
+    The `device`'s branch asks the same questions as the generic one, so a call meets its rule in both or in neither.
+    """
+
+    def __init__(self, collective: str, default: Tree, version: Version, device: bool = False) -> None:
+        self._collective, self._default, self._version, self._device = collective, default, version, device
         self._size_key = SIZE_KEYS.get(collective)
         bounds = filter(None, map(BOUND.fullmatch, dict.fromkeys(_keys(default))))
         self._bounds = [
@@ -44,7 +47,18 @@ class Branch:
             )
         else:
             ruled = self._by_ranks(found, Span())
-        return _guarded(ruled, self._default, algorithms.PARENT, {}) if table.shared_nodes_only else ruled
+        if table.shared_nodes_only:
+            return _guarded(ruled, self._default, algorithms.PARENT, {})
+        return self._unless_inner(ruled) if self._collective in FLAT_COMPOSITIONS else ruled
+
+    def _unless_inner(self, tree: Tree) -> Tree:
+        """Keeps rules off the communicators of a node's ranks and of the leaders, which carry a composition's steps.
+
+        5.0 counts those as flat, but does not know their nodes, so they meet no bound on the ranks per node.
+        """
+        inner = _reachable(self._default, {"comm_hierarchy=parent": False})
+        flat = {"comm_avg_ppn<=1": tree, "comm_size=any": inner}
+        return {"comm_hierarchy=parent": tree, "comm_hierarchy=flat": flat, "comm_hierarchy=any": inner}
 
     def _bands(self, table: Table, found: list[Block]) -> list[tuple[Span, list[Block]]]:
         """Ranges of sizes, each with its blocks. Many rules that overlap are cut into far fewer pieces that way."""
@@ -103,16 +117,20 @@ class Branch:
 
     def _new_leaf(self, label: Label, verdicts: tuple[tuple[str, bool], ...]) -> Tree:
         collective, label, known = self._collective, algorithms.renamed(label, self._version), dict(verdicts)
-        if (leaf := algorithms.leaf_of(collective, label)) is None:
+        if (leaf := algorithms.leaf_of(collective, label)) is None or (leaf.node_aware and not self._device):
             return _reachable(self._default, known)
-        values = algorithms.leaf_values(collective, label)
-        if self._version < (4, 3) and "tree_type" in values:
-            values["tree_type"] = str(algorithms.TREE_TYPES.index(values["tree_type"]))
-        settings: Tree = {f"{key}={value}": {} for key, value in values.items()}
-        tree: Tree = {algorithms.leaf_key(collective, label.stem): settings}
+        if self._device and not leaf.node_aware:
+            label = Label(f"mpich.ch4_{FLAT_COMPOSITIONS[collective]}")
+        tree: Tree = {algorithms.leaf_key(collective, label.stem): {} if self._device else self._settings(label)}
         for guard in reversed(leaf.guards):
             tree = _guarded(tree, self._default, guard, known)
         return tree
+
+    def _settings(self, label: Label) -> Tree:
+        values = algorithms.leaf_values(self._collective, label)
+        if self._version < (4, 3) and "tree_type" in values:
+            values["tree_type"] = str(algorithms.TREE_TYPES.index(values["tree_type"]))
+        return {f"{key}={value}": {} for key, value in values.items()}
 
 
 def _within(span: Span, limits: Span) -> Span:
@@ -135,7 +153,7 @@ def _reachable(tree: Tree, known: Mapping[str, bool]) -> Tree:
     """The tree without the questions whose answers are `known`."""
     kept: Tree = {}
     for key, inner in tree.items():
-        if key.startswith("algorithm="):
+        if key.startswith(algorithms.LEAF_KEYS):
             return tree
         holds = key.endswith("=any") or known.get(key)
         if holds and not kept:

@@ -9,13 +9,14 @@ from simcore.labels import Label
 from sweeper.libraries import checks
 from sweeper.libraries.checks import Call, FileCheck, Finding, Job, Made, Run, Seen, Trial
 from sweeper.libraries.launching import Launch
-from sweeper.libraries.mpich.algorithms import LEAVES, Tree, forcing_leaf, lacks, leaf_key, loading
+from sweeper.libraries.mpich.algorithms import FLAT, LEAVES, Tree, forcing_leaf, lacks, leaf_key, loading
 from sweeper.libraries.mpich.base import Base, find_base, has_ucx, leaf_keys
 from sweeper.libraries.mpich.branch import BOUND, LARGEST
 from sweeper.libraries.mpich.tree import INTRA, format_tree, movable
 from sweeper.libraries.table import Rule, Table
 
 Leaf = tuple[str, ...]  # Its key, and then its settings.
+_GENERIC_ONLY = FLAT | {"MPIR_CVAR_CH4_COLL_SELECTION_TUNING_JSON_FILE": ""}
 
 
 def _meets(key: str, call: Call, nodes: int | None) -> bool:
@@ -144,7 +145,7 @@ class TreeCheck(FileCheck):
 
     def launch(self, path: Path | None) -> Launch:
         options = ("-launcher", "fork", "-hosts", "127.0.0.1")
-        return Launch(options, self._variables | loading(path.absolute() if path else ""))
+        return Launch(options, self._variables | loading(path.absolute() if path else "") | _GENERIC_ONLY)
 
     def findings(self, made: Sequence[Made], run: Run) -> Iterator[Finding]:
         leaves = [

@@ -8,17 +8,23 @@ from typing import Any, ClassVar
 
 from simcore.errors import InputError
 from simcore.labels import Label
+from sweeper.inputs import values
 from sweeper.inputs.wording import version_text
 from sweeper.libraries.assumptions import Version
 from sweeper.libraries.checks import FileCheck, Job
 from sweeper.libraries.launching import Host, Launch, Nodes
-from sweeper.libraries.library import Library, Target
+from sweeper.libraries.library import Library, Target, launch_layout
 from sweeper.libraries.mpich import algorithms, tree
 from sweeper.libraries.mpich.base import Base, find_base, read_base, read_tree
 from sweeper.libraries.mpich.branch import LARGEST, shaped
 from sweeper.libraries.mpich.check import TreeCheck
 from sweeper.libraries.mpich.nodes import faked
 from sweeper.libraries.table import ENDLESS, Table
+
+_NO_DEVICE = (
+    "That library has no ch4 device, so its plain run is mpich.default throughout. Rules that were chosen against "
+    "mpich.ch4 may not gain there: time them with `collsweep verify --time`."
+)
 
 
 class MPICH(Library):
@@ -27,15 +33,15 @@ class MPICH(Library):
     lacks = staticmethod(algorithms.lacks)
     algorithms, sizeless, patches_a_base = algorithms.LEAVES, algorithms.SIZELESS, True
     baseline = (
-        "The default here is MPICH's own tree. A plain mpiexec uses the device's node-aware collectives first, "
-        "which were not simulated and which the file's variables turn off."
+        "A plain mpiexec runs the ch4 device's compositions where ranks share nodes (mpich.ch4), and otherwise "
+        "MPICH's generic tree (mpich.default). Calls without a rule still do."
     )
     tells_shared_nodes = True
     banner = "HYDRA"
     launcher = 'mpiexec -n $((nodes * per_node)) -ppn "$per_node" "$@"'
 
     def plain(self, version: Version) -> Label:
-        return Label("mpich.ch4")
+        return algorithms.PLAIN
 
     def limits(self, table: Table) -> Iterator[str]:
         for collective in table.rules:
@@ -64,18 +70,28 @@ class MPICH(Library):
                     f"{found.path} does not show its version, and MPICH 4.3 changed how a file names allreduce "
                     "mpich.tree; add `library_version=`"
                 )
-            return {"": tree.patched(table, found.tree, release, header)}
+            texts = {"": tree.patched(table, found.tree, release, header)}
+            if found.device is not None:
+                return texts | {algorithms.DEVICE_SUFFIX: tree.patched(table, found.device, release, device=True)}
+            for collective, rules in table.rules.items():
+                if composed := [rule.algorithm for rule in rules if rule.algorithm.stem.startswith("ch4_")]:
+                    raise InputError(f"{collective} {composed[0]}: {found.path} has no ch4 device; choose another")
+            return texts
 
-        return Target(release, files, [f"It is the tree of {found.path}, patched, and for that version only."])
+        remarks = [f"The files are the trees of {found.path}, patched, and for that version only."]
+        return Target(release, files, remarks if found.device else [*remarks, _NO_DEVICE])
 
     def launch(self, table: Table, file: str, version: Version) -> list[str]:
-        return [*(f"{name}={value}" for name, value in algorithms.loading(file).items()), "mpiexec ./app"]
+        variables = [f"{name}={value}" for name, value in algorithms.loading(file).items()]
+        return [*variables, " ".join(["mpiexec", *_mapping(table), "./app"])]
 
     def environment(self, table: Table, file: str, version: Version) -> dict[str, str]:
         return algorithms.loading(file)
 
     def forcing(self, collective: str, label: Label) -> list[str]:
-        """For the default, it leaves the built-in tree to decide."""
+        """For the default, it leaves the built-in generic tree to decide, and for a plain run all trees."""
+        if label == algorithms.PLAIN:
+            return []
         if leaf := algorithms.leaf_of(collective, label):
             variables = algorithms.forcing_leaf(collective, label.stem, algorithms.leaf_values(collective, label))
             settable = label.parameters.items()
@@ -96,6 +112,16 @@ class MPICH(Library):
 
     def check_of(self, path: Path, text: str) -> Callable[[Job], FileCheck] | None:
         return partial(TreeCheck, path, read_tree(path)) if re.search(r'"\s*collective\s*=', text) else None
+
+
+def _mapping(table: Table) -> list[str]:
+    """The launcher goes round the nodes, and gives each `-ppn` ranks until it has `-n`."""
+    if not (layout := launch_layout(table)):
+        return []
+    if not layout.cyclic or layout.ranks_per_node == 1:
+        return [f"-ppn {layout.ranks_per_node}"]
+    nodes = [count for count in values.listed(table.made_for.get("nodes")) if type(count) is int]
+    return ["-ppn 1", f"-n {max(nodes) * layout.ranks_per_node}"] if nodes else ["-ppn 1"]
 
 
 def _fits(version: Version, base: Base) -> bool:

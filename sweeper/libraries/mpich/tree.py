@@ -17,17 +17,17 @@ _PAGE = 4096
 _HEADED = "collective=gatherv"
 
 
-def patched(table: Table, base: Tree, version: Version, header: Sequence[str] = ()) -> str:
-    """Wherever no rule applies or a guard fails, the base's own branch decides."""
+def patched(table: Table, base: Tree, version: Version, header: Sequence[str] = (), device: bool = False) -> str:
+    """The generic tree or the `device`'s. Wherever no rule applies or a guard fails, the base's own branch decides."""
     tree = dict(base)
     for collective, rules in table.rules.items():
         for rule in rules:
             if reason := algorithms.lacks(collective, algorithms.renamed(rule.algorithm, version), version):
                 raise InputError(f"{collective} {rule.algorithm}: {reason}; choose another algorithm or `base=`")
-        if table.changes(collective):
+        if table.changes(collective) and (collective in algorithms.FLAT_COMPOSITIONS or not device):
             branches = base[f"collective={collective}"]
             # The scans exist on intra-communicators only, so their trees do not ask.
-            ruled = Branch(collective, movable(branches.get(INTRA, branches)), version).of(table)
+            ruled = Branch(collective, movable(branches.get(INTRA, branches)), version, device).of(table)
             tree[f"collective={collective}"] = branches | {INTRA: ruled} if INTRA in branches else ruled
     if header:
         tree = {_HEADED: _commented(tree.pop(_HEADED), header), **tree}
@@ -45,7 +45,7 @@ def _commented(branch: Tree, lines: Sequence[str]) -> Tree:
 
 def format_tree(tree: Tree) -> str:
     terse = json.dumps(tree, separators=(",", ":"))
-    text = (terse if terse.count("algorithm=") > READABLE_RANGES else json.dumps(tree, indent=1)) + "\n"
+    text = (terse if terse.count("_intra_") > READABLE_RANGES else json.dumps(tree, indent=1)) + "\n"
     # MPICH maps the file and reads up to a zero byte, which a file of whole pages is not followed by.
     return text if len(text) % _PAGE else text + "\n"
 

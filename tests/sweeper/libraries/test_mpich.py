@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -35,6 +36,14 @@ def base_branch(collective):
 
 BASE = {f"collective={prefix}{name}": base_branch(prefix + name) for prefix in ("", "i") for name in COLLECTIVES}
 
+DEVICE = {f"collective={name}": {"comm_type=intra": leaf(name, "ch4_own")} for name in COLLECTIVES}
+
+
+def saved_base(path, tree=BASE):
+    path.write_text(json.dumps(tree))
+    path.with_name(f"{path.name}.ch4").write_text(json.dumps(DEVICE))
+    return path
+
 
 def tree_of(version=OLD, base=BASE, **collectives):
     return json.loads(patched(table("mpich", **collectives), base, version))
@@ -62,7 +71,7 @@ def test_bounds_are_upper_ones_with_the_communicator_outermost():
     ruled, binomial = leaf("bcast", "ruled"), leaf("bcast", "binomial")
     sizes = {"avg_msg_size<=899": ruled, "avg_msg_size<=4096": binomial, "avg_msg_size=any": ruled}
     expected = {"comm_size<=3": ruled, "comm_size<=10": sizes, "comm_size=any": ruled}
-    assert json.dumps(tree["collective=bcast"]["comm_type=intra"]) == json.dumps(expected)
+    assert json.dumps(tree["collective=bcast"]["comm_type=intra"]["comm_hierarchy=parent"]) == json.dumps(expected)
 
 
 def test_every_chain_ends_in_any_and_no_bound_passes_32_bits():
@@ -94,7 +103,7 @@ def test_every_chain_ends_in_any_and_no_bound_passes_32_bits():
 )
 def test_each_collective_has_its_own_key_for_the_size(collective, name, key):
     tree = tree_of(**{collective: [rule(name, min_ranks=6, max_ranks=6, min_size=100)]})
-    assert re.findall(r"\w+_msg_size<=\d+", json.dumps(tree)) == [key]
+    assert set(re.findall(r"\w+_msg_size<=\d+", json.dumps(tree))) == {key}
 
 
 @pytest.mark.parametrize("collective", ["gather", "scatter"])
@@ -202,22 +211,31 @@ def test_every_choice_in_the_catalogue_has_a_leaf():
         for algorithm in mpich
         if all(lacks(algorithm.collective, Label(algorithm.name), version) for version in (OLD, NEW))
     }
-    assert {name for name in unnamed if "ch4" not in name} == {"mpich.pairwise_sendrecv_replace", "mpich.linear"}
+    assert unnamed == {"mpich.pairwise_sendrecv_replace", "mpich.linear"}
 
 
 def test_a_file_never_fills_its_last_page():
     assert all(len(format_tree({"x" * length: {}})) % 4096 for length in range(4070, 4100))
 
 
-def test_the_environment_keeps_the_device_from_deciding_first():
-    assert " ".join(LIBRARY.launch(table("mpich"), "/t.json", OLD)) == (
-        "MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE=/t.json MPIR_CVAR_DEVICE_COLLECTIVES=none mpiexec ./app"
+@pytest.mark.parametrize(
+    ("made_for", "options"),
+    [
+        ({}, ""),
+        ({"nodes": [2, 4], "ranks_per_node": 8}, "-ppn 8 "),
+        ({"nodes": [2, 4], "ranks_per_node": 8, "placement": "cyclic"}, "-ppn 1 -n 32 "),
+        ({"nodes": [2, 4], "ranks_per_node": 1, "placement": "cyclic"}, "-ppn 1 "),
+    ],
+)
+def test_the_launch_line_loads_both_trees_and_fixes_the_layout(made_for, options):
+    assert " ".join(LIBRARY.launch(replace(table("mpich"), made_for=made_for), "/t.json", OLD)) == (
+        "MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE=/t.json "
+        f"MPIR_CVAR_CH4_COLL_SELECTION_TUNING_JSON_FILE=/t.json.ch4 mpiexec {options}./app"
     )
 
 
 def library(path, *names):
-    device = {"collective=bcast": {"composition=MPIDI_Bcast_intra_composition_alpha": {}}}
-    strings = ["\x7fELF", json.dumps(device), json.dumps(BASE), *names, ""]
+    strings = ["\x7fELF", json.dumps(DEVICE), json.dumps(BASE), *names, ""]
     path.write_bytes("\0".join(strings).encode())
     return path
 
@@ -234,7 +252,7 @@ def test_a_library_shows_its_release_and_a_tree_must_be_told_it(tmp_path):
     assert [LIBRARY.target("mpich", typed, path).version for typed in (None, (4, 1), (4, 1, 2))] == [(4, 1, 2)] * 3
     with pytest.raises(InputError, match=r"is of MPICH 4\.1\.2, not 4\.1\.3"):
         LIBRARY.target("mpich", (4, 1, 3), path)
-    path.write_text(json.dumps(BASE | {"collective=barrier": leaf("barrier", "k_dissemination")}))
+    saved_base(path, BASE | {"collective=barrier": leaf("barrier", "k_dissemination")})
     trees = table("mpich", allreduce=[rule("tree")])
     assert "tree_type=1" in exported(trees, version=(4, 2), base=path).text
     with pytest.raises(InputError, match="add `library_version=`"):
@@ -242,7 +260,7 @@ def test_a_library_shows_its_release_and_a_tree_must_be_told_it(tmp_path):
 
 
 def test_the_header_is_inside_a_leaf_and_is_no_part_of_the_tree(tmp_path):
-    (tmp_path / "base").write_text(json.dumps(BASE))
+    saved_base(tmp_path / "base")
     text = exported(table("mpich"), base=tmp_path / "base").text
     (comments,) = next(iter(json.loads(text).values()))["comm_type=intra"].values()
     assert [key.partition(":")[0] for key in comments][1:] == ["# Platform", "# Layout", "# Assumes", "# Launch"]

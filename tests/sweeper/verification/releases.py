@@ -90,7 +90,8 @@ def export(table):
     target = LIBRARIES[table.library].target(table.library, installation(table.library).version, None)
     exported = tuning_files(table, target, "tuning")
     assert not exported.left_out
-    Path("tuning").write_text(exported.texts[""])
+    for suffix, text in exported.texts.items():
+        Path(f"tuning{suffix}").write_text(text)
     return Path("tuning")
 
 
@@ -99,4 +100,6 @@ def export_unchecked(table):
     version = installation(table.library).version
     text = classic(table, version) if table.library == "openmpi" else patched(table, find_base().tree, version)
     Path("tuning").write_text(text)
+    if table.library == "mpich":
+        Path("tuning.ch4").write_text(patched(table, find_base().device, version, device=True))
     return Path("tuning")

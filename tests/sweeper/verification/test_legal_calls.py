@@ -38,7 +38,7 @@ def every_algorithm(library, assumes=(), shared_nodes=False, only=lambda collect
     policy = Policy(version=installation(library).version).assuming(assumes)
     collectives = {}
     for found in algorithms():
-        if found.family != library or found.name.endswith(("default", "two_proc")):
+        if found.family != library or "ch4" in found.name or found.name.endswith(("default", "two_proc")):
             continue
         variants = [found.label({"segment": 256, "radix": 3, "fanout": 2}), found.label({"radix": 3}), found.name]
         label = next((label for label in variants if not policy.refuses(found.collective, label)), None)

@@ -204,13 +204,13 @@ def test_mpich_fails_when_a_variable_beats_the_file(monkeypatch):
 
 
 @needs_mpich
-def test_mpichs_device_takes_the_call_from_the_file_unless_it_is_told_not_to(tmp_path):
+def test_mpichs_device_takes_the_call_from_the_file_without_its_own_tree(tmp_path):
     export(table("mpich", allreduce=[rule("recursive_doubling")]))
     call, tuned = Call("allreduce", 4, 4096), variables(2) | loading(tmp_path / "tuning")
     probe, check = probe_for("mpich", "tuning", 4)
     ours, devices = (
         probe.run([call], check.launch(None)._replace(variables=tuned | changed))[call].notes
-        for changed in ({}, {"MPIR_CVAR_DEVICE_COLLECTIVES": "all"})
+        for changed in ({}, {"MPIR_CVAR_CH4_COLL_SELECTION_TUNING_JSON_FILE": ""})
     )
     assert ours != devices
     assert [notes.count("send,4096") for notes in ours] == [2] * 4
