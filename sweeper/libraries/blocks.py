@@ -17,8 +17,10 @@ from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 # Rules that overlap can cut each other into as many ranges as the square of their number.
 MAX_RANGES = 1_000_000
 READABLE_RANGES = 2_000  # Nobody reads a file with more, so it is written tersely.
-# Every rank parses the file, so only this many of a collective's rank counts, and of its ranges, get exact bounds.
-EXACT_COUNTS, EXACT_RANGES = 4_096, 24_000
+# Every rank parses the file, so only this many of a collective's rank counts get exact bounds. In MPICH's JSON, each
+# takes about 12 kB of every rank's memory while it starts.
+EXACT_COUNTS = 1_024
+_USUAL_STEPS = 6  # A count with more steps takes the room of several.
 _CUT_BITS = 5  # Beyond that, each doubling of the rank count is cut into 2**this blocks.
 
 
@@ -38,12 +40,12 @@ class Block(NamedTuple):
         return ((Span(step.size, end), step.algorithm) for step, end in zip(self.steps, ends, strict=True))
 
 
-def blocks(table: Table, collective: str, times_ranks: bool = False) -> list[Block]:
+def blocks(table: Table, collective: str, times_ranks: bool = False, exact: int = EXACT_COUNTS) -> list[Block]:
     """The rules as blocks that cover all rank counts. `times_ranks` multiplies sizes by the rank count."""
     shaped = joined(_cut(table.spelled_out(collective), table.default))
     found: list[Block] = []
     room = MAX_RANGES
-    for block in _rescaled(shaped, table, _multiplied) if times_ranks else shaped:
+    for block in _rescaled(shaped, table, _multiplied, exact) if times_ranks else shaped:
         if (room := room - len(block.steps)) < 0:
             raise InputError(
                 f"the rules of {collective} cut each other into over {MAX_RANGES:,} ranges, which is the limit for "
@@ -53,9 +55,9 @@ def blocks(table: Table, collective: str, times_ranks: bool = False) -> list[Blo
     return found
 
 
-def per_rank(found: Iterable[Block], table: Table) -> Iterator[Block]:
+def per_rank(found: Iterable[Block], table: Table, exact: int = EXACT_COUNTS) -> Iterator[Block]:
     """Blocks whose sizes are multiplied by the rank count, with the size of one rank's block instead."""
-    return joined(_rescaled(found, table, _divided))
+    return joined(_rescaled(found, table, _divided, exact))
 
 
 def joined(found: Iterable[Block]) -> Iterator[Block]:
@@ -152,19 +154,22 @@ def spans_between(edges: Sequence[int], last: int = ENDLESS) -> list[Span]:
     return [Span(first, stop - 1) for first, stop in zip(edges, [*edges[1:], last + 1], strict=True)]
 
 
-def _rescaled(found: Iterable[Block], table: Table, scale: Callable[[Span, Span], Span]) -> Iterator[Block]:
+def _rescaled(
+    found: Iterable[Block], table: Table, scale: Callable[[Span, Span], Span], counts: int
+) -> Iterator[Block]:
     """A bound times the rank count is exact at one count, so each count gets a block of its own while there is room.
 
     A block for several counts keeps an algorithm only at the sizes that have it on all of them.
     """
-    counts, ranges = EXACT_COUNTS, EXACT_RANGES
+    room = counts * _USUAL_STEPS
     for block in found:
         if len(block.steps) == 1:
             yield block
             continue
         first, last = max(block.ranks.first, 1), min(block.ranks.last, MAX_RANKS)
-        exact = range(first, min(last + 1, first + min(counts, ranges // len(block.steps))))
-        counts, ranges = counts - len(exact), ranges - len(exact) * len(block.steps)
+        cost = max(len(block.steps), _USUAL_STEPS)
+        exact = range(first, min(last + 1, first + room // cost))
+        room -= len(exact) * cost
         edges = {*exact, *_coarse_edges(Span(exact.stop, last), table.swept_ranks), last + 1}
         inner = sorted(edge for edge in edges if first < edge <= block.ranks.last)
         ruled = [(sizes, label) for sizes, label in block.ranges() if label != table.default]

@@ -19,6 +19,7 @@ from sweeper.libraries.openmpi.reader import HEADER, Line
 from sweeper.libraries.table import ENDLESS, Span, Table
 
 HAN_SUFFIX = ".han"
+_EXACT_COUNTS = 4_096  # Open MPI reads such a file in about 10 ms.
 _TO_TUNED = Label("tuned")  # In han's blocks, it stands for any flat algorithm.
 _WHOLE_COMMUNICATOR = 2  # han's level `global_communicator`. 4.1 reads the file too, and knows only the number.
 
@@ -135,7 +136,7 @@ def tuned_blocks(table: Table, collective: str) -> list[Block]:
     rules = table.rules.get(collective, ())
     flat = tuple(rule._replace(algorithm=table.default) if rule.algorithm == HAN_SIMPLE else rule for rule in rules)
     converts = collective in TIMES_RANKS and not table.measures
-    found = blocks(replace(table, rules={collective: flat}), collective, converts)
+    found = blocks(replace(table, rules={collective: flat}), collective, converts, _EXACT_COUNTS)
     if not (converts and collective == "allgather"):
         return found
     # To tuned, an allgather in place with a send count of 0 has size 0, however large its blocks are.
@@ -224,4 +225,4 @@ def han_blocks(table: Table, collective: str) -> Iterator[Block]:
         for ranks, steps in (tuned_blocks(table, collective) if times_ranks else blocks(table, collective))
         if ranks.first <= LARGEST_INT
     )
-    return per_rank(found, table) if times_ranks else found
+    return per_rank(found, table, _EXACT_COUNTS) if times_ranks else found

@@ -1,10 +1,11 @@
 """Selection tables as text for people."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from simcore.units import format_size
 from sweeper.inputs.wording import count, version_text
 from sweeper.libraries.assumptions import ASSUMPTIONS, Version
+from sweeper.libraries.blocks import blocks, per_rank
 from sweeper.libraries.registry import ANY, title_of
 from sweeper.libraries.table import Rule, Table
 from sweeper.reporting import usage
@@ -81,9 +82,14 @@ def _listed(rows: Sequence[Sequence[str]]) -> str:
 
 def table_text(table: Table, version: Version | None = None) -> str:
     """A table that was read from a file."""
-    parts, rest = _rules_text(table.rules), f"Other calls run {table.default}."
+    parts, rest = (
+        [_collective_text(table, collective) for collective in table.rules],
+        f"Other calls run {table.default}.",
+    )
     if table.layer:
-        parts = _rules_text(table.layer.rules, f" in {table.plain}'s file") + parts
+        parts[:0] = (
+            _rules_text(f"{name} in {table.plain}'s file", rules) for name, rules in table.layer.rules.items() if rules
+        )
         rest = (
             f"Where ranks share several nodes, {table.plain}'s file decides first: {table.default} there hands a call "
             f"to the flat rules, and a call without a rule runs {table.plain}. {rest}"
@@ -96,15 +102,24 @@ def table_text(table: Table, version: Version | None = None) -> str:
     return "\n\n".join([*parts, paragraphs(notes)]) + "\n"
 
 
-def _rules_text(by_collective: Mapping[str, Sequence[Rule]], where: str = "") -> list[str]:
-    parts = []
-    for collective, rules in by_collective.items():
-        rows = [["ranks", "sizes", "algorithm", ""]]
-        for label, ranks, sizes, layout in rules:
-            rows.append([ranks.as_ranks(), sizes.as_sizes(), label, layout.replace("any", "")])
-        if rules or not where:
-            parts.append(f"{collective}{where}: {count(len(rules), 'rule')}\n{_listed(rows)}")
-    return parts
+def _collective_text(table: Table, collective: str) -> str:
+    """An export repeats a rule for each rank count if the library multiplies its sizes by that. This undoes it."""
+    rules = table.rules[collective]
+    if table.measures.get(collective) == "total" and all(rule.layout == "any" for rule in rules):
+        ranges = (
+            (block.ranks, *ruled) for block in per_rank(blocks(table, collective), table) for ruled in block.ranges()
+        )
+        by_block = [Rule(label, ranks, sizes) for ranks, sizes, label in ranges if label != table.default]
+        if 2 * len(by_block) < len(rules):
+            return _rules_text(f"{collective}, by the size of one block", by_block)
+    return _rules_text(collective, rules)
+
+
+def _rules_text(heading: str, rules: Sequence[Rule]) -> str:
+    rows = [["ranks", "sizes", "algorithm", ""]]
+    for label, ranks, sizes, layout in rules:
+        rows.append([ranks.as_ranks(), sizes.as_sizes(), label, layout.replace("any", "")])
+    return f"{heading}: {count(len(rules), 'rule')}\n{_listed(rows)}"
 
 
 def lookup_text(table: Table, collective: str, ranks: int, size: int, nodes: int | None, title: str = "") -> str:

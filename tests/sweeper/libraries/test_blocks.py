@@ -16,6 +16,7 @@ from sweeper.libraries.mpich.check import follow
 from sweeper.libraries.mpich.tree import movable, patched
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 from sweeper.libraries.table_file import MAX_RULES, parse_table
+from sweeper.reporting.text.tables import table_text
 from tests.sweeper.libraries.helpers import exported, picks
 from tests.sweeper.libraries.test_mpich import BASE, OLD, leaf
 
@@ -71,14 +72,13 @@ def test_a_large_file_of_open_mpis_is_terse_and_reads_back(format, bytes_per_ran
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_past_the_exact_counts_a_bound_moves_inward_and_not_far(seed, monkeypatch):
-    monkeypatch.setattr(shaping, "EXACT_COUNTS", 20)
+def test_past_the_exact_counts_a_bound_moves_inward_and_not_far(seed):
     rng = random.Random(seed)
     ends = sorted(rng.sample([1 << power for power in range(1, 20)], 4))
     rules = [Rule(Label(rng.choice(OPEN_MPI)), Span(3, 3000), Span(first, stop - 1)) for first, stop in pairwise(ends)]
     table = Table({"alltoall": tuple(rules)}, "openmpi", swept_ranks=(1500,))
-    totals = blocks(table, "alltoall", times_ranks=True)
-    shares = list(shaping.per_rank(totals, table))
+    totals = blocks(table, "alltoall", times_ranks=True, exact=20)
+    shares = list(shaping.per_rank(totals, table, exact=20))
     assert len(totals) < 250
 
     def chosen(found, ranks, size):
@@ -98,6 +98,9 @@ def test_an_export_with_more_ranges_than_a_table_may_have_rules_reads_back():
     rules = [Rule(Label("openmpi.pairwise"), Span(2, 2000), Span(8 << 2 * at, 16 << 2 * at)) for at in range(3)]
     read = parse_table(exported(Table({"alltoall": tuple(rules)}, "openmpi")).text.encode(), "rules")
     assert read.rule_count > MAX_RULES
+    assert "alltoall, by the size of one block: 3 rules ranks sizes algorithm 2..2000 8B..16B" in " ".join(
+        table_text(read).split()
+    )
     assert picks(read, "alltoall", 1999, [31, 32, 64, 65]) == ["default", "pairwise", "pairwise", "default"]
 
 
