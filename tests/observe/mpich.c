@@ -1,6 +1,7 @@
 /* Hooks into MPICH over UCX. The ucp_ functions here take the place of UCX's when the program is loaded.
  * Waits, reductions and copies show only in the static library, linked with --wrap for each WRAP and COMPLETES. */
 #include "observe.h"
+#include <stdlib.h>
 #include <ucp/api/ucp.h>
 #include <unistd.h>
 
@@ -116,10 +117,18 @@ void install_hooks(void)
     }
 }
 
-/* A user's operation would turn off the algorithms that need a built-in one. */
+static void count_bytes(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    reduced_bytes += *count * size_of(*type);
+}
+
+/* A user's operation shows what a shared library reduces, but turns off the algorithms that need a built-in one. */
 MPI_Op reduction(void)
 {
-    return MPI_BOR;
+    static MPI_Op op = MPI_BOR;
+    if (op == MPI_BOR && getenv("OBSERVE_OPERATION"))
+        MPI_Op_create(count_bytes, 1, &op);
+    return op;
 }
 
 int set_variable(const char *name, int value)

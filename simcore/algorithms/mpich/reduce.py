@@ -40,7 +40,7 @@ def reduce_scatter_gather(comm: Comm, call: Call) -> None:
 @unless_empty
 def smp(comm: Comm, call: Call) -> None:
     """Within the other nodes, then across nodes, then within the root's node."""
-    home_last(comm, call, flat_reduce, reduce_in_place)
+    home_last(comm, call, flat_reduce, in_place)
 
 
 def home_last(comm: Comm, call: Call, within: Step, at_home: Step) -> None:
@@ -59,7 +59,7 @@ def flat_reduce(comm: Comm, call: Call) -> None:
     nested(comm, "reduce", call, "mpich.default")
 
 
-def reduce_in_place(comm: Comm, call: Call) -> None:
+def in_place(comm: Comm, call: Call) -> None:
     """The default, in which a root that is rank 0 already holds its share in the result buffer."""
     comm.copy(call.nbytes, where=comm.rank >= (call.root == 0))
     (_reduce_scatter_gather if _is_long(comm, call) else binomial_reduce)(comm, call)

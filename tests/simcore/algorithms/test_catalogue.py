@@ -16,7 +16,7 @@ from tests.needs import DATA
 
 PLATFORM = simcore.load_platform(DATA / "platforms/calibrated.xml")
 PARAMETERS = {"segment": (0, 100, 1000), "fanout": (0, 1, 2, 3, 50), "radix": (2, 3, 4, 5, 40), "requests": range(4)}
-PARAMETERS |= {"synchronous_from": (0, 4, 32), "large_radix": (2, 4)}
+PARAMETERS |= {"synchronous_from": (0, 4, 32), "large_radix": (2, 4), "shared_memory": (0, 1)}
 # The only loop that is unrolled over ranks, because each step holds a barrier that a selector picks.
 UNROLLED = ("simgrid.pair_mpi_barrier", "simgrid.ring_mpi_barrier")
 

@@ -22,6 +22,10 @@ FOLDER = Path(os.environ.get("COLLSWEEP_MPI", Path(__file__).parents[3] / ".mpi"
 LATER = ("openmpi-5.0", "mpich-4.1.2", "mpich-4.2.3", "mpich-4.3.2", "mpich-5.0")
 needs_openmpi = needs_program("mpicc.openmpi", "mpiexec.openmpi")
 needs_mpich = needs_program("mpicc.mpich", "mpiexec.mpich", "mpichversion")
+NEEDS = {"openmpi": needs_openmpi, "mpich": needs_mpich} | {
+    name: pytest.mark.skipif(not (REQUIRED or (FOLDER / name).is_dir()), reason=f"needs {name}: run .ci/mpi")
+    for name in LATER
+}
 
 # Open MPI 5's launcher refuses to keep to loopback, so it gets a network of its own.
 _ISOLATED = """#!/bin/sh
@@ -32,11 +36,7 @@ exec unshare --map-root-user --net sh -c 'ip link set lo up && ip link add name 
 
 def on(*names):
     """Runs a test with each release on the PATH. Its argument `library` is "openmpi" or "mpich"."""
-    marks = {"openmpi": needs_openmpi, "mpich": needs_mpich} | {
-        name: pytest.mark.skipif(not (REQUIRED or (FOLDER / name).is_dir()), reason=f"needs {name}: run .ci/mpi")
-        for name in LATER
-    }
-    chosen = [pytest.param(name, marks=marks[name]) for name in names or marks]
+    chosen = [pytest.param(name, marks=NEEDS[name]) for name in names or NEEDS]
     return pytest.mark.parametrize("library", chosen, indirect=True)
 
 
