@@ -139,7 +139,7 @@ ALGORITHMS: dict[str, dict[str, Tuned]] = {
 HAN, HAN_SIMPLE = Label("openmpi.han"), Label("openmpi.han_simple")
 HAN_TAKES = ("allreduce", "bcast", "reduce", "allgather", "barrier", "gather", "scatter")
 HAN_TAKES_FROM_6 = (*HAN_TAKES, "alltoall", "alltoallv")
-# Its steps give the whole message to tuned's own decision, which has these flaws at sizes above han's segments.
+# Its steps give the whole message to tuned's own decision, which has these flaws. Its reduce overruns a buffer.
 _OFFSET = Flaw("datatypes with an offset", COMMUTATIVE)
 SIMPLE = {
     collective: LibraryAlgorithm(since=(5, 0), flaws=(flaw,), node_aware=True)

@@ -94,6 +94,10 @@ class _Words:
         found = _SIGN.match(self._text, self._end)
         return bool(found and found[1] == sign and self.next(_SIGN))
 
+    @property
+    def ended(self) -> bool:
+        return not _WORD.match(self._text, self._end)
+
     def error(self, text: str) -> InputError:
         line = self._text.count("\n", 0, self._start) + 1
         return InputError(f"line {line}: {text}")
@@ -171,7 +175,7 @@ def _rule(words: _Words, collective: str, is_first: bool) -> tuple[int, Label]:
         algorithm = words.name(f"{collective} algorithm of han's", _ALGORITHMS.get(collective, ("default",)))
     # A list of segment sizes, which han reads and does not use.
     if words.has("["):
-        while not words.has("]"):
+        while not (words.has("]") or words.ended):
             words.number("a segment size or `]`")
     # In the other collectives, `simple` and `intra` have the same steps.
     if algorithm == "reproducible" or (algorithm == "simple" and collective in SIMPLE):

@@ -22,7 +22,8 @@ from sweeper.libraries.openmpi.check import RulesCheck
 from sweeper.libraries.openmpi.nodes import faked
 from sweeper.libraries.table import Table, modelled
 
-_ONLY_TUNED = {"coll_tuned_use_dynamic_rules": 1, "coll": "^han,hcoll,ucc,adapt,sm"}
+_RIVALS = "hcoll,ucc,adapt,sm"
+_ONLY_TUNED = {"coll_tuned_use_dynamic_rules": 1, "coll": f"^han,{_RIVALS}"}
 _SUFFIXES = {"segment": "segmentsize", "fanout": "chain_fanout", "radix": "knomial_radix", "requests": "max_requests"}
 
 
@@ -81,8 +82,10 @@ class OpenMPI(Library):
 
     def forcing(self, collective: str, label: Label) -> list[str]:
         """For the default, it leaves `tuned` to decide."""
-        if label.name in (HAN, HAN_SIMPLE) and lookup(collective, label.name):
-            return writer.mca(_han_forcing(collective, label))
+        if label in (HAN, HAN_SIMPLE) and lookup(collective, label):
+            # 4.1 then runs tuned, as it does under a rule. Its own han crashes in allreduce.
+            simple = {f"coll_han_use_{collective}_algorithm": "simple"} if label == HAN_SIMPLE else {}
+            return writer.mca({"coll": f"^{_RIVALS}"} | simple)
         if (number := algorithms.number_of(collective, label)) is None:
             return super().forcing(collective, label)
         forced: dict[str, object] = {}
@@ -127,16 +130,6 @@ def _mapping(table: Table) -> list[str]:
     if not (layout := launch_layout(table)):
         return []
     return [f"--map-by ppr:{layout.ranks_per_node}:node", *(["--rank-by node"] if layout.cyclic else [])]
-
-
-def _han_forcing(collective: str, label: Label) -> dict[str, object]:
-    """The priority turns han on in 4.1, and puts it above hcoll. Only 5.0 has `use_<collective>_algorithm`."""
-    forced: dict[str, object] = {"coll_han_priority": 100}
-    if label.name == HAN_SIMPLE:
-        forced[f"coll_han_use_simple_{collective}"] = 1
-    if "segment" in label.parameters:
-        forced[f"coll_han_{collective}_segsize"] = label.parameters["segment"]
-    return forced
 
 
 LIBRARY = OpenMPI()

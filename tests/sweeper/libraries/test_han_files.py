@@ -30,20 +30,20 @@ def read(text):
     return parse_table(text.encode(), "rules")
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        (DATA / "rules" / "han.txt").read_text(),
-        " ".join(HAN.split()),
-        HAN.replace("\n", " # 7 words\r\n\r\n"),
-        HAN.replace("@simple", "@ 2"),
-        HAN.replace("32768", "032768"),
-        HAN.replace("1 2\n", "0x1 ranks, 02 rules\n"),
-        HAN.replace("tuned", "tuned [64 128]"),
-        HAN.replace("1 2\n", "1 3\n0 basic\n"),
-        "2 bcast 1 2 1 1 1 0 basic" + HAN[1:],
-    ],
-)
+READ_ALIKE = [
+    (DATA / "rules" / "han.txt").read_text(),
+    " ".join(HAN.split()),
+    HAN.replace("\n", " # 7 words\r\n\r\n"),
+    HAN.replace("@simple", "@ 2"),
+    HAN.replace("32768", "032768"),
+    HAN.replace("1 2\n", "0x1 ranks, 02 rules\n"),
+    HAN.replace("tuned", "tuned [64 128]"),
+    HAN.replace("1 2\n", "1 3\n0 basic\n"),
+    "2 bcast 1 2 1 1 1 0 basic" + HAN[1:],
+]
+
+
+@pytest.mark.parametrize("text", READ_ALIKE)
 def test_hans_file_as_people_write_it(text):
     assert picks(read(text), "bcast", sizes=[0, 32767, 32768]) == ["han_simple", "han_simple", "default"]
     assert read(text) == read(HAN)
@@ -54,23 +54,23 @@ def test_a_file_of_numbers_on_one_line_is_hans_by_its_first_component():
     assert not read("1 7 1 0 1 0 0 0 0 tuned decides").plain
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("0" + HAN[1:], "line 1: it has 0 collectives"),
-        ("2" + HAN[1:], "line 6: it ends where a collective should follow, so han would drop"),
-        (HAN.replace("bcast", "Bcast"), "line 2: 'Bcast' is no collective.* did you mean 'bcast'"),
-        (HAN.replace("global_communicator", "3"), "line 3: '3' is no level"),
-        (HAN.replace("1 2\n", "2 2\n"), "line 4: a block is for 2 ranks"),
-        (HAN.replace("1 2\n", "1 3\n"), "line 6: it ends where a rule's size should follow"),
-        (HAN.replace("0 han", "8 han"), "line 5: a block's first rule has size 8"),
-        (HAN.replace("han @", "han@"), "line 5: 'han@simple' is no component"),
-        (HAN.replace("simple", "reproducible"), "line 5: 'reproducible' is no bcast algorithm"),
-        (HAN.replace("tuned", "3"), "line 6: '3' is no component"),
-        (HAN.replace("32768", "32k"), "line 6: a rule's size is '32k'"),
-        (HAN.replace("tuned", "tuned [64"), "line 6: it ends where a segment size"),
-    ],
-)
+DROPPED = [
+    ("0" + HAN[1:], "line 1: it has 0 collectives"),
+    ("2" + HAN[1:], "line 6: it ends where a collective should follow, so han would drop"),
+    (HAN.replace("bcast", "Bcast"), "line 2: 'Bcast' is no collective.* did you mean 'bcast'"),
+    (HAN.replace("global_communicator", "3"), "line 3: '3' is no level"),
+    (HAN.replace("1 2\n", "2 2\n"), "line 4: a block is for 2 ranks"),
+    (HAN.replace("1 2\n", "1 3\n"), "line 6: it ends where a rule's size should follow"),
+    (HAN.replace("0 han", "8 han"), "line 5: a block's first rule has size 8"),
+    (HAN.replace("han @", "han@"), "line 5: 'han@simple' is no component"),
+    (HAN.replace("simple", "reproducible"), "line 5: 'reproducible' is no bcast algorithm"),
+    (HAN.replace("tuned", "3"), "line 6: '3' is no component"),
+    (HAN.replace("32768", "32k"), "line 6: a rule's size is '32k'"),
+    (HAN.replace("tuned", "tuned [64 more"), "line 6: it ends where a segment size"),
+]
+
+
+@pytest.mark.parametrize(("text", "message"), DROPPED)
 def test_a_mistake_for_which_han_would_drop_the_file_is_named(text, message):
     with pytest.raises(InputError, match=message):
         read(text)
