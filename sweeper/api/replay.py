@@ -44,7 +44,7 @@ def replay(
     cache: File | None = DEFAULT_CACHE,
     client: "DaskClient | None" = None,
 ) -> ReplayReport:
-    """Replays a SimGrid trace. Under a table it also runs under the library's default, which gives the gain.
+    """Replays a SimGrid trace. Under a table it also runs without its rules, which gives the gain.
 
     Args:
         trace: A time-independent trace, or its index.
@@ -91,7 +91,7 @@ def replay(
     hosts, chosen = [loaded.hosts[host] for host in placed.tolist()], selector_of(candidate)
     selectors: dict[str, str | Selector] = {candidate.label: chosen}
     if isinstance(chosen, Table):
-        selectors[chosen.default] = chosen.default
+        selectors[chosen.plain or chosen.default] = Table({}, chosen.library, plain=chosen.plain)
     run = partial(simcore.replay, loaded, workload.trace, hosts, accuracy=accuracy)
     replays = {label: run(selector) for label, selector in selectors.items()}
     return ReplayReport(replay_record(workload.trace, loaded.name, hosts, replays), table)

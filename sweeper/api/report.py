@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from sweeper.api.arguments import File, public
+from sweeper.execution.runner import DaskClient
 from sweeper.execution.timing import time_cells
 from sweeper.inputs import values
 from sweeper.inputs.files import DEFAULT_CACHE, write_output
@@ -21,10 +22,13 @@ def report(
     *,
     library: str | None = None,
     max_regret: float | str = MAX_REGRET,
+    min_gain: float | str | None = None,
+    audit: bool = True,
     library_version: str | None = None,
     commutative: bool | None = None,
     uniform_types: bool = False,
     cache: File | None = DEFAULT_CACHE,
+    client: "DaskClient | None" = None,
 ) -> Path:
     """Writes a result's report, one HTML file that works offline, and returns its path.
 
@@ -32,15 +36,20 @@ def report(
         source: A result, or its folder.
         out: The file; by default report.html in the result's folder.
         library: Only this library's algorithms, or "any".
-        max_regret, library_version, commutative, uniform_types, cache: How the tables are derived, as for `select`.
+        max_regret, min_gain, audit, library_version, commutative, uniform_types, cache, client: As for `select`.
 
     Example:
         >>> sweeper.report(tree, "report.html")
     """
     regret, result = values.keyword("max_regret", max_regret, values.share), read_result(source)
-    libraries, timer = libraries_among(result.collectives.values(), library), partial(time_cells, cache=cache)
+    libraries, timer = (
+        libraries_among(result.collectives.values(), library),
+        partial(time_cells, cache=cache, client=client),
+    )
     version = parse_version(library_version, libraries[0] if len(libraries) == 1 else None)
-    policy = Policy(regret, version, assumed(commutative, uniform_types))
-    path, page = Path(out or result.folder / "report.html"), report_html(result, policy, timer, library)
+    policy = Policy(
+        regret, version, assumed(commutative, uniform_types), values.optional("min_gain", min_gain, values.share)
+    )
+    path, page = Path(out or result.folder / "report.html"), report_html(result, policy, timer, library, audit)
     write_output(path, page, [*result.files, Path(cache or "")])
     return path

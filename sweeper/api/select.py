@@ -87,6 +87,7 @@ def select(
         raise InputError(f"`format={format!r}` is not for `library={library!r}`; drop one of them")
     if isinstance(source, str | Path) and (path := values.path(source)).suffix != ".nc" and _is_file(path):
         given: dict[str, object] = {"max_regret": max_regret is not None, "refine": refine, "robust": robust}
+        given |= {"min_gain": min_gain is not None}
         given |= {"measured": measured, "platform": platform, "where": where, "workload": workload}
         _refuse(given, f"needs timings, but {path} is a table; name a result")
         table = read_table(path)
@@ -117,8 +118,9 @@ def select(
                     curves = overridden(curves, cells)
         swept = [library] if library else tables.swept_libraries(curves)
         typed, version = _versions(swept[0] if len(swept) == 1 else None, library_version, format, base)
-        policy = Policy(regret, version, assumed(commutative, uniform_types))
-        derived = tables.selections(curves, library, policy, timer, robust=robust, refine=refine)
+        gain = values.optional("min_gain", min_gain, values.share)
+        policy = Policy(regret, version, assumed(commutative, uniform_types), gain)
+        derived = tables.selections(curves, library, policy, timer, robust=robust, refine=refine, audit=audit)
         derived = [with_replays(selection, applications, timer) for selection in derived] if applications else derived
         for note in local_work_notes(result, timer) if any(one.library == ANY for one in derived) else ():
             log.warning("%s", note)

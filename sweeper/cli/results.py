@@ -15,14 +15,20 @@ from sweeper.cli.terminal import show
     option("--out", "FILE", "write to this file (default: DIR/report.html)"),
     shared.LIBRARY,
     shared.CACHE,
-    group("how the rules are derived, as for `collsweep select`", shared.MAX_REGRET, shared.LIBRARY_VERSION),
+    group(
+        "how the rules are derived, as for `collsweep select`",
+        shared.MAX_REGRET,
+        shared.MIN_GAIN,
+        shared.NO_AUDIT,
+        shared.LIBRARY_VERSION,
+    ),
     shared.PROMISES,
 )
 def report(**given: Any) -> None:
     """Write a result's report, one HTML file that works offline.
 
-    It shows the predicted gain over the library's default and the commands that
-    apply it; then, for each collective, where each algorithm wins and by how much.
+    It shows the table that `select` would export, its predicted gain over a plain
+    run and the commands that apply it; then where each algorithm wins.
 
     example:
       collsweep report outputs/default

@@ -30,8 +30,8 @@ from sweeper.reporting.text.layout import paragraphs
     group(
         "how it is derived",
         shared.MAX_REGRET,
-        option("--min-gain", "PERCENT", "what a rule must gain over a plain run (default: 10%%)"),
-        flag("--no-audit", "do not simulate the unswept calls that rules reach", "store_false", dest="audit"),
+        shared.MIN_GAIN,
+        shared.NO_AUDIT,
         flag("--refine", "simulate between sizes to find each crossover"),
         option("--measured", "FILE", "timings that override the simulated ones"),
         shared.LIBRARY_VERSION,
@@ -51,9 +51,10 @@ def select(format: str, **given: Any) -> None:
     """Derive selection tables from a result, and write them for an MPI library.
 
     A table has the fewest rules that stay within --max-regret of the best
-    algorithm, and keeps the library's default wherever that does. There is one for
-    each library, platform and number of ranks per node. DIR can also be a table, or
-    a rules file of Open MPI's, to show, look up or convert. A library's file gets
+    algorithm, wherever that gains --min-gain over a plain run. An audit then keeps
+    each rule to the calls on which it is no slower. There is a table for each
+    library, platform and number of ranks per node. DIR can also be a table, or a
+    rules file of Open MPI's, to show, look up or convert. A library's file gets
     only rules that are right for every legal call, unless you promise more.
 
     example:

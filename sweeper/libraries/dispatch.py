@@ -1,18 +1,22 @@
 """What really runs when an algorithm is asked for, found by building its schedule."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from simcore.algorithms.call import Entered, Selector
-from simcore.algorithms.registry import FAMILIES, resolve
+from simcore.algorithms.call import Call, Entered, Named, Selector
+from simcore.algorithms.registry import FAMILIES, Algorithm, algorithms, lookup, resolve
+from simcore.arrays import Ints
 from simcore.cases import plan
 from simcore.errors import InputError, NotApplicable
 from simcore.labels import Label
+from simcore.schedule import Comm, world
 from sweeper.libraries.table import Span, Table
+
+InnerCall = tuple[str, int, int]  # The collective, the ranks and the size.
 
 
 class AlgorithmCall(NamedTuple):
@@ -23,10 +27,13 @@ class AlgorithmCall(NamedTuple):
     ranks_per_node: int = 1
     element_bytes: int = 8
 
+    def hosts(self) -> Ints:
+        return np.arange(self.ranks) // self.ranks_per_node
+
     def trail(self, selector: Selector | None = None) -> list[Entered]:
         """The algorithms that the call goes through; none if it is refused."""
         algorithm, parameters = resolve(self.collective, self.label)
-        hosts = np.arange(self.ranks) // self.ranks_per_node
+        hosts = self.hosts()
         try:
             return plan(algorithm, parameters, hosts, self.size, 0, self.element_bytes, None, selector)[1].trail
         except (NotApplicable, InputError):
@@ -58,15 +65,59 @@ def runs_as_named(call: AlgorithmCall, tuned: Collection[str]) -> bool:
     return runs is not None and not falls_back and nested.isdisjoint(tuned)
 
 
-def redirected(call: AlgorithmCall, table: Table) -> bool:
-    """Whether the table changes the collectives that the algorithm calls."""
-    if not any(table.rules.get(collective) for collective in dispatch(call).nested):
-        return False
-    swept, ruled = (
-        [step.algorithm.label(step.parameters) for step in call.trail(selector) if step.reason == "nested"]
-        for selector in (None, table)
-    )
-    return swept != ruled
+def is_node_aware(collective: str, label: Label) -> bool:
+    """Whether it lies in a layer above the flat algorithms, which hands on the communicators that it does not take."""
+    algorithm = lookup(collective, label.name)
+    return algorithm is not None and any(need.declines for need in algorithm.needs)
+
+
+def taker(call: AlgorithmCall, plain: Table) -> Label:
+    """The algorithm that takes the call under a rule for its label, on the release of a table without rules."""
+    label = Label(call.label)
+    if label != plain.default and not is_node_aware(call.collective, label):
+        return label
+    offered = [plain.plain] if label == plain.default else [label, plain.plain]
+    taking = (name for name in offered if plain.plain and name and _takes(call._replace(label=name, size=0)))
+    return next(taking, plain.default)
+
+
+@lru_cache(maxsize=1 << 12)
+def _takes(call: AlgorithmCall) -> bool:
+    algorithm = lookup(call.collective, Label(call.label).name)
+    empty = Call(call.collective, 0, call.element_bytes, Named(call.label))
+    return algorithm is not None and not algorithm.declines(world(call.hosts())[0], empty)
+
+
+@lru_cache(maxsize=1 << 12)
+def may_nest(collective: str, label: Label) -> frozenset[str]:
+    """The collectives that it calls on a typical small job. A default can call what any of its algorithms does."""
+    if label.is_default:
+        picks = (Label(pick.name) for pick in algorithms(collective) if pick.family == label.family)
+        flat = (pick for pick in picks if not pick.is_default and not is_node_aware(collective, pick))
+        return frozenset[str]().union(*(may_nest(collective, pick) for pick in flat))
+    return dispatch(AlgorithmCall(collective, label, 12, 1 << 17, 3)).nested
+
+
+def inner_calls(call: AlgorithmCall, table: Table) -> list[InnerCall]:
+    """The inner calls that the table gives to something other than the flat default."""
+    label = Label(call.label)
+    node_aware = is_node_aware(call.collective, label)
+    counts = {-(-call.ranks // call.ranks_per_node), call.ranks_per_node} | (set() if node_aware else {call.ranks})
+    nested = may_nest(call.collective, label)
+    rules = (rule for collective in nested for rule in table.rules.get(collective, ()))
+    ruled = any(rule.ranks.holds(ranks) and not ranks % table.multiple_of for rule in rules for ranks in counts)
+    found: list[InnerCall] = []
+
+    def noting(collective: str, comm: Comm, inner: Call) -> tuple[Algorithm, Mapping[str, int]]:
+        algorithm, parameters = table(collective, comm, inner)
+        if algorithm.name != table.default:
+            found.append((collective, comm.size, inner.nbytes))
+        return algorithm, parameters
+
+    # Building a schedule takes long on many ranks.
+    if ruled or (nested and table.plain and not node_aware and call.ranks_per_node > 1):
+        call.trail(noting)
+    return list(dict.fromkeys(found))
 
 
 def holds_between(call: AlgorithmCall, ranks: Span, tuned: Collection[str], largest: int) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from sweeper.inputs import values
 from sweeper.inputs.wording import version_text
 from sweeper.libraries.assumptions import ASSUMPTIONS, UnsafeRule
 from sweeper.libraries.library import Target
@@ -32,7 +33,7 @@ def tuning_files(table: Table, target: Target, file: str) -> TuningFiles:
 
 def _header(table: Table, library: str, launch: str) -> list[str]:
     """What the file is for, what it assumes and how to load it."""
-    made_for = {name: _text(value) for name, value in table.made_for.items()}
+    made_for = {name: _text(value) for name, value in table.made_for.items() if name != "predicted"}
     layout = [f"{name} {made_for.pop(name)}" for name in _LAYOUT if name in made_for]
     platform = [made_for.pop("platform")] if "platform" in made_for else []
     platform += [f"{name} {value}" for name, value in made_for.items()]
@@ -44,6 +45,7 @@ def _header(table: Table, library: str, launch: str) -> list[str]:
         f"Layout: {'; '.join(layout) or 'not recorded'}",
         f"Assumes: {', '.join(assumes)} ({meaning})" if assumes else "Assumes: nothing",
         f"Launch: {launch}",
+        *(f"Predicted: {gains}" for gains in values.listed(table.made_for.get("predicted"))),
     ]
     # A line break in a name or a path would end the comment, and the rest would be read as rules.
     return ["".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line) for line in lines]

@@ -14,6 +14,8 @@ from sweeper.libraries.registry import WITH_FILES, library_named, record_of
 from sweeper.libraries.table import Rule, Span, Table
 
 MAX_REGRET = 0.03
+MIN_GAIN = 0.1
+MAX_LOSS = 0.05  # No call that a rule reaches may be slower than in a plain run by more than this.
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Policy:
     max_regret: float = MAX_REGRET
     version: Version | None = None  # Of the library; None is the oldest.
     assumes: frozenset[str] = frozenset()
+    min_gain: float | None = None  # None is MIN_GAIN for a library that loads files, and else no limit.
 
     def assuming(self, more: Iterable[str]) -> "Policy":
         return replace(self, assumes=self.assumes.union(more))
@@ -28,10 +31,20 @@ class Policy:
     def version_of(self, library: str) -> Version:
         return self.version or library_named(library).oldest
 
+    def min_gain_of(self, library: str) -> float:
+        if self.min_gain is not None:
+            return self.min_gain
+        return MIN_GAIN if library in WITH_FILES else 0
+
     def refuses(self, collective: str, label: str) -> str | None:
         """Why a file for the algorithm's library may not name it, if it may not."""
         label = Label(label)
-        lacking = library_named(label.family).lacks(collective, label, self.version_of(label.family))
+        library, record = library_named(label.family), record_of(collective, label)
+        # A node-aware rule does nothing on a release without that layer, and so no harm.
+        version = library.releases(self.version)[0] if record.node_aware else self.version_of(label.family)
+        lacking = library.lacks(collective, label, version)
+        if record.job_wide and record.job_value(label) != record.job_wide.default:
+            lacking = lacking or "its parameter holds for the whole job, and so would change calls without a rule"
         flaw = self.flaw(collective, label)
         return lacking or (f"it breaks on {flaw.calls}" if flaw else None)
 

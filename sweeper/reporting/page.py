@@ -15,7 +15,7 @@ from simcore.arrays import Floats
 from simcore.status import Status
 from simcore.units import format_size
 from sweeper.inputs.wording import as_options, count
-from sweeper.libraries.policy import Policy
+from sweeper.libraries.policy import MAX_REGRET, Policy
 from sweeper.libraries.registry import title_of
 from sweeper.reporting import usage
 from sweeper.reporting.methods import rounds_note, unsure_note
@@ -25,8 +25,8 @@ from sweeper.reporting.styles import GAINS, TIMES, gain_classes, ink_on, styles_
 from sweeper.reporting.text.tables import library_title
 from sweeper.results.reader import Result, reason_texts
 from sweeper.results.slices import Slice, dimensions
-from sweeper.selection.curves import Timer, curves_of
-from sweeper.selection.selection import Selection
+from sweeper.selection.curves import Timer, completed, curves_of
+from sweeper.selection.selection import Choice, Selection
 from sweeper.selection.tables import selections
 
 CLOSE_MARGIN = 0.1
@@ -36,20 +36,20 @@ _REASONS_SHOWN = 3
 Record = dict[str, Any]
 
 
-def report_html(result: Result, policy: Policy, timer: Timer | None = None, library: str | None = None) -> str:
+def report_html(result: Result, policy: Policy, timer: Timer, library: str | None = None, audit: bool = True) -> str:
     """Without a `library`, it has each."""
     assets = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "assets"), autoescape=True)
     assets.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    page, content = assets.get_template("page.html"), content_of(result, policy, timer, library)
+    page, content = assets.get_template("page.html"), content_of(result, policy, timer, library, audit)
     return page.render(name=result.tree.attrs["name"], content=content, plotly=get_plotlyjs())
 
 
-def content_of(result: Result, policy: Policy, timer: Timer | None = None, library: str | None = None) -> Record:
+def content_of(result: Result, policy: Policy, timer: Timer, library: str | None = None, audit: bool = True) -> Record:
     groups, workloads = result.collectives, result.workloads
     panels = [panel for name, group in groups.items() for panel in panels_of(name, group)]
     libraries = libraries_among(groups.values(), library)
-    curves = curves_of(result)
-    tables = [selection for name in libraries for selection in selections(curves, name, policy, timer)]
+    curves = completed(curves_of(result), timer, pruned=policy.max_regret > MAX_REGRET)
+    tables = [selection for name in libraries for selection in selections(curves, name, policy, timer, audit=audit)]
     replays = [] if workloads is None else list(replays_of(workloads))
     everything = groups | ({} if workloads is None else {"workloads": workloads})
     return {
@@ -121,7 +121,6 @@ def _decisions(decisions: DecisionMap) -> Record:
     return {name: getattr(decisions, name) for name in plain} | {
         "dispatched": [[decisions.dispatched(row, column) for column in columns] for row in rows],
         "winner": decisions.winner.tolist(),
-        "gain": _numbers(decisions.gain),
     }
 
 
@@ -134,6 +133,11 @@ def _table(selection: Selection, result: Result) -> Record:
             "score": selection.score(name)._asdict(),
             "ruleCount": len(selection.table.rules[name]),
             "rules": list(map(_rule, rows_of(selection, name))),
+            "choices": {
+                f"{choice.curves.nodes} {choice.size}": _choice(choice)
+                for choice in selection.choices
+                if choice.curves.collective == name and 0 < choice.gain < np.inf
+            },
             "closeCalls": close[:_CLOSE_CALLS_SHOWN],
             "closeCallCount": len(close),
         }
@@ -141,15 +145,20 @@ def _table(selection: Selection, result: Result) -> Record:
     return {
         "library": selection.library,
         "title": library_title(selection),
-        "default": selection.table.default,
+        "default": selection.table.plain or selection.table.default,
         "place": _place(selection.place),
         "score": selection.score()._asdict(),
         "ruleCount": selection.table.rule_count,
-        "maxRegret": selection.policy.max_regret,
+        "minGain": max(selection.policy.max_regret, selection.policy.min_gain_of(selection.library)),
         "commands": usage.commands(selection, usage.source_of(result)),
         "notes": list(map(as_options, notes)),
         "collectives": collectives,
     }
+
+
+def _choice(choice: Choice) -> list[Any]:
+    """The rule's algorithm or None, its time, and the gain."""
+    return [None if choice.label.is_default else choice.label, *_numbers(np.array([choice.seconds, choice.gain]))]
 
 
 def _rule(row: Row) -> Record:

@@ -9,6 +9,7 @@ import xarray as xr
 
 from simcore.arrays import Floats, Ints
 from simcore.labels import TABLE, Label
+from simcore.status import Status
 from sweeper.inputs import values
 from sweeper.libraries.checks import WHOLE_BUFFER
 from sweeper.libraries.dispatch import AlgorithmCall, dispatch
@@ -76,10 +77,18 @@ class DecisionMap:
         return [at for at, label in enumerate(labels) if self.library == ANY or label.family in (self.library, TABLE)]
 
     @cached_property
+    def _plain(self) -> list[int]:
+        """What a plain run takes: the node-aware algorithm where that applies, and else the flat default."""
+        labels, shared = self.panel.labels, self.panel.ranks_per_node > 1
+        for name, library in LIBRARIES.items():
+            if self.library in (name, ANY) and library.default in labels:
+                tried = (library.plain(library.releases(None)[0]) if shared else None, library.default)
+                return [labels.index(label) for label in tried if label and label in labels]
+        return []
+
+    @property
     def default(self) -> int | None:
-        labels = self.panel.labels
-        wanted = (library.default for name, library in LIBRARIES.items() if self.library in (name, ANY))
-        return next((labels.index(label) for label in wanted if label in labels), None)
+        return next(iter(self._plain), None)
 
     @cached_property
     def winner(self) -> Ints:
@@ -93,7 +102,7 @@ class DecisionMap:
         panel, winner = self.panel, self.winner[row, column]
         seconds = panel.seconds[:, row, column]
         best = np.nan if winner == NOBODY else seconds[winner]
-        asked = [at for at in self.shown if at == self.default or (at != winner and seconds[at] == best)]
+        asked = [at for at in self.shown if at in self._plain or (at != winner and seconds[at] == best)]
         runs = {at: dispatch(panel.call(panel.labels[at], row, column)).runs for at in asked}
         return {at: label for at, label in runs.items() if label and label != panel.labels[at]}
 
@@ -105,18 +114,21 @@ class DecisionMap:
 
     @cached_property
     def gain(self) -> Floats:
-        """[nodes, size]: the default's time over the winner's."""
+        """[nodes, size]: a plain run's time over the winner's."""
         seconds = self.panel.seconds
         if self.default is None:
             return np.full(self.winner.shape, np.nan)
         best = np.where(self.winner == NOBODY, np.nan, np.take_along_axis(seconds, self.winner[None], axis=0)[0])
-        return _plotted_ratio(seconds[self.default], best)
+        declined = self.panel.status[self.default] == Status.NOT_APPLICABLE
+        return _plotted_ratio(np.where(declined, seconds[self._plain[-1]], seconds[self.default]), best)
 
     @property
     def featured(self) -> list[int]:
         """The lines worth drawing: all if they are few, and else the winners and what they are measured against."""
         labels, winners = self.panel.labels, self.winners
-        references = [at for at in self.shown if labels[at].is_default or labels[at].family == TABLE]
+        references = [
+            at for at in self.shown if at in self._plain or labels[at].is_default or labels[at].family == TABLE
+        ]
         return list(dict.fromkeys([*winners, *(self.shown if len(self.shown) <= 8 else ()), *references]))
 
     @property

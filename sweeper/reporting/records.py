@@ -93,18 +93,25 @@ def selections_frame(selections: Sequence[Selection]) -> pd.DataFrame:
         {"library": selection.library, "collective": collective, "runs": row.runs or row.rule.algorithm}
         | {name: joined(value) for name, value in selection.place.items()}
         | rule_keys(row.rule)
+        | {"multiple_of": selection.table.multiple_of}
         | (_figures(row.score) if row.score else {})
         for selection in selections
         for collective in selection.grids
         for row in rows_of(selection, collective)
     )
-    frame = _frame(records, ["library", *places, "collective", *_BOUNDS, "algorithm", "runs", *_SCORE_COLUMNS])
+    bounds = _bounds(selection.table for selection in selections)
+    frame = _frame(records, ["library", *places, "collective", *bounds, "algorithm", "runs", *_SCORE_COLUMNS])
     return frame.astype(dict.fromkeys(_SCORE_COLUMNS, float))
 
 
 def table_frame(table: Table) -> pd.DataFrame:
     records = ({"collective": name, **rule_keys(rule)} for name, rules in table.rules.items() for rule in rules)
-    return _frame(records, ["collective", *_BOUNDS, "algorithm"])
+    records = (record | {"multiple_of": table.multiple_of} for record in records)
+    return _frame(records, ["collective", *_bounds([table]), "algorithm"])
+
+
+def _bounds(tables: Iterable[Table]) -> tuple[str, ...]:
+    return (*_BOUNDS, "multiple_of") if any(table.multiple_of > 1 for table in tables) else _BOUNDS
 
 
 def _frame(records: Iterable[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
@@ -132,6 +139,8 @@ def _derived(selection: Selection) -> dict[str, Any]:
         "among": selection.library,
         "library_version": version_text(selection.policy.version_of(selection.library)) or None,
         "max_regret": selection.policy.max_regret,
+        "min_gain": selection.policy.min_gain_of(selection.library),
+        "calls_audited": selection.audit.calls if selection.audit else 0,
         "points_not_compared": sum(selection.undecided.values()),
         **_figures(selection.score()),
         "collectives": {name: _figures(selection.score(name)) for name in selection.grids},

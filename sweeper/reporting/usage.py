@@ -1,10 +1,12 @@
 """What a user must know and type to apply a table."""
 
+import math
 import shlex
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from simcore.units import format_time
+from simcore.units import format_size, format_time
 from sweeper.experiment.received import TIMINGS
 from sweeper.inputs.wording import count, some, version_text
 from sweeper.libraries.assumptions import ASSUMPTIONS, Version, as_keyword, explained
@@ -14,6 +16,7 @@ from sweeper.libraries.table import Table
 from sweeper.results.reader import Result
 from sweeper.results.slices import Place
 from sweeper.results.winners import TIE
+from sweeper.selection.audit import Loss
 from sweeper.selection.selection import Replayed, Selection
 from sweeper.selection.tables import PLACE_KEYWORDS
 
@@ -41,6 +44,8 @@ def commands(selection: Selection, folder: Path | str) -> list[str]:
         words.append("--robust")
     if policy.max_regret != MAX_REGRET:
         words += ["--max-regret", f"{policy.max_regret * 100:g}%"]
+    if policy.min_gain is not None:
+        words += ["--min-gain", f"{policy.min_gain * 100:g}%"]
     if policy.version:
         words += ["--library-version", version_text(policy.version)]
     format = library.format_for(policy.version)
@@ -48,7 +53,7 @@ def commands(selection: Selection, folder: Path | str) -> list[str]:
     if not library.loads_files:
         return [shlex.join(words)]
     file = library.formats[format]
-    launch = library.launch(table, f'"$PWD/{file}"', policy.version or ())
+    launch = library.launch(replace(table, made_for=selection.made_for), f'"$PWD/{file}"', policy.version or ())
     return [shlex.join([*words, "--out", file]), " ".join(launch)]
 
 
@@ -60,7 +65,7 @@ def comparisons(selection: Selection, times: str = "x") -> list[str]:
 
 
 def baselines(libraries: Iterable[str]) -> list[str]:
-    """What a gain is over, where that is not what the library does out of the box."""
+    """What a gain is over."""
     return [WITH_FILES[name].baseline for name in libraries if name in WITH_FILES]
 
 
@@ -73,6 +78,7 @@ def warnings(table: Table, version: Version | None = None) -> list[str]:
 def notes(selection: Selection) -> list[str]:
     """Sentences to show with a derived table."""
     found = [*uncompared(selection), *map(_replay_note, selection.replays), *_measured_notes(selection)]
+    found += _reach_notes(selection)
     found += [f"Left out, as {reason}: {some(labels)}." for reason, labels in selection.left_out.items()]
     found += _assumption_notes(selection)
     if selection.choices and selection.score().gain is None:
@@ -80,7 +86,7 @@ def notes(selection: Selection) -> list[str]:
         found.append(
             f"Sweep {selection.table.default} too, to see the gain and to keep it wherever it is good enough.{exports}"
         )
-    limit = selection.policy.max_regret
+    limit = max(selection.policy.max_regret, selection.policy.min_gain_of(selection.library))
     over = [name for name in selection.grids if selection.score(name).worst_regret > limit + 1e-6]
     if whole := [name for name in over if selection.grids[name].sizeless and name != "barrier"]:
         found.append(
@@ -90,6 +96,36 @@ def notes(selection: Selection) -> list[str]:
     if others := [name for name in over if name not in whole]:
         found.append(f"Regret passes the limit in {some(others)}: no one choice suits all that the table serves.")
     return found + warnings(selection.table, selection.policy.version)
+
+
+def _reach_notes(selection: Selection) -> Iterator[str]:
+    """Which calls the rules reach, and what is known of those that were not swept."""
+    table, audit, library = selection.table, selection.audit, WITH_FILES.get(selection.library)
+    if not (library and table.rule_count):
+        return
+    first, *others = library.releases(selection.policy.version)
+    if others and table.plain:
+        also = " or ".join(map(version_text, others))
+        yield (
+            f"Gains are over {library.title} {version_text(first)}, and no rule loses to {also}. "
+            "With `library_version=` a table for just one of them may gain more."
+        )
+    if table.multiple_of > 1:
+        yield f"Rules apply only to multiples of {table.multiple_of:,} ranks."
+    if not audit:
+        yield "No audit was made, so a rule may be slower than a plain run on calls that were not swept."
+        return
+    said = f"The audit compared {count(audit.calls, 'call')} beside the swept ones with a plain run."
+    if audit.losses:
+        (collective, layout, size, *_), label, slowdown = max(audit.losses, key=_severity)
+        call = f"{collective} of {format_size(size)} on {layout.nodes:,} x {layout.ranks_per_node:,} ranks"
+        why = f"take {slowdown:.2f}x as long" if math.isfinite(slowdown) else "have no sure time"
+        said += f" It took the rule from {count(len(audit.losses), 'swept point')}: under {label}, {call} would {why}."
+    yield said
+
+
+def _severity(loss: Loss) -> float:
+    return loss.slowdown if math.isfinite(loss.slowdown) else 0
 
 
 def uncompared(selection: Selection) -> Iterator[str]:
@@ -105,14 +141,19 @@ def uncompared(selection: Selection) -> Iterator[str]:
 
 
 def _assumption_notes(selection: Selection) -> Iterator[str]:
-    gain = selection.score().gain or 1
-    gains = selection.gains_assuming()
+    # Auditing a table for each promise would take several times as long, so these gains are all from before it.
+    narrowed = selection.audit and selection.audit.losses
+    gain, gains = (
+        (selection.under(selection.policy) if narrowed else selection).score().gain or 1,
+        selection.gains_assuming(),
+    )
+    what = "the gain before the audit" if narrowed else "the gain"
     for names, more in gains.items():
         options = " ".join(map(as_keyword, names))
         if round(more, 2) <= round(gain, 2):
             yield from [f"{options} would add nothing to the gain."] if len(names) == 1 else []
         elif len(names) == 1:
-            yield f"{options} would raise the gain from {gain:.2f}x to {more:.2f}x. Add it if {ASSUMPTIONS[names[0]]}."
+            yield f"{options} would raise {what} from {gain:.2f}x to {more:.2f}x. Add it if {ASSUMPTIONS[names[0]]}."
         elif round(more, 2) > max(round(gains[name,], 2) for name in names):
             yield f"Both would raise it to {more:.2f}x."
 
@@ -122,7 +163,7 @@ def _replay_note(replay: Replayed) -> str:
     loss = " What wins a call alone loses in the application, so keep the default there."
     return (
         f"Replayed on {place}, {replay.place['workload']} takes {format_time(replay.seconds)}, and "
-        f"{format_time(replay.default_seconds)} under the default: a gain of {replay.gain:.2f}x."
+        f"{format_time(replay.default_seconds)} in a plain run: a gain of {replay.gain:.2f}x."
         + (loss if replay.gain * TIE < 1 else "")
     )
 

@@ -1,17 +1,20 @@
 """The timings that a table is derived from, with those that it needs and the sweep left out."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
 from simcore.algorithms.registry import lookup
 from simcore.arrays import Bools, Floats, Ints
-from simcore.labels import Label
+from simcore.labels import TABLE, Label
 from simcore.status import Status
 from sweeper.execution.series import Series
 from sweeper.execution.tasks import Cell, Work
+from sweeper.experiment.algorithms.candidate import Candidate
 from sweeper.inputs.wording import count
 from sweeper.libraries.dispatch import AlgorithmCall
 from sweeper.libraries.registry import WITH_FILES
@@ -42,6 +45,13 @@ class Curves:
     fixed: Place = field(default_factory=dict)  # The placement and settings that have one value in the whole sweep.
     optimism: Floats | None = None  # [size]: the factor by which measurements have raised the simulated times.
     unsure: dict[tuple[Label, int], float] = field(default_factory=dict)  # The unsure cells' times, by label and size.
+    stand_ins: Mapping[str, Candidate] = field(
+        default_factory=dict
+    )  # What a label's row is the times of, if not of it.
+
+    @property
+    def nodes(self) -> int:
+        return -(-self.ranks // self.ranks_per_node)
 
     def table_size(self, size: int) -> int:
         """The size that a table's rules compare for this swept size: whole elements, and the mean of unequal blocks."""
@@ -53,11 +63,30 @@ class Curves:
         uses = self.ranks - abs(sums - self.ranks + 1) if self.collective == "alltoallv" else np.ones_like(sums)
         return size * int(uses @ (1 + sums % self.imbalance)) // int(uses.sum())
 
+    def swept_size(self, size: int) -> int:
+        """The size to ask a sweep for, to get blocks whose mean is about `size`."""
+        if self.imbalance == 1:
+            return size
+        many = 1 << 20
+        return size * many // self.table_size(many * self.element_bytes) * self.element_bytes
+
+    def cell_holding(self, size: int) -> int | None:
+        """The swept size whose rule runs on to a size as rules count it; None outside the sweep."""
+        at = bisect_right(self.sizes, size, key=self.table_size) - 1
+        return self.sizes[at] if at >= 0 and size <= self.table_size(self.sizes[-1]) else None
+
+    def times(self, label: Label) -> Floats:
+        """[size]: infinite for a label that was not swept."""
+        return self.seconds[self.labels.index(label)] if label in self.labels else np.full(len(self.sizes), np.inf)
+
     def request(self, label: str, sizes: Sequence[int]) -> tuple[Series, Sequence[int]]:
         assert self.series
-        return self.series(label), sizes
+        series = self.series(label)
+        return series._replace(algorithm=self.stand_ins.get(label, series.algorithm)), sizes
 
     def call(self, label: str, size: int) -> AlgorithmCall:
+        if (stand_in := self.stand_ins.get(label)) and Label(stand_in.label).family != TABLE:
+            label = stand_in.label
         return AlgorithmCall(self.collective, label, self.ranks, size, self.ranks_per_node, self.element_bytes)
 
     def undecided(self, labels: Collection[str]) -> Bools:
@@ -122,20 +151,23 @@ def seconds_of(cells: Iterable[Cell]) -> Floats:
 def completed(curves: Sequence[Curves], timer: Timer, pruned: bool) -> list[Curves]:
     """Simulates what the sweep left out: each library's default, which a rule must beat, and the `pruned` cells."""
     widened = [_with_defaults(curve) for curve in curves]
-    missing = [
-        (curve, row, np.flatnonzero(cells).tolist()) for curve in widened for row, cells in _missing(curve, pruned)
-    ]
+    missing = [(curve, row, cells) for curve in widened for row, cells in _missing(curve, pruned)]
     if missing:
-        log.info("Simulating %s that the sweep left out.", count(sum(len(cells) for *_, cells in missing), "cell"))
-    requests = [
-        curve.request(curve.labels[row], [curve.sizes[column] for column in columns]) for curve, row, columns in missing
-    ]
-    for (curve, row, columns), cells in zip(missing, timer(requests), strict=True):
-        curve.status[row, columns] = [cell.status for cell in cells]
-        curve.seconds[row, columns] = seconds_of(cells)
+        log.info(
+            "Simulating %s that the sweep left out.", count(sum(int(cells.sum()) for *_, cells in missing), "cell")
+        )
+    fill(missing, timer)
+    return widened
+
+
+def fill(missing: Sequence[tuple[Curves, int, Bools]], timer: Timer) -> None:
+    """Simulates these cells of a row of each of the curves, in place."""
+    requests = [curve.request(curve.labels[row], list(compress(curve.sizes, wanted))) for curve, row, wanted in missing]
+    for (curve, row, wanted), cells in zip(missing, timer(requests), strict=True):
+        curve.status[row, wanted] = [cell.status for cell in cells]
+        curve.seconds[row, wanted] = list(map(curve.corrected, seconds_of(cells), compress(curve.sizes, wanted)))
         unsure = (cell for cell in cells if cell.status == Status.UNSURE)
         curve.unsure.update({(curve.labels[row], cell.size): cell.seconds for cell in unsure})
-    return widened
 
 
 def _with_defaults(curves: Curves) -> Curves:

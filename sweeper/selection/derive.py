@@ -1,8 +1,9 @@
 """From timings to the table with the fewest rules that stays close to the best."""
 
 import itertools
+import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,12 +15,14 @@ from simcore.status import Status
 from sweeper.execution.tasks import Cell
 from sweeper.execution.timing import time_cells
 from sweeper.experiment.algorithms.candidate import table_candidate
-from sweeper.libraries.dispatch import dispatch, redirected
+from sweeper.libraries.dispatch import inner_calls, is_node_aware
 from sweeper.libraries.policy import Policy
-from sweeper.libraries.registry import ANY, FALLBACK, LIBRARIES, libraries_of, library_named, record_of
+from sweeper.libraries.registry import ANY, FALLBACK, LIBRARIES, WITH_FILES, libraries_of, library_named, record_of
 from sweeper.libraries.table import Table
-from sweeper.results.winners import TIE, ratio
+from sweeper.results.winners import TIE
+from sweeper.selection.audit import audited
 from sweeper.selection.curves import Curves, Timer, seconds_of
+from sweeper.selection.plain import against
 from sweeper.selection.regret import RegretGrid
 from sweeper.selection.rules import table_of
 from sweeper.selection.selection import Choice, Selection, choices_of
@@ -32,55 +35,85 @@ _TRIES = 3
 
 
 def derive(
-    curves: Sequence[Curves], among: str, policy: Policy | None = None, timer: Timer | None = None, refine: bool = False
+    curves: Sequence[Curves],
+    among: str,
+    policy: Policy | None = None,
+    timer: Timer | None = None,
+    refine: bool = False,
+    audit: bool = False,
 ) -> Selection:
     """One table for all the curves, among the algorithms of one library or of "any".
 
     A choice that calls other collectives is timed again under the table; where the curves have no series to time, it
-    is left out. Without a `timer`, further cells are not cached.
+    is left out, and there is no audit. Without a `timer`, further cells are not cached.
     """
     policy, timer = policy or Policy(), timer or partial(time_cells, cache=None)
-    every = {label for curve in curves for label in curve.labels}
-    # A table among all algorithms keeps the first default that was swept, or that of the first swept library.
-    swept_libraries = [*libraries_of(label for label in every if label.is_default), *libraries_of(every), FALLBACK.name]
-    library = LIBRARIES[among if among in LIBRARIES else swept_libraries[0]]
-    collectives = sorted({curve.collective for curve in curves})
-    tuned = () if all(curve.series for curve in curves) else collectives
+    plains = _plain_runs(curves, among, policy)
+    main, *others = (against(curves, plain, timer) for plain in plains)
+    collectives, can_time = sorted({curve.collective for curve in curves}), all(curve.series for curve in curves)
     shared_nodes = all(curve.ranks_per_node > 1 for curve in curves)
     left_out: dict[str, list[str]] = {}
     undecided: Counter[str] = Counter()
     grids = {}
     for collective in collectives:
-        swept = [curve for curve in curves if curve.collective == collective]
-        labels, refused = _candidates(swept, among, policy, shared_nodes)
+        swept = [curve for curve in main if curve.collective == collective]
+        labels, refused = _candidates(swept, among, policy, shared_nodes, plains[0])
         if labels:
-            grid_of = partial(
-                RegretGrid,
+            grids[collective] = RegretGrid(
                 swept,
-                default=library.default,
-                tuned=tuned,
+                labels,
+                default=plains[0].default,
+                tuned=() if can_time else collectives,
                 max_regret=policy.max_regret,
+                min_gain=policy.min_gain_of(among),
                 sizeless=policy.is_sizeless(among, collective),
                 undecided={curve: _undecided(curve, labels, among, policy, undecided) for curve in swept},
             )
-            grid = grid_of(labels) if among == ANY else _best_job_value(grid_of, collective, labels)
-            _rule_out_losers_at_the_ends(grid, timer)
-            refused |= {label: "a job has one value of its parameter" for label in labels if label not in grid.labels}
-            grids[collective] = grid
         for label, reason in refused.items():
             left_out.setdefault(reason, []).append(f"{collective} {label}")
-    table, choices = _consistent(grids, library.name, timer, refine)
+    for curve, other in (pair for release in others for pair in zip(main, release, strict=True)):
+        if curve is not other and (grid := grids.get(curve.collective)):
+            grid.rule_out_slower_than(curve, other.times(grid.default))
+    for grid in grids.values():
+        _rule_out_losers_at_the_ends(grid, timer)
+    table, choices = _consistent(grids, plains[0], timer, refine)
+    findings = None
+    if audit and can_time and among in WITH_FILES:
+        table, findings = audited(table, grids, plains, timer)
+        choices = _choices(grids, table, timer)[0]
     undecided[UNSURE] = sum(grid.unsure_points for grid in grids.values())
     again = partial(derive, curves, among, timer=timer)
-    return Selection(replace(table, assumes=policy.assumes), among, policy, choices, grids, left_out, +undecided, again)
+    return Selection(table, among, policy, choices, grids, left_out, +undecided, again, audit=findings)
+
+
+def _plain_runs(curves: Sequence[Curves], among: str, policy: Policy) -> list[Table]:
+    """A table without rules for each plain run that the rules must not lose to. Gains are over the first."""
+    every = {label for curve in curves for label in curve.labels}
+    # A table among all algorithms keeps the first default that was swept, or that of the first swept library.
+    swept_libraries = [*libraries_of(label for label in every if label.is_default), *libraries_of(every), FALLBACK.name]
+    library = LIBRARIES[among if among in LIBRARIES else swept_libraries[0]]
+    per_node = {curve.ranks_per_node for curve in curves}
+    table = Table({}, library.name, assumes=policy.assumes)
+    releases = library.releases(policy.version)
+    if among in WITH_FILES:
+        step = math.gcd(*per_node, *(curve.ranks for curve in curves))
+        table = replace(table, multiple_of=step, shared_nodes_only=library.tells_shared_nodes and min(per_node) > 1)
+    runs = dict.fromkeys(library.plain(release) if max(per_node) > 1 else None for release in releases)
+    return [replace(table, plain=plain) for plain in runs][: None if among in WITH_FILES else 1]
 
 
 def _candidates(
-    curves: Sequence[Curves], among: str, policy: Policy, shared_nodes: bool
+    curves: Sequence[Curves], among: str, policy: Policy, shared_nodes: bool, plain: Table
 ) -> tuple[list[Label], dict[Label, str]]:
     """The labels that compete, and the reason for each that may not."""
     collective, refused = curves[0].collective, {}
-    swept = dict.fromkeys(label for curve in curves for label in curve.labels)
+    # The default's row has the plain run's times. A node-aware algorithm that takes no swept call is no candidate.
+    swept = dict.fromkeys(
+        label
+        for curve in curves
+        for label, status in zip(curve.labels, curve.status, strict=True)
+        if label != plain.plain and not (is_node_aware(collective, label) and (status == Status.NOT_APPLICABLE).all())
+    )
     labels = [label for label in swept if label.family == among or (among == ANY and label.family != TABLE)]
     mixed = not shared_nodes and any(curve.ranks_per_node > 1 for curve in curves)
     for label in labels:
@@ -101,43 +134,9 @@ def _undecided(curves: Curves, labels: Sequence[Label], among: str, policy: Poli
     return undecided
 
 
-def _best_job_value(
-    grid_of: Callable[[Sequence[Label]], RegretGrid], collective: str, labels: Sequence[Label]
-) -> RegretGrid:
-    """If a parameter holds for the whole job, the grid of the labels that have its best value, or else of all."""
-    records = {label: record_of(collective, label) for label in labels}
-    values = {label: record.job_value(label) for label, record in records.items()}
-    defaults = {record.job_wide.default for record in records.values() if record.job_wide}
-    if not (others := {value for value in values.values() if value is not None} - defaults):
-        return grid_of(labels)
-    grids = []
-    for value in [*defaults, *sorted(others)]:
-        if agreeing := [label for label in labels if values[label] in (None, value)]:
-            grids.append(grid_of(agreeing))
-            if value in others:
-                _rule_out_changed_default(grids[-1])
-    times = np.array([_times(grid) for grid in grids])
-    times = times[:, np.isfinite(times).any(axis=0)]
-    worst = ratio(times, times.min(axis=0)).max(axis=1, initial=1 + grids[0].max_regret)
-    return grids[int(worst.argmin())]
-
-
-def _rule_out_changed_default(grid: RegretGrid) -> None:
-    """A job-wide value also changes the default where that picks the same algorithm, so its time there is void."""
-    for curve in grid.curves if grid.default in grid.labels else ():
-        for size in curve.sizes:
-            if (runs := dispatch(curve.call(grid.default, size)).runs) and record_of(grid.collective, runs).job_wide:
-                grid.slow_down(curve, size, grid.default, np.inf)
-
-
 def _choices_alone(grid: RegretGrid) -> Iterator[Choice]:
     """What a table for this one collective would choose."""
-    return choices_of(table_of([grid], grid.default.family), grid)
-
-
-def _times(grid: RegretGrid) -> list[float]:
-    chosen = {(choice.curves, choice.size): choice.seconds for choice in _choices_alone(grid)}
-    return [chosen.get((curve, size), np.inf) for curve in grid.curves for size in curve.sizes]
+    return choices_of(table_of([grid], Table({}, grid.default.family)), grid)
 
 
 def _rule_out_losers_at_the_ends(grid: RegretGrid, timer: Timer) -> None:
@@ -152,7 +151,7 @@ def _rule_out_losers_at_the_ends(grid: RegretGrid, timer: Timer) -> None:
         requests = [curve.request(name, _missed_ends(curve)) for curve, label in new for name in (label, grid.default)]
         times = list(map(seconds_of, timer(requests)))
         for (curve, label), ruled, default in zip(new, times[::2], times[1::2], strict=True):
-            if not (np.isfinite(default) & (ruled <= default * (1 + grid.max_regret) * TIE)).all():
+            if not (np.isfinite(default) & (ruled <= default * (1 + grid.max_loss) * TIE)).all():
                 for size in curve.sizes:
                     grid.slow_down(curve, size, label, np.inf)
 
@@ -162,17 +161,17 @@ def _missed_ends(curves: Curves) -> list[int]:
     return [size for size, wanted in missed.items() if wanted and curves.series]
 
 
-def _consistent(grids: dict[str, RegretGrid], library: str, timer: Timer, refine: bool) -> tuple[Table, list[Choice]]:
+def _consistent(
+    grids: Mapping[str, RegretGrid], plain: Table, timer: Timer, refine: bool
+) -> tuple[Table, list[Choice]]:
     """A table whose choices are still good enough once their nested calls follow it."""
     for tries in itertools.count(1):
-        table = table_of(list(grids.values()), library, timer if refine else None)
-        choices = [choice for grid in grids.values() for choice in choices_of(table, grid)]
-        cells = _retimed([choice for choice in choices if _redirected(choice, table)], table, timer)
-        retimed, consistent = {}, True
-        for choice, cell in cells.items():
+        table = table_of(list(grids.values()), plain, timer if refine else None)
+        (choices, retimed), consistent = _choices(grids, table, timer), True
+        for choice, cell in retimed.items():
             grid, where = grids[choice.curves.collective], (choice.curves, choice.size, choice.label)
-            retimed[choice] = choice.curves.corrected(seconds_of([cell]).item(), choice.size)
-            if grid.slow_down(*where, retimed[choice]):
+            # Rules that slow down the steps of a plain run are for the audit to narrow.
+            if choice.label != table.default and grid.slow_down(*where, choice.seconds):
                 consistent = False
                 if cell.status == Status.UNSURE:
                     grid.mark_unsure(*where)
@@ -180,14 +179,25 @@ def _consistent(grids: dict[str, RegretGrid], library: str, timer: Timer, refine
                     grid.slow_down(*where, np.inf)
         if consistent:
             break
-    return table, [choice.with_time(retimed[choice]) if choice in retimed else choice for choice in choices]
+    return table, choices
+
+
+def _choices(grids: Mapping[str, RegretGrid], table: Table, timer: Timer) -> tuple[list[Choice], dict[Choice, Cell]]:
+    """All choices with their times under the table, and the cells of those that had to be timed again for that."""
+    swept = [choice for grid in grids.values() for choice in choices_of(table, grid)]
+    cells = _retimed([choice for choice in swept if _redirected(choice, table)], table, timer)
+    timed = {
+        choice: choice.with_time(choice.curves.corrected(seconds_of([cell]).item(), choice.size))
+        for choice, cell in cells.items()
+    }
+    return [timed.get(choice, choice) for choice in swept], {timed[choice]: cell for choice, cell in cells.items()}
 
 
 def _redirected(choice: Choice, table: Table) -> bool:
     curves = choice.curves
     if curves.series is None or not np.isfinite(choice.seconds) or curves.was_measured(choice.label, choice.size):
         return False
-    return redirected(curves.call(choice.label, choice.size), table)
+    return bool(inner_calls(curves.call(choice.label, choice.size), table))
 
 
 def _retimed(choices: Sequence[Choice], table: Table, timer: Timer) -> dict[Choice, Cell]:

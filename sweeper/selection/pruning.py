@@ -13,9 +13,8 @@ from sweeper.execution.group import WORKLOADS, CellArray, Group
 from sweeper.execution.runner import Runner
 from sweeper.execution.series import LOWER_BOUND, Series
 from sweeper.execution.tasks import Task
-from sweeper.libraries.dispatch import AlgorithmCall, runs_as_named
+from sweeper.libraries.dispatch import AlgorithmCall, is_node_aware, runs_as_named
 from sweeper.libraries.policy import Policy
-from sweeper.libraries.registry import record_of
 
 # Fast mode may come out a few percent under the exact time that the bound is for, and a table of few rules
 # may choose a cell that is a few percent off the best.
@@ -43,8 +42,8 @@ def prune(groups: Sequence[Group], runner: Runner) -> None:
 class _Pruner:
     """Algorithms compete within their library, because a table is for one library.
 
-    Defaults, users' functions and tables are there to be scored, so they are always simulated. So are the
-    collectives for which a library takes one algorithm for all sizes.
+    Defaults, node-aware algorithms, users' functions and tables are there to be scored, so they are always
+    simulated. So are the collectives for which a library takes one algorithm for all sizes.
     """
 
     def __init__(self, group: Group, swept: Collection[str]) -> None:
@@ -54,7 +53,12 @@ class _Pruner:
         libraries = [name for name in FAMILIES if not Policy().is_sizeless(name, group.name)]
         families = ([at for at, label in enumerate(self._labels) if Label(label).family == name] for name in libraries)
         self._families = [members for members in families if members]
-        exempt = np.array([Label(label).family not in libraries or Label(label).is_default for label in self._labels])
+        exempt = np.array(
+            [
+                label.family not in libraries or label.is_default or is_node_aware(group.name, label)
+                for label in map(Label, self._labels)
+            ]
+        )
         self._exempt = np.broadcast_to(exempt.reshape(1, -1, *[1] * (group.wanted.ndim - 2)), group.wanted.shape)
         self._unusable = np.zeros(group.wanted.shape, dtype=bool)
         bounds = (cast(Series, work)._replace(accuracy=LOWER_BOUND) for work in self.cells.works)
@@ -93,9 +97,9 @@ class _Pruner:
         """Whether any table may name the cell's algorithm, whatever its other rules, and would then get its time."""
         series = cast(Series, self.cells.works[self._group.rows[cell[:-1]]])
         collective, label, size = self._group.name, self._labels[cell[1]], int(self.cells.sizes[cell[-1]])
-        if Label(label).is_default:
-            return True
-        if Policy().refuses(collective, label) or record_of(collective, Label(label)).job_wide:
+        if Label(label).is_default:  # A plain run may be node-aware, and slower.
+            return series.ranks_per_node == 1
+        if Policy().refuses(collective, label) or is_node_aware(collective, Label(label)):
             return False
         call = AlgorithmCall(collective, label, series.ranks, size, series.ranks_per_node, series.element_bytes)
         return runs_as_named(call, self._swept)

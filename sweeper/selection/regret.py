@@ -6,7 +6,8 @@ import numpy as np
 
 from simcore.arrays import Bools, Floats, Ints
 from simcore.labels import Label
-from sweeper.libraries.dispatch import holds_between, runs_as_named
+from sweeper.libraries.dispatch import holds_between, is_node_aware, runs_as_named
+from sweeper.libraries.policy import MAX_LOSS
 from sweeper.libraries.table import Span
 from sweeper.results.winners import TIE, ratio
 from sweeper.selection.curves import Curves
@@ -26,11 +27,13 @@ class RegretGrid:
         default: Label,
         tuned: Collection[str],  # An algorithm that calls one of these collectives is left out.
         max_regret: float,
+        min_gain: float,
         sizeless: bool,  # Whether one algorithm must serve all sizes.
         undecided: Mapping[Curves, Bools],  # [size]: where a time is missing, so that no rule can be made.
     ) -> None:
         self.curves, self.labels, self.collective = curves, labels, curves[0].collective
         self.default, self.tuned, self.max_regret, self.sizeless = default, tuned, max_regret, sizeless
+        self.min_gain, self.max_loss = min_gain, min(max_regret, MAX_LOSS)
         self._undecided = {curve: undecided[curve].copy() for curve in curves}
         self.ranks = sorted({curve.ranks for curve in curves})
         self.rows = [[curve for curve in curves if curve.ranks == ranks] for ranks in self.ranks]
@@ -45,6 +48,7 @@ class RegretGrid:
             for curve in curves
         }
         self.seconds = {curve: self._aligned(curve) for curve in curves}
+        self._plain = {curve: curve.times(default)[:, None] for curve in curves}
         self.unsure_points = 0  # Those that keep the default because its time is unsure, or every time is.
         self._unsure = {curve: np.zeros(self.seconds[curve].shape, dtype=bool) for curve in curves}
         for curve in curves:
@@ -57,8 +61,7 @@ class RegretGrid:
 
     def _aligned(self, curves: Curves) -> Floats:
         """[size, label]"""
-        rows = dict(zip(curves.labels, curves.seconds, strict=True))
-        seconds = np.array([rows.get(label, np.full(len(curves.sizes), np.inf)) for label in self.labels])
+        seconds = np.array([curves.times(label) for label in self.labels])
         return np.where(self._undecided[curves], np.inf, seconds).T.copy()
 
     def slow_down(self, curves: Curves, size: int, label: Label, seconds: float) -> bool:
@@ -82,6 +85,12 @@ class RegretGrid:
         """Whether a rule that names the label would run the schedule that was timed."""
         return label == self.default or runs_as_named(curves.call(label, size), self.tuned)
 
+    def rule_out_slower_than(self, curves: Curves, other: Floats) -> None:
+        """Keeps rules from the cells in which they lose to another release's plain run, or where that is not known."""
+        slower = ~np.isfinite(other[:, None]) | (self.seconds[curves] > other[:, None] * (1 + MAX_LOSS))
+        flat = [label != self.default and not is_node_aware(self.collective, label) for label in self.labels]
+        self.seconds[curves][slower & flat] = np.inf
+
     def _checked_regret(self, row: Sequence[Curves]) -> Floats:
         """The row's regrets, without the algorithms that a rule would not run as they were timed.
 
@@ -102,18 +111,19 @@ class RegretGrid:
     def _regret(self, row: Sequence[Curves]) -> Floats:
         """[column, label]: the worst slowdown against the best."""
         worst = np.zeros((len(self._edges), len(self.labels)))
+        gains = np.zeros(worst.shape, dtype=bool)  # Whether it gains enough on one of the curves.
         for curve in row:
-            seconds, cells = self.seconds[curve], self.cells[curve]
+            seconds, cells, plain = self.seconds[curve], self.cells[curve], self._plain[curve]
             best = seconds.min(axis=1, keepdims=True)
             slowdown = np.where(np.isfinite(best), ratio(seconds, np.where(np.isfinite(best), best, 1)), 0)
-            if self.sizeless and self.default in self.labels:
-                # One algorithm for all sizes must not buy its gain at one size with a loss at another.
-                default = seconds[:, [self.labels.index(self.default)]]
-                slowdown[seconds > default * (1 + self.max_regret) * TIE] = np.inf
+            # A rule must not buy its gain on one platform, or at one size, with a loss at another.
+            slowdown[seconds > plain * (1 + self.max_loss) * TIE] = np.inf
+            gains |= (cells[:, None] >= 0) & (seconds * (1 + self.min_gain) <= plain * TIE)[cells]
             slowdown[self._undecided[curve][:, None] | self._unsure[curve]] = np.inf
             worst = np.maximum(worst, np.where(cells[:, None] >= 0, slowdown[cells], 0))
         if self.sizeless:
-            worst[:] = worst.max(axis=0)
+            worst[:], gains[:] = worst.max(axis=0), gains.any(axis=0)
+        worst[~gains & [label != self.default for label in self.labels]] = np.inf
         worst[(worst == 0) | (row[0].ranks == 1)] = np.inf
         limit = np.maximum(worst.min(axis=1, keepdims=True), 1 + self.max_regret) * TIE
         allowed = np.isfinite(worst) & (worst <= limit)

@@ -1,7 +1,7 @@
 """From the choices that each cell allows to a table's rules, whose bounds on the size can be refined by bisection."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,8 @@ class Edges(NamedTuple):
     stops: list[int]
 
 
-def table_of(grids: Sequence[RegretGrid], library: str, timer: Timer | None = None) -> Table:
+def table_of(grids: Sequence[RegretGrid], plain: Table, timer: Timer | None = None) -> Table:
+    """`plain` is the table without rules."""
     covered = []
     for grid in grids:
         in_gap = grid.gaps_held(regret := grid.regret())
@@ -36,7 +37,9 @@ def table_of(grids: Sequence[RegretGrid], library: str, timer: Timer | None = No
         found = (crossovers(grid, band, in_gap, edges) for grid, bands, in_gap in covered for band, edges in bands)
         refine([crossover for some in found for crossover in some], timer)
     rules = {grid.collective: _rules(grid, bands, in_gap) for grid, bands, in_gap in covered}
-    return new_table(library, rules, {ranks for grid in grids for ranks in grid.ranks})
+    new = new_table(plain.library, rules, {ranks for grid in grids for ranks in grid.ranks})
+    shared_nodes_only = plain.shared_nodes_only or new.shared_nodes_only
+    return replace(plain, rules=rules, swept_ranks=new.swept_ranks, shared_nodes_only=shared_nodes_only)
 
 
 def _rules(grid: RegretGrid, bands: Sequence[tuple[Band, Edges]], in_gap: Bools) -> tuple[Rule, ...]:
@@ -87,7 +90,7 @@ class Crossover:
         return size if self.below + unit <= size < self.above else None
 
     def requests(self, size: int) -> list[tuple[Series, Sequence[int]]]:
-        return [curve.request(label, [_swept_size(curve, size)]) for curve in self.curves for label in self.labels]
+        return [curve.request(label, [curve.swept_size(size)]) for curve in self.curves for label in self.labels]
 
     def narrow(self, size: int, cells: Sequence[Cell]) -> None:
         """Gives the size to one of the two labels, but never to a rule where its time or the default's is unsure."""
@@ -110,21 +113,13 @@ class Crossover:
             return False
         seconds = seconds_of(cells).reshape(-1, 2)
         for side, label in enumerate(self.labels):
-            if not all(grid.runs_as_timed(curve, label, _swept_size(curve, size)) for curve in self.curves):
+            if not all(grid.runs_as_timed(curve, label, curve.swept_size(size)) for curve in self.curves):
                 seconds[:, side] = np.inf
             elif label == grid.default:  # It is kept by the same margin as at swept sizes.
-                seconds[:, side] /= (1 + grid.max_regret) * TIE
+                seconds[:, side] /= (1 + max(grid.max_regret, grid.min_gain)) * TIE
         if not np.isfinite(seconds).all():
             return bool(np.isfinite(seconds[:, 1]).all())
         return bool(ratio(seconds[:, 1], seconds[:, 0]).max() * TIE < ratio(seconds[:, 0], seconds[:, 1]).max())
-
-
-def _swept_size(curves: Curves, size: int) -> int:
-    """The size to ask a sweep for, to get blocks whose mean is about `size`."""
-    if curves.imbalance == 1:
-        return size
-    many = 1 << 20
-    return size * many // curves.table_size(many * curves.element_bytes) * curves.element_bytes
 
 
 def crossovers(grid: RegretGrid, band: Band, in_gap: Bools, edges: Edges) -> list[Crossover]:

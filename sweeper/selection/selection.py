@@ -13,6 +13,7 @@ from sweeper.libraries.registry import WITH_FILES
 from sweeper.libraries.table import Table
 from sweeper.results.slices import Place
 from sweeper.results.winners import TIE, ratio
+from sweeper.selection.audit import Audit
 from sweeper.selection.curves import Curves
 from sweeper.selection.regret import RegretGrid
 
@@ -35,7 +36,7 @@ class Choice(NamedTuple):
 
     @property
     def gain(self) -> float:
-        """The default's time over the table's."""
+        """A plain run's time over the table's."""
         return float(ratio(self.default_seconds, self.seconds))
 
     def with_time(self, seconds: float) -> "Choice":
@@ -91,25 +92,39 @@ class Selection:
     grids: Mapping[str, RegretGrid] = field(repr=False)
     left_out: Mapping[str, Sequence[str]]  # For each reason, the "collective label"s that it bars.
     undecided: Mapping[str, int]  # For each reason, the swept points that it keeps from having a rule.
-    under: Callable[[Policy], "Selection"] = field(repr=False)  # Derives the table again, without refining it.
+    under: Callable[[Policy], "Selection"] = field(
+        repr=False
+    )  # Derives the table again, without refining or auditing it.
+    audit: Audit | None = None
     place: Place = field(default_factory=dict)
     replays: Sequence[Replayed] = ()  # For a trace's table.
 
     @property
     def made_for(self) -> Place:
-        """The place, with the node counts and all else that the sweep held fixed."""
+        """The place, with the node counts, all else that the sweep held fixed, and the gains to compare runs with."""
         curves = [curve for grid in self.grids.values() for curve in grid.curves]
         layout = {
-            "nodes": sorted({-(-curve.ranks // curve.ranks_per_node) for curve in curves}),
+            "nodes": sorted({curve.nodes for curve in curves}),
             "ranks_per_node": sorted({curve.ranks_per_node for curve in curves}),
         }
-        return layout | {name: value for curve in curves for name, value in curve.fixed.items()} | dict(self.place)
+        fixed = {name: value for curve in curves for name, value in curve.fixed.items()}
+        return layout | fixed | dict(self.place) | ({"predicted": gains} if (gains := self._predicted()) else {})
+
+    def _predicted(self) -> list[str]:
+        """For each collective and layout, the gain at each size that has a rule; the least, if places differ."""
+        gains: dict[str, dict[int, float]] = {}
+        for choice in self.choices if self.library in WITH_FILES else ():
+            if choice.label != self.table.default and 0 < choice.gain < np.inf:
+                curve = choice.curves
+                by_size = gains.setdefault(f"{curve.collective} on {curve.nodes} x {curve.ranks_per_node}", {})
+                by_size[choice.size] = min(choice.gain, by_size.get(choice.size, np.inf))
+        return [f"{call}: {' '.join(f'{size}={gain:.2f}' for size, gain in gains[call].items())}" for call in gains]
 
     def score(self, collective: str | None = None) -> Score:
         return score([choice for choice in self.choices if collective in (None, choice.curves.collective)])
 
     def gains_assuming(self) -> dict[tuple[str, ...], float]:
-        """The gain under each further assumption that would let a swept algorithm or a choice by size in."""
+        """The gain, before any audit, under each further assumption that would let something in."""
         flaws = []
         for collective, grid in self.grids.items() if self.library in WITH_FILES else ():
             labels = {label for curve in grid.curves for label in curve.labels if label.family == self.library}
@@ -159,15 +174,14 @@ class Selection:
         for at in np.argsort(margins).tolist():
             rival = grid.labels[at]
             if TIE - 1 < abs(margins[at]) <= margin and grid.runs_as_timed(curve, rival, choice.size):
-                where = curve.collective, curve.ranks // curve.ranks_per_node, curve.ranks_per_node, choice.size
+                where = curve.collective, curve.nodes, curve.ranks_per_node, choice.size
                 return CloseCall(*where, choice.label, rival, float(margins[at]))
         return None
 
 
 def choices_of(table: Table, grid: RegretGrid) -> Iterator[Choice]:
     for curve in grid.curves:
-        swept = dict(zip(curve.labels, curve.seconds.tolist(), strict=True))
-        defaults = swept.get(table.default, [np.inf] * len(curve.sizes))
+        defaults = curve.times(table.default).tolist()
         for size, row, default in zip(curve.sizes, grid.seconds[curve].tolist(), defaults, strict=True):
             if np.isfinite(best := min(row)):
                 label = table.label(curve.collective, curve.ranks, curve.table_size(size), curve.element_bytes)

@@ -24,13 +24,14 @@ def selections(
     *,
     robust: bool = False,
     refine: bool = False,
+    audit: bool = False,
 ) -> list[Selection]:
     """Without a `library`, a table for each one that was swept, and "any" if other algorithms were."""
     found = []
     for name in [library] if library else swept_libraries(curves):
         swept = curves_for(curves, name)
         for place, here in [(_robust_place(swept), swept)] if robust else places(swept):
-            found.append(replace(derive(here, name, policy, timer, refine), place=place))
+            found.append(replace(derive(here, name, policy, timer, refine, audit), place=place))
     return [selection for selection in found if selection.choices or selection.undecided]
 
 

@@ -13,7 +13,7 @@ from simcore.labels import Label
 from simcore.status import Status
 from simcore.traces.calls import TraceCall
 from sweeper.execution.replays import Replay, TraceCalls
-from sweeper.experiment.algorithms.candidate import Candidate, Catalogued, table_candidate
+from sweeper.experiment.algorithms.candidate import table_candidate
 from sweeper.experiment.algorithms.entries import Entry, candidates
 from sweeper.results.slices import Place
 from sweeper.selection.curves import Curves, Timer, seconds_of, unsure_times
@@ -72,9 +72,9 @@ def _table_size(call: TraceCall) -> int:
 
 
 def with_replays(selection: Selection, applications: Sequence[Application], timer: Timer) -> Selection:
-    """Adds the end times, under the default and under the table, of the applications that it was derived for."""
+    """Adds the end times, in a plain run and under the table, of the applications that it was derived for."""
     served, table = [choice.curves.place for choice in selection.choices], selection.table
-    selectors = Candidate(table.default, Catalogued(table.default), {}), table_candidate(table)
+    selectors = table_candidate(replace(table, rules={})), table_candidate(table)
     replays = []
     for place, replay in (application for application in applications if application.place in served):
         (default,), (tuned,) = timer([(replay._replace(selector=selector), [0]) for selector in selectors])

@@ -44,6 +44,8 @@ function ranked({ panel, decisions }, row, column) {
   return [...decisions.shown].sort((a, b) => seconds(a) - seconds(b) || wins(b) - wins(a));
 }
 
+const choiceAt = ({ panel, derived }, row, column) => derived?.choices[`${panel.nodes[row]} ${panel.sizes[column]}`];
+
 function cellHover(view, row, column) {
   const { panel, decisions } = view;
   const seconds = (at) => secondsAt(panel, at, row, column);
@@ -53,10 +55,10 @@ function cellHover(view, row, column) {
   const lines = [`<b>${cellTitle(view, row, column)}</b>`, winner < 0 ? nobody : entry("fastest", winner)];
   const next = ranked(view, row, column).find((at) => seconds(at) > seconds(winner));
   if (winner >= 0 && next !== undefined) lines.push(entry("next", next));
-  if (decisions.gain[row][column] !== null) {
-    const runs = decisions.dispatched[row][column][decisions.default] ?? panel.labels[decisions.default];
-    lines.push(`default: ${plain(runs)}, ${timeText(seconds(decisions.default))}`);
-    lines.push(`gain: ${times(decisions.gain[row][column])}`);
+  const choice = choiceAt(view, row, column);
+  if (choice) {
+    const [label, time, gain] = choice;
+    lines.push(`table: ${plain(label ?? "no rule")}, ${timeText(time)}`, `gain over a plain run: ${times(gain)}`);
   }
   const status = (at) => content.statuses[panel.status[at][row][column]];
   const open = decisions.shown.filter((at) => ["pending", "failed"].includes(status(at)));
@@ -120,10 +122,10 @@ function drawMaps(view) {
   fill("decision-legend", decisions.winners.map((at) => named(panel.labels[at])));
   drawMap("decision", view, (row, column) => content.styles[panel.labels[decisions.winner[row][column]]], hovers);
 
-  byId("gain-card").hidden = decisions.default === null;
-  if (decisions.default === null) return;
+  byId("gain-card").hidden = !view.derived?.score.gain;
+  if (byId("gain-card").hidden) return;
   const gainLook = (row, column) => {
-    const gain = decisions.gain[row][column];
+    const gain = choiceAt(view, row, column)?.[2];
     const look = content.gains.findLast(({ start }) => gain >= start);
     return gain && { ...look, code: gain.toFixed(gain < 9.995 ? 2 : 0) };
   };

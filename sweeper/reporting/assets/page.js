@@ -32,7 +32,8 @@ function currentView() {
   if (!decisions) return null;
   const find = (values, value, otherwise) => (values.includes(value) ? values.indexOf(value) : otherwise);
   const [row, column] = decisions.highlight;
-  return { panel, decisions, row: find(panel.nodes, state.nodes, row), column: find(panel.sizes, state.size, column) };
+  const cell = { row: find(panel.nodes, state.nodes, row), column: find(panel.sizes, state.size, column) };
+  return { panel, decisions, derived: currentSelection()?.collectives[state.tab], ...cell };
 }
 
 function chooseCell(row, column) {
@@ -77,7 +78,7 @@ function showCollective(view, selection) {
     map.on?.("plotly_click", ({ points: [{ x, y }] }) => chooseCell(y, x));
   }
   showCurves(view);
-  const derived = selection?.collectives[state.tab];
+  const { derived } = view;
   byId("close-calls").hidden = byId("rules").hidden = !derived;
   if (!derived) return;
   showCloseCalls(view, derived, (row, column) => {

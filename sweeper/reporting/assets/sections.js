@@ -6,7 +6,7 @@ function showSummary(selection, openTab) {
       soft("No algorithm that a rule can name has a valid time here."));
   }
   const { score, ruleCount, commands } = selection;
-  const owner = selection.library === "any" ? selection.default : `the default of ${selection.title}`;
+  const owner = selection.library === "any" ? selection.default : `a plain run of ${selection.title}`;
   const headline = score.gain === null
     ? [element("strong", {}, counted(ruleCount, "rule")), `for ${selection.title}`]
     : [element("strong", {}, times(score.gain)), `predicted gain over ${owner}`];
@@ -27,7 +27,7 @@ function showSummary(selection, openTab) {
   ]);
   const unusable = ruleCount
     ? "No library loads a table of mixed algorithms. Choose one library, or sweep one, for its tuning file."
-    : `There is nothing to apply: no rule beats the default by more than ${percent(selection.maxRegret)}.`;
+    : `There is nothing to apply: no rule safely gains ${percent(selection.minGain)} over a plain run.`;
   const apply = commands.length ? [element("h3", {}, "Apply it"), command(commands)] : soft(unusable);
   const beside = rows.length > 6; // A long table leaves room for the commands, and would push them down.
   fill("summary",
@@ -88,7 +88,7 @@ function showRules(selection, derived) {
     [...new Set([times(score?.least_gain), times(score?.most_gain)])].join(" to "),
     score ? percent(score.worst_regret) : "–",
   ]);
-  const remark = `The fewest that keep regret, the slowdown against the best, within ${percent(selection.maxRegret)}.`;
+  const remark = "As `collsweep select` derives them. Regret is the slowdown against the best algorithm.";
   fill("rules", heading("Rules", remark), table(["ranks", "sizes", "algorithm", ">gain", ">worst regret"], rows));
 }
 

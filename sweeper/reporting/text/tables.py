@@ -6,7 +6,7 @@ from simcore.units import format_size
 from sweeper.inputs.wording import count, version_text
 from sweeper.libraries.assumptions import ASSUMPTIONS, Version
 from sweeper.libraries.blocks import blocks, per_rank
-from sweeper.libraries.registry import ANY, title_of
+from sweeper.libraries.registry import ANY, library_named, title_of
 from sweeper.libraries.table import Rule, Table
 from sweeper.reporting import usage
 from sweeper.reporting.records import rows_of
@@ -15,13 +15,14 @@ from sweeper.results.slices import describe
 from sweeper.selection.selection import Score, Selection
 
 LEGEND = (
-    "Regret is the slowdown against the best algorithm; gain is the default's time over the table's. "
+    "Regret is the slowdown against the best algorithm; gain is a plain run's time over the table's. "
     "A `default` row is no rule."
 )
 
 
 def library_title(selection: Selection) -> str:
-    return f"{title_of(selection.library)} {version_text(selection.policy.version_of(selection.library))}".strip()
+    releases = sorted(library_named(selection.library).releases(selection.policy.version))
+    return f"{title_of(selection.library)} {' and '.join(map(version_text, releases))}".strip()
 
 
 def title(selection: Selection) -> str:
@@ -96,6 +97,8 @@ def table_text(table: Table, version: Version | None = None) -> str:
         )
     elif table.plain:
         rest = f"Other calls run as in a plain run: {table.plain} where that applies, and else {table.default}."
+    if table.multiple_of > 1:
+        rest = f"Rules apply only to multiples of {table.multiple_of:,} ranks. {rest}"
     counted = f" Sizes are as {title_of(table.library)} counts them." if table.measures else ""
     assumed = (f"It assumes that {ASSUMPTIONS[name]}." for name in sorted(table.assumes))
     notes = [f"{rest}{counted}", *assumed, *usage.warnings(table, version)]
