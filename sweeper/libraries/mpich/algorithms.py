@@ -138,8 +138,9 @@ LEAVES: dict[str, dict[str, Leaf]] = {
         "binomial": _PLAIN,
         "reduce_scatter_gather": Leaf((BUILT_IN, ENOUGH_ELEMENTS)),
         "smp": Leaf((COMMUTATIVE,), needs_shared_nodes=True),
-        "ch4_alpha": Leaf((PARENT, COMMUTATIVE), variables=_LARGE_RADIX, node_aware=True, flaws=(_IN_PLACE,)),
-        "ch4_beta": Leaf((PARENT, COMMUTATIVE), variables=_LARGE_RADIX, node_aware=True),
+        # In shared memory, a datatype with an offset is mislaid, and not in the same calls by these two.
+        "ch4_alpha": Leaf((PARENT, BUILT_IN), variables=_LARGE_RADIX, node_aware=True, flaws=(_IN_PLACE,)),
+        "ch4_beta": Leaf((PARENT, BUILT_IN), variables=_LARGE_RADIX, node_aware=True),
     },
     "reduce_scatter": {
         **_SCATTERING,

@@ -19,6 +19,7 @@ from sweeper.libraries.mpich.algorithms import COMMENT, DEVICE_SUFFIX, LEAVES, T
 
 _FIX = "give `base=` your libmpich.so or libmpi.so, or maint/tuning/coll/mpir/generic.json from that version's source"
 _LIBRARY_NAMES = ("libmpich.so*", "libmpi.so*", "libmpich*.dylib", "libmpi.*dylib")
+_SHARED = b"release_gather bcast cannot"  # A message that is left out with that code.
 
 
 class Base(NamedTuple):
@@ -27,6 +28,7 @@ class Base(NamedTuple):
     version: Version  # The oldest that the file's contents allow.
     is_library: bool = False
     device: Tree | None = None  # The ch4 device's tree. A library built with ch3 has none.
+    shared_memory: bool = True  # Whether the device has collectives in shared memory, as far as the file shows.
 
 
 def read_base(path: Path) -> Base:
@@ -80,7 +82,7 @@ def _from_library(path: Path, binary: mmap.mmap) -> Base:
             series = _version({key.decode() for key in re.findall(rb"algorithm=MPIR_\w+", binary)})
             # The release is a string of its own, like those of the libraries that were built in.
             patches = re.findall(rb"\x00%d\.%d\.(\d{1,2})(?=\x00)" % series, binary)
-            return Base(path, tree, (*series, *sorted(map(int, patches))[:1]), True, device)
+            return Base(path, tree, (*series, *sorted(map(int, patches))[:1]), True, device, binary.find(_SHARED) >= 0)
     raise InputError(f"{path} holds no selection tree of MPICH 4 or later; {_FIX}")
 
 

@@ -25,6 +25,10 @@ _NO_DEVICE = (
     "That library has no ch4 device, so its plain run is mpich.default throughout. Rules that were chosen against "
     "mpich.ch4 may not gain there: time them with `collsweep verify --time`."
 )
+_NO_SHARED_MEMORY = (
+    "That library has no collectives in shared memory, as in builds for UCX alone, so its plain run is "
+    "mpich.ch4(shared_memory=0). The gains differ there: time them with `collsweep verify --time`."
+)
 
 
 class MPICH(Library):
@@ -79,7 +83,9 @@ class MPICH(Library):
             return texts
 
         remarks = [f"The files are the trees of {found.path}, patched, and for that version only."]
-        return Target(release, files, remarks if found.device else [*remarks, _NO_DEVICE])
+        if not (found.device and found.shared_memory):
+            remarks.append(_NO_SHARED_MEMORY if found.device else _NO_DEVICE)
+        return Target(release, files, remarks)
 
     def launch(self, table: Table, file: str, version: Version) -> list[str]:
         variables = [f"{name}={value}" for name, value in algorithms.loading(file).items()]

@@ -17,6 +17,7 @@ from sweeper.libraries.mpich.library import LIBRARY
 from sweeper.libraries.mpich.tree import format_tree, movable, patched
 from sweeper.reporting import usage
 from tests.sweeper.libraries.helpers import exported, rule, table
+from tests.sweeper.verification.releases import FOLDER, NEEDS
 
 OLD, NEW = (4, 0), (5, 0)
 
@@ -295,6 +296,62 @@ def test_a_wrong_base_is_refused(tmp_path, content, message):
     (tmp_path / "base").write_text(content)
     with pytest.raises(InputError, match=message):
         read_base(tmp_path / "base")
+
+
+def test_a_generic_tree_needs_the_devices_beside_it_or_in_its_place_in_the_source(tmp_path):
+    for folder in ("mpir", "ch4"):
+        (tmp_path / folder).mkdir()
+    generic, device = tmp_path / "mpir/generic.json", tmp_path / "ch4/generic.json"
+    generic.write_text(json.dumps(BASE))
+    with pytest.raises(InputError, match=r"copy maint/tuning/coll/ch4/generic\.json .* to .*generic\.json\.ch4"):
+        read_base(generic)
+    device.write_text(json.dumps(BASE))
+    with pytest.raises(InputError, match="no complete tree of the ch4 device"):
+        read_base(generic)
+    device.write_text(json.dumps(DEVICE))
+    assert read_base(generic).device == DEVICE
+
+
+def test_a_library_without_the_device_gets_the_generic_tree_alone(tmp_path):
+    (tmp_path / "ch3.so").write_text(f"\x7fELF\0{json.dumps(BASE)}\0")
+    target = LIBRARY.target("mpich", None, tmp_path / "ch3.so")
+    assert list(target.write(table("mpich", bcast=[rule("binomial")]), ())) == [""]
+    assert "no ch4 device" in target.remarks[-1]
+    with pytest.raises(InputError, match="has no ch4 device"):
+        target.write(table("mpich", bcast=[rule("ch4_beta")]), ())
+
+
+@pytest.mark.parametrize("release", [pytest.param(name, marks=NEEDS[name]) for name in ("mpich", "mpich-5.0")])
+def test_an_export_says_if_the_library_has_no_steps_in_shared_memory(release):
+    remarks = LIBRARY.target("mpich", None, None if release == "mpich" else FOLDER / release / "lib/libmpi.so").remarks
+    assert ("shared_memory=0" in remarks[-1]) == (release == "mpich")
+
+
+@pytest.mark.parametrize(
+    ("name", "generic", "device"),
+    [
+        ("binomial", "binomial", "ch4_gamma"),
+        ("ch4_beta", "ruled", "ch4_beta"),
+        ("ch4", "ruled", "ch4_own"),
+        ("default", "ruled", "ch4_own"),
+    ],
+)
+def test_a_rule_changes_the_trees_that_it_needs(name, generic, device):
+    ruled = table("mpich", bcast=[rule(name)], allgather=[rule("ring")])
+    trees = [json.loads(patched(ruled, base, NEW, device=base is DEVICE)) for base in (BASE, DEVICE)]
+    for tree, expected in zip(trees, (generic, device), strict=True):
+        branch = tree["collective=bcast"]["comm_type=intra"]
+        outer = json.dumps(branch.get("comm_hierarchy=parent", branch))
+        assert re.search(r'"(algorithm|composition)=\w+', outer)[0][1:] == leaf_key("bcast", expected)
+    assert trees[1]["collective=allgather"] == DEVICE["collective=allgather"]
+
+
+def test_a_plain_run_is_forced_by_nothing_and_a_composition_with_the_device_on():
+    assert LIBRARY.forcing("allreduce", Label("mpich.ch4")) == []
+    options = " ".join(LIBRARY.forcing("reduce", Label("mpich.ch4_beta(large_radix=4)")))
+    assert "MPIR_CVAR_REDUCE_COMPOSITION 2" in options
+    assert "MPIR_CVAR_REDUCE_INTRANODE_TREE_KVAL_LARGE 4" in options
+    assert "DEVICE_COLLECTIVES" not in options
 
 
 def test_a_parameter_of_the_default_is_refused_because_no_tree_can_set_it():
