@@ -60,6 +60,16 @@ def per_rank(found: Iterable[Block], table: Table, exact: int = EXACT_COUNTS) ->
     return joined(_rescaled(found, table, _divided, exact))
 
 
+def rules_in(found: Iterable[Block], default: Label) -> list[Rule]:
+    """A rule for each range that does not have the default."""
+    return [Rule(label, block.ranks, sizes) for block in found for sizes, label in block.ranges() if label != default]
+
+
+def laid_over(found: Iterable[Block], beneath: Sequence[Rule], default: Label) -> list[Block]:
+    """The blocks, with the choices of other rules wherever they have the default."""
+    return list(joined(_cut([*rules_in(found, default), *beneath], default)) if beneath else found)
+
+
 def joined(found: Iterable[Block]) -> Iterator[Block]:
     """Neighbouring rank counts that have the same steps are one block."""
     for steps, alike in groupby(found, lambda block: block.steps):

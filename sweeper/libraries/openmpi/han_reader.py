@@ -2,13 +2,14 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import TypeVar
 
 from simcore.errors import InputError, suggestion
 from simcore.labels import Label
+from sweeper.libraries.blocks import rules_in
 from sweeper.libraries.openmpi import writer
 from sweeper.libraries.openmpi.algorithms import COLLECTIVES, HAN, HAN_SIMPLE, HAN_TAKES, SIMPLE
 from sweeper.libraries.table import ENDLESS, Layer, Rule, Span, Table
@@ -20,7 +21,8 @@ T = TypeVar("T")
 # Each is in the order of han's ids.
 _NEIGHBOURS = ("allgather", "allgatherv", "alltoall", "alltoallv", "alltoallw")
 _COLLECTIVES = (*COLLECTIVES, *(f"neighbor_{name}" for name in _NEIGHBOURS))
-_LAYOUTS = {"intra_node": "single-node", "inter_node": "one-per-node", "global_communicator": "any"}
+_LEVELS = ("intra_node", "inter_node", "global_communicator")
+_LAYOUTS = ("single-node", "one-per-node", "any")
 _USUAL = ("default", "intra", "simple")
 _ALGORITHMS: dict[str, tuple[str, ...]] = dict.fromkeys(HAN_TAKES, _USUAL) | {"barrier": ("default", "simple")}
 _ALGORITHMS |= dict.fromkeys(("allreduce", "reduce"), (*_USUAL, "reproducible"))
@@ -111,9 +113,10 @@ def paired(tuned: Table, text: str, name: str) -> Table:
 
     If han's file hands over just the calls that tuned has a rule for, as ours do, the two are one list of rules.
     """
-    layer, unused = _layer(text, name)
+    found = levels(text, name)
+    layer = Layer({key: tuple(_modelled(key, found.get(key, {}))) for key in HAN_TAKES}, _RULED_STEPS)
     # An export for version 6 hands alltoall over too.
-    if unused := [collective for collective in unused if not tuned.changes(collective)]:
+    if unused := [key for key in found if key not in HAN_TAKES and not tuned.changes(key)]:
         log.warning("%s: in Open MPI 5.0 han does not take %s, so those rules do nothing", name, ", ".join(unused))
     rules = dict(tuned.rules)
     for collective, listed in layer.rules.items():
@@ -128,59 +131,64 @@ def paired(tuned: Table, text: str, name: str) -> Table:
 def _hands_over_as_ruled(han: Sequence[Rule], merged: Table, tuned: Table, collective: str) -> bool:
     """Also, a rule for `simple` must hide none of tuned's, which the communicators without han would meet."""
     ours = [
-        Rule(HAN_SIMPLE if label == HAN_SIMPLE else _TO_TUNED, Span(max(block.ranks.first, 1), block.ranks.last), sizes)
-        for block in writer.han_blocks(merged, collective)
-        for sizes, label in block.ranges()
-        if label != merged.default and block.ranks.last
+        Rule(HAN_SIMPLE if label == HAN_SIMPLE else _TO_TUNED, ranks._replace(first=max(ranks.first, 1)), sizes)
+        for label, ranks, sizes, _ in rules_in(writer.han_blocks(merged, collective), merged.default)
+        if ranks.last
     ]
     return ours == list(han) and writer.tuned_blocks(merged, collective) == writer.tuned_blocks(tuned, collective)
 
 
-def _layer(text: str, name: str) -> tuple[Layer, list[str]]:
-    """With the collectives whose rules han never looks at."""
+def _modelled(collective: str, by_level: Mapping[int, Sequence[Rule]]) -> Iterator[Rule]:
+    """The rules under the names of our algorithms, without those that name what runs anyway."""
+    for level, rules in by_level.items():
+        for choice, ranks, sizes, _ in rules:
+            component, _, algorithm = choice.partition(" @")
+            label = _TO_TUNED if component == "tuned" else Label(f"openmpi.{component}")
+            # In the other collectives, `simple` and `intra` have the same steps.
+            if algorithm == "reproducible" or (algorithm == "simple" and collective in SIMPLE):
+                label = Label(f"{HAN}_{algorithm}")
+            # han cannot take one of its own steps, which then goes to tuned.
+            if (label != HAN) if level == writer.WHOLE_COMMUNICATOR else (component not in ("han", "tuned")):
+                yield Rule(label, ranks, sizes, _LAYOUTS[level])
+
+
+def levels(text: str, name: str) -> writer.HanLevels:
     words = _Words(text)
     if not (collectives := words.number("the number of collectives")):
         raise words.error(f"it has 0 collectives, {_DROPPED}; do without the file")
     # Of a collective or a level that comes twice, han uses the last.
-    found: dict[str, dict[str, list[Rule]]] = {}
+    found: writer.HanLevels = {}
     for _ in range(collectives):
         collective = words.name("collective", _COLLECTIVES)
         found[collective] = {}
         for _ in range(words.number("the number of levels")):
-            layout = _LAYOUTS[words.name("level", list(_LAYOUTS))]
-            found[collective][layout] = list(_level(words, collective, layout))
+            level = _LEVELS.index(words.name("level", _LEVELS))
+            found[collective][level] = list(_level(words, collective))
     if words.next(_NUMBER):
         log.warning("%s: %s", name, words.error("the counts end before this, so han ignores the rest of the file"))
-    rules = {key: tuple(rule for level in found.get(key, {}).values() for rule in level) for key in HAN_TAKES}
-    return Layer(rules, _RULED_STEPS), [collective for collective in found if collective not in HAN_TAKES]
+    return found
 
 
-def _level(words: _Words, collective: str, layout: str) -> Iterator[Rule]:
-    """Without the rules that name what runs anyway."""
+def _level(words: _Words, collective: str) -> Iterator[Rule]:
     blocks = []
     for at in range(words.number("the number of blocks")):
         if (ranks := words.number("a block's rank count")) < 1 or (ranks > 1 and not at):
             raise words.error(f"a block is for {ranks} ranks, {_DROPPED}; start with 1, and count upward")
         blocks.append((ranks, [_rule(words, collective, not at) for at in range(words.number("the number of rules"))]))
-    usual = (HAN,) if layout == "any" else (HAN, HAN_SIMPLE, _TO_TUNED)
-    for counts, rules in _ranges(blocks):
-        yield from (Rule(label, counts, sizes, layout) for sizes, label in _ranges(rules) if label not in usual)
+    return (Rule(choice, counts, sizes) for counts, rules in _ranges(blocks) for sizes, choice in _ranges(rules))
 
 
 def _rule(words: _Words, collective: str, is_first: bool) -> tuple[int, Label]:
     if (size := words.size()) > 1 and is_first:
         raise words.error(f"a block's first rule has size {size}, {_DROPPED}; start with size 0")
-    component, algorithm = words.name("component", _COMPONENTS, numbered=False), None
-    if component == "han" and words.has("@"):
-        algorithm = words.name(f"{collective} algorithm of han's", _ALGORITHMS.get(collective, ("default",)))
+    choice = words.name("component", _COMPONENTS, numbered=False)
+    if choice == "han" and words.has("@"):
+        choice += " @" + words.name(f"{collective} algorithm of han's", _ALGORITHMS.get(collective, ("default",)))
     # A list of segment sizes, which han reads and does not use.
     if words.has("["):
         while not (words.has("]") or words.ended):
             words.number("a segment size or `]`")
-    # In the other collectives, `simple` and `intra` have the same steps.
-    if algorithm == "reproducible" or (algorithm == "simple" and collective in SIMPLE):
-        return size, Label(f"{HAN}_{algorithm}")
-    return size, _TO_TUNED if component == "tuned" else Label(f"openmpi.{component}")
+    return size, Label(choice)
 
 
 def _ranges(entries: Sequence[tuple[int, T]]) -> Iterator[tuple[Span, T]]:

@@ -20,6 +20,7 @@ from sweeper.libraries.openmpi import algorithms, han_reader, reader, writer
 from sweeper.libraries.openmpi.algorithms import HAN, HAN_SIMPLE
 from sweeper.libraries.openmpi.check import RulesCheck
 from sweeper.libraries.openmpi.nodes import faked
+from sweeper.libraries.openmpi.site_files import site_files
 from sweeper.libraries.table import Table, modelled
 
 _RIVALS = "hcoll,ucc,adapt,sm"
@@ -58,10 +59,14 @@ class OpenMPI(Library):
         version = version or ((6, 0) if format == "openmpi-json" else None)
         releases, write = self.releases(version), writer.json_rules if format == "openmpi-json" else writer.classic
 
-        def files(table: Table, header: Sequence[str]) -> Mapping[str, str]:
-            return {"": write(table, min(releases), header)} | writer.han_file(table, max(releases))
+        site = site_files()
 
-        return Target(version, files)
+        def files(table: Table, header: Sequence[str]) -> Mapping[str, str]:
+            header = [*header, *(f"Keeps: {name!a}" for name in site.kept)]
+            han = writer.han_file(table, max(releases), site.han)
+            return {"": write(table, min(releases), header, site.tuned), **han}
+
+        return Target(version, files, site.remarks)
 
     def limits(self, table: Table) -> Iterator[str]:
         if table.layer:

@@ -11,21 +11,35 @@ from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.inputs.json_file import format_json
 from sweeper.libraries.assumptions import Version
-from sweeper.libraries.blocks import READABLE_RANGES, Block, Step, blocks, count_ranges, distinct, joined, per_rank
+from sweeper.libraries.blocks import (
+    READABLE_RANGES,
+    Block,
+    Step,
+    blocks,
+    count_ranges,
+    distinct,
+    joined,
+    laid_over,
+    per_rank,
+)
 from sweeper.libraries.library import JobWide
 from sweeper.libraries.openmpi import algorithms
 from sweeper.libraries.openmpi.algorithms import HAN_SIMPLE, HAN_TAKES, HAN_TAKES_FROM_6, LARGEST_INT, TIMES_RANKS
 from sweeper.libraries.openmpi.reader import HEADER, Line
-from sweeper.libraries.table import ENDLESS, Span, Table
+from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 
 HAN_SUFFIX = ".han"
 _EXACT_COUNTS = 4_096  # Open MPI reads such a file in about 10 ms.
 _TO_TUNED = Label("tuned")  # In han's blocks, it stands for any flat algorithm.
-_WHOLE_COMMUNICATOR = 2  # han's level `global_communicator`. 4.1 reads the file too, and knows only the number.
+WHOLE_COMMUNICATOR = 2  # han's level `global_communicator`. 4.1 reads the file too, and knows only the number.
+
+HanLevels = dict[str, dict[int, list[Rule]]]
+"""A file of han's, by collective and level. A rule's algorithm is as it is written there, such as `han @simple`."""
 
 
-def classic(table: Table, version: Version, header: Sequence[str] = ()) -> str:
-    shaped = _checked_blocks(table, version, is_json=False)
+def classic(table: Table, version: Version, header: Sequence[str] = (), site: Table | None = None) -> str:
+    """`site` has the rules of the file that a plain run loads."""
+    shaped = _checked_blocks(table, version, site, is_json=False)
     used = {collective: _labels(found) for collective, found in shaped.items()}
     columns = 5 if any(_line(name, label).requests for name, labels in used.items() for label in labels) else 4
     # Open MPI drops the file if even a comment comes before this.
@@ -50,8 +64,8 @@ def _labels(found: Sequence[Block]) -> list[Label]:
     return list(dict.fromkeys(label for block in found for _, label in block.steps))
 
 
-def json_rules(table: Table, version: Version, header: Sequence[str] = ()) -> str:
-    shaped = _checked_blocks(table, version, is_json=True)
+def json_rules(table: Table, version: Version, header: Sequence[str] = (), site: Table | None = None) -> str:
+    shaped = _checked_blocks(table, version, site, is_json=True)
     collectives = {
         collective: [
             _bounds("comm_size", block.ranks) | {"rules": rules}
@@ -108,7 +122,7 @@ def wrong_format(version: Version, is_json: bool) -> str | None:
     return None
 
 
-def _checked_blocks(table: Table, version: Version, is_json: bool) -> dict[str, list[Block]]:
+def _checked_blocks(table: Table, version: Version, site: Table | None, is_json: bool) -> dict[str, list[Block]]:
     """The blocks of each collective that has rules. Raises InputError for what this release's files cannot say."""
     if why := wrong_format(version, is_json):
         raise InputError(why)
@@ -122,6 +136,7 @@ def _checked_blocks(table: Table, version: Version, is_json: bool) -> dict[str, 
         found = tuned_blocks(table, collective)
         for block in found:
             _check_block(collective, block, table)
+        found = laid_over(found, site.rules.get(collective, ()) if site else (), table.default)
         if any(step.algorithm != table.default for block in found for step in block.steps):
             shaped[collective] = [block for block in found if block.ranks.first <= LARGEST_INT]
     return shaped
@@ -195,7 +210,7 @@ def _taken_by_han(table: Table, version: Version) -> list[str]:
     return list(filter(table.changes, HAN_TAKES_FROM_6 if version >= (6,) else HAN_TAKES))
 
 
-def han_file(table: Table, version: Version) -> dict[str, str]:
+def han_file(table: Table, version: Version, site: HanLevels | None = None) -> dict[str, str]:
     """By its suffix, the file that makes han hand a table's calls to `tuned` and keep all others, if that is needed.
 
     From 5.0, han takes some collectives on several nodes, and `tuned`'s rules then do not see them. Turning han off
@@ -203,18 +218,29 @@ def han_file(table: Table, version: Version) -> dict[str, str]:
     """
     if not (collectives := _taken_by_han(table, version)):
         return {}
-    choices = {table.default: "han", HAN_SIMPLE: "han @simple", _TO_TUNED: "tuned"}
-    lines = [str(len(collectives))]
-    for collective in collectives:
-        if any(rule.algorithm == HAN_SIMPLE for rule in table.rules[collective]):
+    site = site or {}
+    named = dict.fromkeys([*collectives, *site])
+    lines = [str(len(named))]
+    for collective in named:
+        if any(rule.algorithm == HAN_SIMPLE for rule in table.rules.get(collective, ())):
             _check_named(collective, HAN_SIMPLE, version)
-        found = {max(ranks.first, 1): steps for ranks, steps in han_blocks(table, collective)}
-        lines.append(f"{collective} 1 {_WHOLE_COMMUNICATOR} {len(found)}")
-        for ranks, steps in found.items():
-            # A block without rules leaves the choice to han's MCA settings, which a site may have changed.
-            rules = [] if steps == ((0, table.default),) else [f"{size} {choices[label]}" for size, label in steps]
-            lines.append("  ".join(["", f"{ranks} {len(rules)}", *rules]))
+        ours = {WHOLE_COMMUNICATOR: list(han_blocks(table, collective))} if collective in collectives else {}
+        theirs = site.get(collective, {})
+        lines.append(f"{collective} {len(levels := sorted({*ours, *theirs}))}")
+        for level in levels:
+            found = laid_over(ours.get(level, []), theirs.get(level, ()), table.default)
+            lines += _han_level(level, found, table.default)
     return {HAN_SUFFIX: "\n".join([*lines, ""])}
+
+
+def _han_level(level: int, found: Sequence[Block], default: Label) -> Iterator[str]:
+    choices = {default: "han" if level == WHOLE_COMMUNICATOR else "tuned", HAN_SIMPLE: "han @simple"}
+    by_first = {max(ranks.first, 1): steps for ranks, steps in found}
+    yield f"  {level} {len(by_first)}"
+    for ranks, steps in by_first.items():
+        # A block without rules leaves the choice to han's MCA settings, which a site may have changed.
+        rules = [] if steps == ((0, default),) else [f"{size} {choices.get(label, label)}" for size, label in steps]
+        yield "  ".join([f"    {ranks} {len(rules)}", *rules])
 
 
 def han_blocks(table: Table, collective: str) -> Iterator[Block]:

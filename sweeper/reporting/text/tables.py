@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from simcore.units import format_size
 from sweeper.inputs.wording import count, version_text
 from sweeper.libraries.assumptions import ASSUMPTIONS, Version
-from sweeper.libraries.blocks import blocks, per_rank
+from sweeper.libraries.blocks import blocks, per_rank, rules_in
 from sweeper.libraries.registry import ANY, library_named, title_of
 from sweeper.libraries.table import Rule, Table
 from sweeper.reporting import usage
@@ -109,10 +109,7 @@ def _collective_text(table: Table, collective: str) -> str:
     """An export repeats a rule for each rank count if the library multiplies its sizes by that. This undoes it."""
     rules = table.rules[collective]
     if table.measures.get(collective) == "total" and all(rule.layout == "any" for rule in rules):
-        ranges = (
-            (block.ranks, *ruled) for block in per_rank(blocks(table, collective), table) for ruled in block.ranges()
-        )
-        by_block = [Rule(label, ranks, sizes) for ranks, sizes, label in ranges if label != table.default]
+        by_block = rules_in(per_rank(blocks(table, collective), table), table.default)
         if 2 * len(by_block) < len(rules):
             return _rules_text(f"{collective}, by the size of one block", by_block)
     return _rules_text(collective, rules)

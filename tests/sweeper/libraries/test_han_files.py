@@ -11,6 +11,7 @@ from sweeper.libraries.table_file import parse_table, read_table
 from tests.needs import DATA
 from tests.sweeper.helpers import only_reason, sweep, write_experiment
 from tests.sweeper.libraries.helpers import command, picks
+from tests.test_docs import blocks, run
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -174,3 +175,9 @@ def test_hans_file_goes_only_with_a_file_for_tuned():
     Path("mine.yaml").write_text(MINE)
     with pytest.raises(InputError, match=r"han\.txt: han's file goes with a rules file for tuned"):
         times({"table": "mine.yaml", "han": "han.txt"})
+
+
+def test_the_manual_page():
+    said = " ".join(run(["bash", "-euo", "pipefail", "-c", "".join(blocks("openmpi.md", "sh"))], Path.cwd()).split())
+    assert "bcast on 16 ranks at 4KiB: openmpi.han_simple" in said
+    assert "allreduce on 16 ranks at 1MiB: openmpi.ring" in said

@@ -11,12 +11,14 @@ from simcore.labels import Label
 from sweeper.libraries.assumptions import ASSUMPTIONS
 from sweeper.libraries.launching import Nodes
 from sweeper.libraries.openmpi import writer
+from sweeper.libraries.openmpi.settings import SWITCHES
 from sweeper.libraries.registry import LIBRARIES
+from sweeper.libraries.table_file import read_table
 from sweeper.reporting.selection_table import SelectionTable
 from sweeper.verification.installation import run_process
 from sweeper.verification.nodes import faked
 from tests.needs import DATA
-from tests.sweeper.libraries.helpers import rule, table
+from tests.sweeper.libraries.helpers import picks, rule, table
 from tests.sweeper.libraries.test_han_files import DROPPED, READ_ALIKE
 from tests.sweeper.verification.releases import installation, on, run_on_nodes
 from tests.sweeper.verification.test_nodes import PROGRAM as PRINTS_NODES
@@ -76,6 +78,14 @@ def launch(library, counts, options, *command):
     return status, re.sub(r".*Warning: setpgid.*\n", "", output)  # A race in the launcher, which does no harm.
 
 
+def messages_of(library, command, options):
+    """What a rank that leads no node sends, on two nodes of two ranks."""
+    watching = {"pml": "ob1,monitoring", "pml_monitoring_enable": 2, "pml_monitoring_enable_output": 3}
+    watching["pml_monitoring_filename"] = Path("sent").absolute()
+    run_on_nodes(library, (2, 2), command, options=[*writer.mca(watching), *options])
+    return tuple(re.findall(r"^I\t.*", Path("sent.1.prof").read_text(), re.MULTILINE))
+
+
 @on("openmpi", "openmpi-5.0")
 @pytest.mark.parametrize(("placement", "firsts"), [("block", "0 0 2 2"), ("cyclic", "0 1 0 1")])
 def test_the_launch_line_gives_the_tables_layout_and_both_releases_take_its_files(library, placement, firsts):
@@ -120,13 +130,48 @@ def test_han_drops_just_the_files_that_the_reader_refuses(library):
 def test_hans_algorithms_can_be_forced(library):
     build(library, SUMS)
 
-    def messages(label):
-        watching = {"pml": "ob1,monitoring", "pml_monitoring_enable": 2, "pml_monitoring_enable_output": 3}
-        options = [
-            *writer.mca(watching | {"pml_monitoring_filename": Path(label).absolute()}),
-            *LIBRARIES["openmpi"].forcing("allreduce", Label(label)),
-        ]
-        run_on_nodes(library, (2, 2), ["./app", "100000", "0"], options=options)
-        return re.findall(r"^I\t.*", Path(f"{label}.1.prof").read_text(), re.MULTILINE)[0]
+    forcing = [
+        LIBRARIES["openmpi"].forcing("allreduce", Label(f"openmpi.{name}")) for name in ("han", "han_simple", "default")
+    ]
+    assert len({messages_of(library, ["./app", "100000", "0"], options) for options in forcing}) == 3
 
-    assert len({messages(f"openmpi.{name}") for name in ("han", "han_simple", "default")}) == 3
+
+@on("openmpi-5.0")
+def test_the_sites_own_files_keep_the_calls_that_have_no_rule(library, monkeypatch):
+    Path("tuned").write_text("2  2 1 0 1 0 1 0 0  3 1 0 2 0 1 0 0 9000 4 0 0")
+    Path("han").write_text("2 allreduce 1 2 1 1 2 0 han @simple 2048 tuned  scatter 1 inter_node 1 1 1 0 basic")
+    for component, switch in SWITCHES.items():
+        monkeypatch.setenv(f"OMPI_MCA_{switch}", "1")
+        monkeypatch.setenv(f"OMPI_MCA_coll_{component}_dynamic_rules_filename", str(Path(component).absolute()))
+    bounds = {"min_ranks": 4, "max_ranks": 4, "min_size": 1024, "max_size": 4095}
+    chosen = table(allreduce=[rule("recursive_doubling", **bounds)], alltoall=[rule("pairwise", **bounds)])
+    notes = SelectionTable(Path("table"), read=chosen).export("rules.txt").notes
+    assert sum("rules are kept" in note for note in notes) == 2
+    both = read_table("rules.txt")
+    ruled = ["recursive_doubling"] * 2
+    assert picks(both, sizes=[1023, 1024, 4095, 4096]) == ["han_simple", *ruled, "basic_linear"]
+    assert picks(both, ranks=5, sizes=[2047, 2048]) == ["han_simple", "basic_linear"]
+    assert picks(both, "alltoall", sizes=[1023, 1024, 4095, 4096]) == ["linear", "pairwise", "pairwise", "linear_sync"]
+    assert both.layer.lookup("scatter", 4, 8, "one-per-node").algorithm == "openmpi.basic"
+
+    def messages(count, options):
+        return messages_of(library, ["./app", count, "0"], options)
+
+    build(library, SUMS)
+    flags = printed_options(chosen)
+    assert [messages(count, flags) == messages(count, []) for count in ("255", "256", "1024")] == [True, False, True]
+
+
+@on("openmpi")
+def test_a_sites_file_that_is_dormant_faulty_or_an_earlier_export_is_not_kept(library, monkeypatch):
+    def export(site, switch="1"):
+        Path("site").write_text(site)
+        monkeypatch.setenv("OMPI_MCA_coll_tuned_use_dynamic_rules", switch)
+        monkeypatch.setenv("OMPI_MCA_coll_tuned_dynamic_rules_filename", str(Path("site").absolute()))
+        exported = SelectionTable(Path("table"), read=table(alltoall=[rule("pairwise")])).export("rules.txt")
+        return list(read_table("rules.txt").rules), " ".join(exported.notes)
+
+    bcast = "1 7 1 0 1 0 1 0 0"
+    assert export(bcast, "0") == export(f"# Written by collsweep\n{bcast}") == (["alltoall"], "")
+    assert export(bcast)[0] == ["alltoall", "bcast"]
+    assert "rules are not kept, as it ends where" in export(bcast[:-2])[1]
