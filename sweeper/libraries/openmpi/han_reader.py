@@ -12,6 +12,7 @@ from simcore.labels import Label
 from sweeper.libraries.blocks import rules_in
 from sweeper.libraries.openmpi import writer
 from sweeper.libraries.openmpi.algorithms import COLLECTIVES, HAN, HAN_SIMPLE, HAN_TAKES, SIMPLE
+from sweeper.libraries.openmpi.shape import han_blocks, tuned_blocks
 from sweeper.libraries.table import ENDLESS, Layer, Rule, Span, Table
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ _DROPPED = "so han would drop the whole file"
 _COMPONENT = f"({'|'.join(_COMPONENTS)})"
 # A level, an algorithm, a rule on its own line, or the words up to the first rule, as only han's files have them.
 _SIGNS = re.compile(
-    rf"\b(global_communicator|int(er|ra)_node)\b|\bhan\s++@|^[ \t]*+\d++[ \t]++{_COMPONENT}\s*+$"
+    rf"\b(global_communicator|int(er|ra)_node)\b|\bhan\s++@|^[ \t]*+\d++[ \t]++{_COMPONENT}[^\S\n]*+$"
     rf"|\A\s*+\d++\s++\w++\s++(\d++\s++){{3}}(\d++\s++0\s++)*+(\d++\s++){{3}}{_COMPONENT}\b",
     re.MULTILINE,
 )
@@ -132,10 +133,10 @@ def _hands_over_as_ruled(han: Sequence[Rule], merged: Table, tuned: Table, colle
     """Also, a rule for `simple` must hide none of tuned's, which the communicators without han would meet."""
     ours = [
         Rule(HAN_SIMPLE if label == HAN_SIMPLE else _TO_TUNED, ranks._replace(first=max(ranks.first, 1)), sizes)
-        for label, ranks, sizes, _ in rules_in(writer.han_blocks(merged, collective), merged.default)
+        for label, ranks, sizes, _ in rules_in(han_blocks(merged, collective), merged.default)
         if ranks.last
     ]
-    return ours == list(han) and writer.tuned_blocks(merged, collective) == writer.tuned_blocks(tuned, collective)
+    return ours == list(han) and tuned_blocks(merged, collective) == tuned_blocks(tuned, collective)
 
 
 def _modelled(collective: str, by_level: Mapping[int, Sequence[Rule]]) -> Iterator[Rule]:

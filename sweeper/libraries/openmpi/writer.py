@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,23 +13,17 @@ from sweeper.libraries.assumptions import Version
 from sweeper.libraries.blocks import (
     READABLE_RANGES,
     Block,
-    Step,
-    blocks,
     count_ranges,
-    distinct,
-    joined,
     laid_over,
-    per_rank,
 )
 from sweeper.libraries.library import JobWide
 from sweeper.libraries.openmpi import algorithms
 from sweeper.libraries.openmpi.algorithms import HAN_SIMPLE, HAN_TAKES, HAN_TAKES_FROM_6, LARGEST_INT, TIMES_RANKS
 from sweeper.libraries.openmpi.reader import HEADER, Line
+from sweeper.libraries.openmpi.shape import han_blocks, tuned_blocks
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 
 HAN_SUFFIX = ".han"
-_EXACT_COUNTS = 4_096  # Open MPI reads such a file in about 10 ms.
-_TO_TUNED = Label("tuned")  # In han's blocks, it stands for any flat algorithm.
 WHOLE_COMMUNICATOR = 2  # han's level `global_communicator`. 4.1 reads the file too, and knows only the number.
 
 HanLevels = dict[str, dict[int, list[Rule]]]
@@ -147,24 +140,6 @@ def _check_named(collective: str, label: Label, version: Version) -> None:
         raise InputError(f"{collective} {label}: {reason}; choose another algorithm or `library_version=`")
 
 
-def tuned_blocks(table: Table, collective: str) -> list[Block]:
-    rules = table.rules.get(collective, ())
-    flat = tuple(rule._replace(algorithm=table.default) if rule.algorithm == HAN_SIMPLE else rule for rule in rules)
-    converts = collective in TIMES_RANKS and not table.measures
-    found = blocks(replace(table, rules={collective: flat}), collective, converts, _EXACT_COUNTS)
-    if not (converts and collective == "allgather"):
-        return found
-    # To tuned, an allgather in place with a send count of 0 has size 0, however large its blocks are.
-    return [block._replace(steps=_from_1(block.steps, table.default)) for block in found]
-
-
-def _from_1(steps: tuple[Step, ...], default: Label) -> tuple[Step, ...]:
-    if len(steps) == 1:
-        return steps
-    starts = {0: default, 1: steps[0].algorithm} | dict(steps[1:])
-    return distinct(map(Step._make, starts.items()))
-
-
 def _check_block(collective: str, block: Block, table: Table) -> None:
     if collective in algorithms.SIZELESS and len(block.steps) > 1 and not table.measures:
         why = "its ranks can disagree on the size and hang" if collective in TIMES_RANKS else "it is not counted"
@@ -241,14 +216,3 @@ def _han_level(level: int, found: Sequence[Block], default: Label) -> Iterator[s
         # A block without rules leaves the choice to han's MCA settings, which a site may have changed.
         rules = [] if steps == ((0, default),) else [f"{size} {choices.get(label, label)}" for size, label in steps]
         yield "  ".join([f"    {ranks} {len(rules)}", *rules])
-
-
-def han_blocks(table: Table, collective: str) -> Iterator[Block]:
-    """han counts one block where tuned counts all. Its bounds come from tuned's, so that it hands over no more."""
-    times_ranks, kept = collective in TIMES_RANKS, (table.default, HAN_SIMPLE)
-    found = joined(
-        Block(ranks, distinct(Step(size, label if label in kept else _TO_TUNED) for size, label in steps))
-        for ranks, steps in (tuned_blocks(table, collective) if times_ranks else blocks(table, collective))
-        if ranks.first <= LARGEST_INT
-    )
-    return per_rank(found, table, _EXACT_COUNTS) if times_ranks else found

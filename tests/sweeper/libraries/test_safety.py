@@ -26,8 +26,8 @@ FASTER = {"algorithms": ["openmpi.*"], "collectives": ["allreduce", "bcast"], "n
 def test_the_ids_that_each_assumption_lets_into_a_file_of_open_mpis():
     found = {}
     for algorithm in (algorithm for algorithm in algorithms() if algorithm.family == "openmpi"):
-        if flaw := Policy().flaw(algorithm.collective, algorithm.name):
-            number = number_of(algorithm.collective, Label(algorithm.name))
+        number = number_of(algorithm.collective, Label(algorithm.name))
+        if number and (flaw := Policy().flaw(algorithm.collective, algorithm.name)):
             found.setdefault(flaw.assumption, {}).setdefault(algorithm.collective, set()).add(number)
     reductions = {"allreduce": {4, 5}, "reduce": {2, 3, 4, 5}, "reduce_scatter": {2, 3, 4}}
     assert found == {
