@@ -52,7 +52,7 @@ def test_hans_file_as_people_write_it(text):
 
 def test_a_file_of_numbers_on_one_line_is_hans_by_its_first_component():
     assert read("1 7 1 2 2 1 0 4 1 0 tuned").layer
-    assert read("1 collective\n7 1 2 1 1 2\n0 tuned\n8 han [1]").layer
+    assert read("1\n7 1 2 1 block 1 2\n0 tuned\n8 han [1]").layer
     assert not read("1 7 1 0 1 0 0 0 0 tuned decides").plain
 
 
