@@ -1,15 +1,18 @@
 """Real MPICH under both exported trees, on emulated nodes. Its messages are compared with the simulator's."""
 
+import subprocess
 from dataclasses import replace
 
 import pytest
 
 from sweeper.libraries.mpich.algorithms import loading
 from sweeper.libraries.mpich.library import LIBRARY
+from sweeper.libraries.policy import Policy
+from tests.needs import DATA
 from tests.observe.cases import Case
 from tests.observe.compositions import BetweenNodes, UcxAlone
 from tests.sweeper.libraries.helpers import rule, table
-from tests.sweeper.verification.releases import FOLDER, NEEDS
+from tests.sweeper.verification.releases import FOLDER, NEEDS, needs_mpich, run_on_nodes
 
 # The rules for 3 and 4 ranks would also fit the leaders and the nodes of FULL.
 FEW = {"min_ranks": 3, "max_ranks": 4}
@@ -49,6 +52,13 @@ CALLS = [
 ONE_A_NODE = {"allreduce": "recursive_doubling", "bcast": "scatter_ring_allgather", "reduce": "binomial"}
 
 
+def written(rules, folder, prefix=None):
+    """The variables that load the files. They have even the rules that `select` would leave out."""
+    for suffix, text in LIBRARY.target("mpich", None, prefix and prefix / "lib/libmpi.so").write(rules, ()).items():
+        (folder / f"tuning{suffix}").write_text(text)
+    return loading(folder / "tuning")
+
+
 @pytest.mark.parametrize(
     ("release", "shared_nodes_only"),
     [
@@ -61,12 +71,10 @@ ONE_A_NODE = {"allreduce": "recursive_doubling", "bcast": "scatter_ring_allgathe
 )
 def test_ruled_calls_run_their_algorithm_and_others_as_in_a_plain_run(release, shared_nodes_only, tmp_path):
     view, prefix = (UcxAlone, None) if release == "mpich" else (BetweenNodes, FOLDER / release)
-    target = LIBRARY.target("mpich", None, prefix and prefix / "lib/libmpi.so")
-    for suffix, text in target.write(replace(TABLE, shared_nodes_only=shared_nodes_only), ()).items():
-        (tmp_path / f"tuning{suffix}").write_text(text)
+    variables = written(replace(TABLE, shared_nodes_only=shared_nodes_only), tmp_path, prefix)
 
     class Tuned(view):
-        added = (*view.added, *map("=".join, loading(tmp_path / "tuning").items()))
+        added = (*view.added, *map("=".join, variables.items()))
 
         def settings(self, case):
             return {}
@@ -82,3 +90,12 @@ def test_ruled_calls_run_their_algorithm_and_others_as_in_a_plain_run(release, s
     assert not [
         (case, fault) for case, ranks in zip(cases, seen, strict=True) if (fault := view.difference(case, ranks))
     ]
+
+
+@needs_mpich
+@pytest.mark.parametrize(("name", "total"), [("ch4", 3), ("ch4_alpha", 2)])
+def test_a_flawed_composition_drops_the_share_of_a_rank_0_that_is_alone_on_its_node(name, total, tmp_path):
+    subprocess.run(["mpicc.mpich", DATA / "reduce-one.c", "-o", tmp_path / "app"], check=True)
+    variables = written(table("mpich", reduce=[rule(name)]), tmp_path)
+    assert f"sum: {total}" in run_on_nodes("mpich", (1, 2), [tmp_path / "app"], variables=variables)
+    assert bool(Policy(version=(4, 0, 2)).flaw("reduce", f"mpich.{name}")) == (total != 3)
