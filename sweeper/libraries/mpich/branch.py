@@ -40,16 +40,18 @@ class Branch:
         self._leaf = cache(self._new_leaf)
 
     def of(self, table: Table) -> Tree:
-        found = shaped(table, self._collective)
-        if len(bands := self._bands(table, found)) > 1:
-            ruled = self._unless_in_place(
-                self._by_size([(sizes, self._by_ranks(part, sizes)) for sizes, part in bands])
-            )
-        else:
-            ruled = self._by_ranks(found, Span())
         if table.shared_nodes_only:
+            # Each range of a rule repeats the default, so that is cut down first.
+            parents = _reachable(self._default, {algorithms.PARENT.keys[0]: True})
+            ruled = Branch(self._collective, parents, self._version, self._device)._ruled(table)
             return _guarded(ruled, self._default, algorithms.PARENT, {})
-        return self._unless_inner(ruled) if self._collective in FLAT_COMPOSITIONS else ruled
+        return self._unless_inner(self._ruled(table)) if self._collective in FLAT_COMPOSITIONS else self._ruled(table)
+
+    def _ruled(self, table: Table) -> Tree:
+        found = shaped(table, self._collective)
+        if len(bands := self._bands(table, found)) == 1:
+            return self._by_ranks(found, Span())
+        return self._unless_in_place(self._by_size([(sizes, self._by_ranks(part, sizes)) for sizes, part in bands]))
 
     def _unless_inner(self, tree: Tree) -> Tree:
         """Keeps rules off the communicators of a node's ranks and of the leaders, which carry a composition's steps.
