@@ -15,6 +15,7 @@ PARTS = (
     "orchestrator",
     "traces",
     "commands",
+    "audit",
     "accuracy",
 )
 

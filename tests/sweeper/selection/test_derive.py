@@ -37,8 +37,12 @@ def test_one_rule_serves_where_the_winner_changes_within_the_limit():
     assert strict.score().worst_regret == 0
 
 
-def test_the_default_stays_unless_it_is_beaten_by_the_margin():
-    table = derive([curves(default=[1.029, 1.031, 1.031, 0.5], ring=1)], "openmpi").table
+@pytest.mark.parametrize(
+    ("policy", "margin"),
+    [(Policy(), 1.1), (Policy(min_gain=0), 1.03), (Policy(min_gain=0.25), 1.25), (Policy(max_regret=0.2), 1.2)],
+)
+def test_the_default_stays_unless_it_is_beaten_by_the_margin(policy, margin):
+    table = derive([curves(default=[margin - 0.001, margin + 0.001, 2, 0.5], ring=1)], "openmpi", policy).table
     assert picks(table) == ["default", "ring", "ring", "default"]
 
 
@@ -124,7 +128,7 @@ def test_gather_and_scatter_get_one_algorithm_that_never_loses_to_the_default(co
     selection = derive([timed], "openmpi")
     assert picks(selection.table, collective, sizes=[0, *SIZES, 1 << 30]) == [name] * 6
     assert selection.score().worst_regret == pytest.approx(0.5)
-    assert f"Regret passes the limit in {collective}" in usage.notes(selection)[0]
+    assert f"Regret passes the limit in {collective}" in usage.notes(selection)[-1]
 
 
 @pytest.mark.parametrize(
@@ -183,15 +187,24 @@ def test_a_measured_time_loses_only_to_an_algorithm_that_the_simulation_prefers_
 @pytest.mark.parametrize(("seconds", "loses"), [(0.9, False), (1, False), (1.1, True)])
 def test_a_table_that_slows_its_application_is_advised_against(seconds, loses):
     selection = derive([curves(default=2, basic_linear=1)], "openmpi")
-    (note,) = usage.notes(replace(selection, replays=[Replayed({"workload": "app", "platform": "ours"}, 1, seconds)]))
+    note, *_ = usage.notes(replace(selection, replays=[Replayed({"workload": "app", "platform": "ours"}, 1, seconds)]))
     assert ("keep the default" in note) == loses
 
 
-def test_a_job_has_one_radix():
-    times = {"knomial(radix=2)": [1, 1, 1, 1.5], "knomial(radix=8)": [1.9, 1.9, 1.9, 1]}
-    table = derive([curves("bcast", 8, default=2, **times)], "openmpi").table
-    assert picks(table, "bcast", 8) == ["knomial(radix=2)"] * 4
-    assert "--mca coll_tuned_bcast_algorithm_knomial_radix 2" in exported(table).launch
+def test_no_rule_sets_a_radix_that_would_hold_for_the_whole_job():
+    selection = derive([curves("bcast", 8, default=2, knomial=1.5, **{"knomial(radix=2)": 1})], "openmpi")
+    assert picks(selection.table, "bcast", 8) == ["knomial"] * 4
+    assert list(selection.left_out.values()) == [["bcast openmpi.knomial(radix=2)"]]
+    assert "radix" not in exported(selection.table).command
+
+
+def test_a_robust_table_loses_on_no_platform():
+    timed = [
+        curves(place={"platform": "a"}, default=3, ring=1),
+        curves(place={"platform": "b"}, default=1, ring=[0.95, 1.02, 1.04, 2]),
+    ]
+    (robust,) = selections(timed, policy=PROMISED, robust=True)
+    assert picks(robust.table) == ["ring", "ring", "default", "default"]
 
 
 def test_a_robust_table_has_the_least_worst_regret():
@@ -250,7 +263,7 @@ def test_no_cell_passes_the_limit(seed, limit):
     random = np.random.default_rng(seed)
     names = ["default", "ring", "rabenseifner", "recursive_doubling"]
     timed = [curves(ranks=n, **dict(zip(names, random.uniform(1, 1.2, (4, 4)), strict=True))) for n in (4, 5, 8)]
-    table = derive(timed, "openmpi", Policy(limit)).table
+    table = derive(timed, "openmpi", Policy(limit, min_gain=0)).table
     for curve in timed:
         for seconds, name in zip(curve.seconds.T, picks(table, ranks=curve.ranks), strict=True):
             assert seconds[names.index(name)] <= seconds.min() * (1 + limit)

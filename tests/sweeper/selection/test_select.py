@@ -43,9 +43,10 @@ def selected(options=""):
 def test_the_figures_are_those_of_the_exported_file_swept_as_an_algorithm():
     keys = OPENMPI | {"collectives": ["allreduce", "alltoall", "bcast", "reduce", "reduce_scatter_block"]}
     first = sweep(**keys)
-    table, derived = selected(PROMISES)
-    command(f"select outputs/small --format openmpi --out classic.txt {PROMISES}")
-    command(f"select outputs/small --format openmpi-json --out six.json {PROMISES}")
+    options = f"{PROMISES} --min-gain 0 --no-audit"
+    table, derived = selected(options)
+    command(f"select outputs/small --format openmpi --out classic.txt {options}")
+    command(f"select outputs/small --format openmpi-json --out six.json {options}")
     second = sweep(**keys | {"algorithms": ["./table.json", "./classic.txt", "./six.json"]})
     assert table.rule_count > 3
     for collective, figures in derived["collectives"].items():
@@ -102,10 +103,10 @@ def test_refine_finds_the_crossover_to_one_element_through_the_cache(monkeypatch
 
 def test_refine_keeps_the_default_up_to_where_it_is_beaten_by_the_margin():
     sweep(**TWO | {"algorithms": ["openmpi.default", "openmpi.ring"], "sizes": [8192, "128KiB"]})
-    (rule,) = selected("--refine --commutative")[0].rules["allreduce"]
+    (rule,) = selected("--refine --commutative --no-audit")[0].rules["allreduce"]
     result, sizes = read_result("outputs/small"), [rule.sizes.first - 8, rule.sizes.first]
     requests = [(result.series("allreduce", algorithm=f"openmpi.{name}"), sizes) for name in ("default", "ring")]
-    assert [default.seconds > 1.03 * ring.seconds for default, ring in zip(*time_cells(requests), strict=True)] == [
+    assert [default.seconds > 1.1 * ring.seconds for default, ring in zip(*time_cells(requests), strict=True)] == [
         False,
         True,
     ]
@@ -133,7 +134,9 @@ def test_robust_over_a_setting_has_the_least_worst_regret():
 
 def test_the_commands_that_are_shown_export_the_same_table():
     sweep(**OPENMPI | {"platforms": ["fat-tree", "torus"], "nodes": [6]})
-    selection = selections(curves_of(read_result("outputs/small")), policy=Policy().assuming(["commutative"]))[1]
+    selection = selections(
+        curves_of(read_result("outputs/small")), policy=Policy().assuming(["commutative"]), audit=True
+    )[1]
     export, launch = usage.commands(selection, "outputs/small")
     command(export.removeprefix("collsweep "))
     assert "$PWD/rules.txt" in shlex.split(launch)
@@ -147,7 +150,7 @@ def test_a_file_on_standard_output_is_only_the_file():
     written = command("select outputs/small --format openmpi --out rules.txt")
     assert piped.out.replace('"$PWD/rules.txt"', str(Path("rules.txt").absolute())) == Path("rules.txt").read_text()
     assert "mpirun --mca" in piped.err
-    assert "A plain mpirun may use han" in written.said
+    assert "A plain mpirun runs han" in written.said
     assert f"coll_tuned_dynamic_rules_filename {Path('rules.txt').absolute()}" in written.out
     assert max(map(len, command("select outputs/small").out.splitlines())) <= 80
 
@@ -244,6 +247,8 @@ def test_mistakes_get_one_clear_error_and_change_nothing():
         "outputs/small --workload app": "has no traces",
         "outputs/small --out outputs/small/timings.nc": "is an input",
         "rules.txt --format openmpi --out rules.txt": "is an input",
+        "outputs/small --min-gain 10": "write it like 3% or 0.03",
+        "rules.txt --min-gain 5%": "needs timings",
         "rules.txt --refine": "needs timings",
         "rules.txt --format openmpi --library-version 3.1": "too old",
         "rules.txt --format openmpi --library-version new": "is no version",

@@ -117,7 +117,7 @@ def test_refining_gives_no_rule_a_size_that_is_unsure(below, above, unsure, betw
 
 @pytest.mark.parametrize(("calling", "pick"), [("default", "default"), ("rabenseifner", "basic_linear")])
 def test_a_time_can_turn_unsure_once_its_nested_calls_follow_the_table(calling, pick, monkeypatch):
-    monkeypatch.setattr("sweeper.selection.derive.redirected", lambda call, _: call.label == f"openmpi.{calling}")
+    monkeypatch.setattr("sweeper.selection.derive.inner_calls", lambda call, _: call.label == f"openmpi.{calling}")
     made = with_series(timed(**{"default": 3, "basic_linear": 2, calling: 1}))
     selection = derive([made], "openmpi", timer=timer_of(lambda *_: -1))
     assert picks(selection.table) == [pick] * 4
