@@ -14,6 +14,7 @@ from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 from sweeper.selection.curves import Curves
 
 LARGEST_BUFFER = 1 << 23
+_LAST_DECISION = 4 << 20  # Above this size, and above the swept ones, little changes from one size to the next.
 # A band is tried on about this many ranks in all, within these numbers of layouts for each kind of job.
 _RANKS_TRIED, _FEWEST_LAYOUTS, _MOST_LAYOUTS = 1 << 13, 5, 24
 
@@ -102,13 +103,14 @@ def _telling_first(counts: range) -> list[int]:
 
 
 def sizes(band: Span, swept: Sequence[Curves], rules: Sequence[Rule]) -> list[int]:
-    """Ascending, in whole elements but for two below one. Beyond the swept sizes they are sparser."""
+    """Ascending, in whole elements but for two below one."""
     curves = swept[0]
     if curves.collective == "barrier":
         return [0]
     unit = min(curve.table_size(1) for curve in swept)
     anchors = {curve.table_size(size) for curve in swept for size in curve.sizes}
-    last, largest = max(anchors), top(curves.collective, band.last)
+    largest = top(curves.collective, band.last)
+    last = max(*anchors, min(_LAST_DECISION, largest))
     powers = [1 << power for power in range(max(last, largest).bit_length())]
     edges = {*anchors, *(edge for rule in rules for edge in (rule.sizes.first, rule.sizes.last + 1) if edge < ENDLESS)}
     edges |= {power for power in powers if power <= last}
