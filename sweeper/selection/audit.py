@@ -66,6 +66,8 @@ class _Band:
         """Gives each size without an algorithm the one of this attempt. The outermost rules also reach outwards."""
         self.untried = {}
         for rule in self._rules[attempt] if attempt < len(self._rules) else ():
+            if attempt and not self._runs_as_named(rule.algorithm, min(rule.sizes.last, self._swept_sizes.last)):
+                continue
             first = 0 if rule.sizes.holds(self._swept_sizes.first) else rule.sizes.first
             last = ENDLESS if rule.sizes.holds(self._swept_sizes.last) else rule.sizes.last
             open_sizes = (size for size in self.sizes if first <= size <= last and size not in self.labels)
@@ -76,10 +78,12 @@ class _Band:
     def _may_try(self, size: int, label: Label) -> bool:
         if (size, label) in self._lost:
             return False
-        if self.grid.sizeless or self._swept_sizes.holds(size):
-            return True
-        layout = self.all_layouts[0]
-        return size > self._swept_sizes.last or runs_as_named(layout.call(self.grid.collective, label, size), ())
+        return self.grid.sizeless or size >= self._swept_sizes.first or self._runs_as_named(label, size)
+
+    def _runs_as_named(self, label: Label, size: int) -> bool:
+        """On the first few jobs, among which are the band's ends and an odd count."""
+        jobs = [layout for layout in self.all_layouts if layout.is_job][:3]
+        return all(runs_as_named(layout.call(self.grid.collective, label, size), ()) for layout in jobs)
 
     def trials(self, turn: slice, plains: Sequence[Table]) -> Iterator[tuple[Trial, float]]:
         """Each with the most that the rule's time may be over the plain one."""
