@@ -26,6 +26,6 @@ class Method(IntEnum):
 
     NONE = 0  # It was not, or the result does not say.
     EVENTS = 1
-    EXTRAPOLATED = 2  # Events, on the start of a long pipeline.
+    EXTRAPOLATED = 2  # Events, on the start of a long pipeline, or on one of many nodes that are alike.
     ROUNDS = 3
     SAMPLED = 4  # Rounds, on a sample of a long loop.

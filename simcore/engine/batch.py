@@ -41,6 +41,7 @@ class Batch:
         self._lanes: list[tuple[Graph, Receiver]] = []
         self._vertices = 0
         self._streams: list[_Lane] = []
+        self.flushes = 0
 
     def add(
         self,
@@ -82,6 +83,7 @@ class Batch:
             self._flush_whole()
 
     def flush(self) -> None:
+        self.flushes += 1
         self._flush_whole()
         self._flush_streams()
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from simcore.arrays import Ints
 from simcore.engine.accuracy import tolerances
+from simcore.engine.leaders import find_levels
+from simcore.engine.lockstep import FIRST_TRIED, find_lockstep, shortened
 from simcore.engine.outline import Outline, count_nodes, is_large
 from simcore.engine.pipelines import LEAST_REPEATS
 from simcore.engine.rounds.bursts import burst_sample_size
@@ -29,8 +31,18 @@ class Effort(NamedTuple):
 
 
 def effort_for(schedule: Schedule, platform: Platform, hosts: Ints, accuracy: str) -> Effort:
+    if tolerances(accuracy).rounds and (loop := find_lockstep(schedule)):
+        schedule = shortened(schedule, loop, FIRST_TRIED[-1])
     if not tolerances(accuracy).rounds or not is_large(schedule):
         return Effort(Expansion(schedule).most_operations, schedule.slots)
+    if levels := find_levels(schedule, platform, hosts):
+        nodes = effort_for(levels.nodes, platform, levels.node_hosts, "exact")
+        leaders = effort_for(levels.leaders(), platform, levels.leader_hosts, accuracy)
+        return leaders._replace(operations=leaders.operations + 2 * nodes.operations, steps=leaders.steps + nodes.steps)
+    return _by_outline(schedule, platform, hosts)
+
+
+def _by_outline(schedule: Schedule, platform: Platform, hosts: Ints) -> Effort:
     outline, nodes = Outline(schedule), count_nodes(hosts)
     phases = [p for p in outline.phases if not (p.steps and p.fixed_peers) or in_step(p, platform, hosts)]
     walked = rounds = widest = 0

@@ -22,7 +22,7 @@ _MINOR = 0.1
 # Evenly spread events span sqrt(12) standard deviations.
 _HALF_SPAN = 3**0.5
 # With more messages than this, the line stands in for the whole even where it is only roughly straight.
-_AFFORDABLE, _ROUGHLY, _FULL = 4 * AFFORDABLE, 0.1, 1.25
+_AFFORDABLE, ROUGHLY, FULL = 4 * AFFORDABLE, 0.1, 1.25
 _FEW = 2**16  # messages, which cost no more than further trials would
 
 
@@ -86,11 +86,11 @@ def extrapolated(
 
 def _full(trials: list[_Trial]) -> bool:
     """The last doubling adds little to a pipeline that is longer than its segments."""
-    return trials[-1].last > _FULL * trials[-2].last
+    return trials[-1].last > FULL * trials[-2].last
 
 
 def _roughly_straight(trials: list[_Trial]) -> bool:
-    return abs(_line(*trials[-3:-1]) - _line(*trials[-2:])) <= _ROUGHLY * _line(*trials[-2:])
+    return abs(_line(*trials[-3:-1]) - _line(*trials[-2:])) <= ROUGHLY * _line(*trials[-2:])
 
 
 def _slope(shorter: _Trial, longer: _Trial) -> float:

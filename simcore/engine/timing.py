@@ -10,6 +10,8 @@ import numpy as np
 from simcore.arrays import Ints
 from simcore.engine.batch import Batch
 from simcore.engine.graph.compiler import Compiler
+from simcore.engine.leaders import NODE_OPTIONS, TwoLevels, find_levels
+from simcore.engine.lockstep import find_lockstep, in_lockstep
 from simcore.engine.outline import Outline, Rest, count_nodes, is_large
 from simcore.engine.pipelines import LEAST_REPEATS, extrapolated
 from simcore.engine.rounds.bursts import time_burst
@@ -21,7 +23,7 @@ from simcore.network import Platform, Protocol
 from simcore.schedule import Schedule, Value
 from simcore.schedule.expand import BAD_AMOUNT
 from simcore.schedule.form import Statement
-from simcore.schedule.lazy import is_constant
+from simcore.schedule.lazy import identity, is_constant
 from simcore.schedule.phases import Phase
 from simcore.schedule.repetition import find_repetition
 from simcore.status import Method
@@ -61,6 +63,26 @@ class _Together:
             return [None] * len(lanes)
 
 
+class _Shared:
+    """The timing of a schedule that several cells wait for. The first to ask after a flush takes it on."""
+
+    def __init__(self, time: Callable[[Callable[[Timed], None]], Iterator[None]]) -> None:
+        self._timed: list[Timed] = []
+        self._steps, self._flushes = time(self._timed.append), -1
+        self._error: Exception | None = None
+
+    def timed(self, flushes: int) -> Timed | None:
+        if flushes != self._flushes:
+            self._flushes = flushes
+            try:
+                next(self._steps, None)
+            except Exception as error:  # It is that of every cell that waits.
+                self._error = error
+        if self._error:
+            raise self._error
+        return self._timed[0] if self._timed else None
+
+
 class Timer:
     """Times schedules on one set of hosts. Its generators yield whenever they need a flush of the batch to go on."""
 
@@ -70,6 +92,8 @@ class Timer:
         self._compilers = cache(lambda _length: Compiler(platform, hosts))
         self._latest: Outline | None = None
         self._waiting: dict[Hashable, _Together] = {}
+        self._shared: dict[Hashable, _Shared] = {}
+        self._parts: dict[Hashable, tuple[Compiler, Timer]] = {}
 
     def outline(self, schedule: Schedule) -> Outline | None:
         """None unless the schedule is large and the accuracy allows rounds."""
@@ -87,11 +111,37 @@ class Timer:
         lumpy: bool = False,
     ) -> Iterator[None]:
         """Gives `receive` the last rank's time, now or at a later flush. If `lumpy`, a few blocks outweigh the rest."""
-        protocol = protocol or self._platform.protocol
+        protocol, tolerances = protocol or self._platform.protocol, self._batch.tolerances
+        if tolerances.rounds and (loop := find_lockstep(schedule)):
+            timed = yield from in_lockstep(schedule, loop, partial(self._once, protocol), tolerances.drift)
+            if timed:
+                return receive(timed)
+        if tolerances.rounds and (levels := find_levels(schedule, self._platform, self._hosts)):
+            nodes, timer = self._timers(levels)
+            if leaders := (yield from levels.measured(nodes, self._batch, protocol)):
+                return (yield from timer.time(leaders, partial(_as_extrapolated, receive), protocol, lumpy))
         if outline := self.outline(schedule):
-            yield from self._by_rounds(outline, schedule.amounts, receive, protocol, lumpy)
-        else:
-            self._by_events(schedule, receive, protocol)
+            return (yield from self._by_rounds(outline, schedule.amounts, receive, protocol, lumpy))
+        return self._by_events(schedule, receive, protocol)
+
+    def _once(self, protocol: Protocol, schedules: Sequence[Schedule]) -> Generator[None, None, list[Timed]]:
+        """Times schedules side by side, unless another size has asked for the same."""
+        shared = [
+            self._shared.setdefault(
+                (schedule.structure(), *map(identity, schedule.amounts), protocol),
+                _Shared(partial(self.time, schedule, protocol=protocol)),
+            )
+            for schedule in schedules
+        ]
+        while len(timed := list(filter(None, [each.timed(self._batch.flushes) for each in shared]))) < len(shared):
+            yield
+        return timed
+
+    def _timers(self, levels: TwoLevels) -> tuple[Compiler, "Timer"]:
+        if (key := (identity(levels.node_hosts), identity(levels.leader_hosts))) not in self._parts:
+            nodes = Compiler(self._platform, levels.node_hosts, NODE_OPTIONS)
+            self._parts[key] = nodes, Timer(self._platform, levels.leader_hosts, self._batch)
+        return self._parts[key]
 
     def _by_events(self, schedule: Schedule, receive: Callable[[Timed], None], protocol: Protocol) -> None:
         compiled = self.compile(schedule)
@@ -199,3 +249,7 @@ class Timer:
         if self._waiting.get(key) is together:
             del self._waiting[key]
         return together.estimate(lane)
+
+
+def _as_extrapolated(receive: Callable[[Timed], None], timed: Timed) -> None:
+    receive(timed._replace(method=max(timed.method, Method.EXTRAPOLATED)))

@@ -76,6 +76,7 @@ class Block:
     first_slot: int
     iterations: int
     statements: list[Statement] = field(default_factory=list)
+    alike: bool = False  # Whether it is a `comm.repeat`, in which nothing depends on the iteration.
 
     @property
     def end_slot(self) -> int:

@@ -1,13 +1,14 @@
 """Finds the stretches in which a schedule's loops repeat themselves, and cuts iterations out of them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from simcore.arrays import Bools, Ints
-from simcore.schedule.form import Block, Schedule, Statement
+from simcore.schedule.form import Block, Schedule
 from simcore.schedule.lazy import ITERATION, Lazy, Lookup, Value, evaluate, varies_by_rank
+from simcore.schedule.rewriting import Rewriter
 
 # Segments may alternate between two trees.
 _PERIOD = 2
@@ -29,21 +30,17 @@ class Repetition:
 
     def shortened(self, length: int) -> Schedule:
         whole, cut = self.schedule, self.cut(length)
-        short = Schedule(whole.ranks, strands=whole.strands, looping=True)
-        copies: list[Statement] = []
+        short = Rewriter(whole.ranks, whole.strands)
         for block in whole.blocks:
             kept = np.ones(block.iterations, bool)
             for middle in self.middles.get(block, ()):
                 kept[middle - cut // 2 :][:cut] = False
             i = ITERATION if kept.all() else Lookup(np.flatnonzero(kept))[ITERATION]
-            short.blocks.append(Block(short.slots, int(kept.sum())))
+            short.begin(int(kept.sum()))
             for s in block.statements:
-                values = (_substituted(value, i) for value in (s.where, s.peer, s.tag))
-                copy = Statement(s.kind, s.group, s.strand, *values, any_order=s.any_order)  # type: ignore[misc]
-                copies.append(short.add(copy, _substituted(whole.amounts[s.index], i)))
-        for statement, copy in zip(whole.statements(), copies, strict=True):
-            copy.waits = [(copies[wait.index], lag) for wait, lag in statement.waits]
-        return replace(short, looping=False)
+                where, peer, tag = (_substituted(value, i) for value in (s.where, s.peer, s.tag))
+                short.copy(s, _substituted(whole.amounts[s.index], i), where=where, peer=peer, tag=tag)
+        return short.finished()
 
 
 def find_repetition(schedule: Schedule, least: int) -> Repetition | None:

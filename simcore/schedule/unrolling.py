@@ -17,7 +17,7 @@ def repeat_from(schedule: Schedule, first: int, times: int) -> None:
         raise TooLarge(f"a repeated part has {slots:,} steps in a row; the limit is {MAX_UNROLLED:,}")
     earlier = len(schedule.amounts) - sum(len(block.statements) for block in body)
     amounts, schedule.amounts = schedule.amounts, schedule.amounts[:earlier]
-    schedule.blocks[first:] = [Block(body[0].first_slot, times)]
+    schedule.blocks[first:] = [Block(body[0].first_slot, times, alike=True)]
     schedule.looping = True
     copies: dict[tuple[Statement, int], Statement] = {}
     for s, i in ((s, i) for block in body for i in range(block.iterations) for s in block.statements):
