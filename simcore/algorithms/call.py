@@ -57,6 +57,7 @@ class Call:
     weights: Array | None = None  # multiplies count, per rank or (alltoallv) per pair
     depth: int = 0
     trail: list[Entered] = field(default_factory=list)
+    in_place: bool = False  # Whether an inner call reduces into its input, as MPI_IN_PLACE does.
 
     @property
     def nbytes(self) -> int:
@@ -84,7 +85,7 @@ class Call:
         """The arguments of an inner call: the same count and element unless given, root 0 and no weights."""
         count = self.count if count is None else int(count)
         element_bytes = element_bytes or self.element_bytes
-        return replace(self, count=count, root=int(root), weights=weights, element_bytes=element_bytes)
+        return replace(self, count=count, root=int(root), weights=weights, element_bytes=element_bytes, in_place=False)
 
     def weighted_counts(self) -> Ints:
         def counts(weights: Array) -> Array:

@@ -67,7 +67,7 @@ def main():
     parser.add_argument("--show", type=int, default=1, metavar="N", help="the differences shown of each kind")
     options = parser.parse_intermixed_args()
     source, names = (stored, LIBRARIES) if options.action == "check" else (observed, INSTALLED)
-    if source is observed and bool(options.prefix) != (options.library not in (None, *INSTALLED)):
+    if source is observed and bool(options.prefix) != (options.library in ("openmpi5", "mpich5")):
         parser.error("--prefix goes with --library openmpi5 or mpich5")
     names = [options.library] if options.library else names
     return sum(report(name, source(name, options), options.show) for name in names) > 0

@@ -4,6 +4,7 @@
 
 reads: post a receive from rank 3 (r* is from any rank) and a non-blocking send of 64 bytes to rank 4, wait for two
 requests, make a blocking send to rank 5 (S and I are synchronous); in all, 64 bytes are reduced and 128 copied.
+An @ starts a non-blocking collective. All its posts follow at once, without their waits, and a w waits for the whole.
 """
 
 import re
@@ -26,7 +27,7 @@ _SEND = re.compile(r"[sSiI](\d+:\d+)")
 def read_ranks(members, lines):
     """Turns the program's lines, one per world rank, into those of the communicator's ranks."""
     rank_of = {str(member): rank for rank, member in enumerate(members)}
-    posts = [re.findall(r"(\S)(-?\d+)(:\d+)?/(\w+)|(\S+)", lines[member]) for member in members]
+    posts = [_spliced(re.findall(r"(\S)(-?\d+)(:\d+)?/(\w+)|(\S+)", lines[member])) for member in members]
     # A receive in MPICH does not show its source, but shares a key with the send that it matches.
     senders = {(peer, key): rank for rank, line in enumerate(posts) for _, peer, size, key, _ in line if size}
     ranks = []
@@ -39,13 +40,33 @@ def read_ranks(members, lines):
     return ranks
 
 
-def simulated(schedule):
+def _spliced(posts):
+    """Moves the posts of each non-blocking collective, which have its key, to where it started."""
+    if not any(other == "@" for *_, other in posts):
+        return posts
+    keys = iter(sorted({key for *_, key, _ in posts} - {"", "0"}, key=lambda key: int(key, 16)))
+    spliced = []
+    for post in posts:
+        if post[3] in ("", "0"):
+            spliced.append(post)
+        if post[4] == "@":
+            key = next(keys)
+            spliced += [later for later in posts if later[3] == key]
+    return spliced
+
+
+def simulated(schedule, non_blocking=False):
+    """With `non_blocking`, further strands are such collectives."""
     ranks = schedule.ranks
     table = Operations.join(list(Expansion(schedule).windows()))
     signals = table.slot[table.kind == Kind.SIGNAL]
+    joins = table.take(np.isin(table.partner, signals) & (table.strand < ranks) & non_blocking)
     table = table.take(~np.isin(table.partner, signals))
+    table.until[(table.strand >= ranks) & non_blocking] = NEVER
     amounts = Amounts(schedule, table.slot, table.rank)(schedule.amounts).astype(np.int64)
     events = [[] for _ in range(ranks)]
+    for rank, until in zip(joins.rank.tolist(), joins.until.tolist(), strict=True):
+        events[rank].append((until, "w"))
     columns = (table.rank, table.kind, table.slot, table.until, table.peer % ranks, amounts)
     for rank, kind, slot, until, peer, amount in zip(*(column.tolist() for column in columns), strict=True):
         if kind < Kind.SIGNAL:
@@ -70,8 +91,12 @@ def difference(case, observed, aspects=ASPECTS):
         return None if observed[0] == REFUSED else ("messages", f"the library runs it, but {refusal}")
     if observed[0] == REFUSED:
         return "messages", "the library refuses it"
-    expected = simulated(schedule)
-    orders = _orders(schedule, observed, expected)
+    non_blocking = any("@" in line for line in observed)
+    expected = simulated(schedule, non_blocking)
+    orders = _orders(schedule, [line.replace("@", "") for line in observed], expected)
+    if non_blocking and schedule.strands == 1:
+        # One that overlaps nothing has no strand of its own, so its waits cannot be told from the others.
+        orders = [[[word for word in line if word[0] != "w"] for line in side] for side in orders]
     views = {
         "messages": ([_SEND.findall(line) for line in observed], _messages(case)),
         "posts": [[[w.replace("s", "i") for w in line if w[0] != "w"] for line in side] for side in orders],
@@ -98,8 +123,8 @@ def _messages(case):
 def _orders(schedule, observed, expected):
     real, ours = ([line.split()[:-2] for line in lines] for lines in (observed, expected))
     for seen, words in zip(real, ours, strict=True):
-        if "r*" in seen:
-            words[:] = ["r*" if word[0] == "r" else word for word in words]
+        sources = (word for word in seen if word[0] == "r")
+        words[:] = ["r*" if word[0] == "r" and next(sources, "") == "r*" else word for word in words]
     # Where a rank goes on after whichever request ends first, its sends and receives mingle by chance.
     if any(statement.any_order for statement in schedule.statements()):
         return [

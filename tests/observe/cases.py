@@ -19,6 +19,11 @@ MANY_RANKS = (31, 32, 64)
 
 # Each rank's node: one node, blocks, cyclic, uneven, mixed up. MPICH can emulate these on one host.
 LAYOUTS = ("000", "0000", "0011", "010101", "00011", "00112233", "0120120", "000011112222", "01102223", "0123012")
+# For han: two to nine nodes, in blocks, cyclic, mixed up and unequal.
+HAN_LAYOUTS = ("0011", "010101", "001122", "00011", "01102332", "0123401234", "01122334")
+HAN_LAYOUTS += ("000111222333", "012012012012", "00112233445566", "012345012345", "000000001111111122222222")
+HAN_LAYOUTS += ("0123456701234567", "001122334455667788", "0001112220123", "0102130321")
+HAN_SEGMENT = 65536
 PARAMETERS = {"segment": (4, 20, 100, 1024, 8192), "fanout": (0, 1, 2, 3, 5), "radix": (2, 3, 5), "requests": (1, 2, 3)}
 PARAMETERS |= {"synchronous_from": (0, 3, 7)}
 MOST_SEGMENTS = 40
@@ -59,6 +64,8 @@ class Case(NamedTuple):
 def cases_of(algorithm, seed=0, many_ranks=False, sparse=False):
     """The same cases for the same seed. `sparse` leaves out most sizes that are far from a change of choice."""
     rng = random.Random(f"{seed} {algorithm.collective} {algorithm.name}")
+    if algorithm.name.startswith("openmpi.han"):
+        return [case for nodes in HAN_LAYOUTS for case in _on_nodes(algorithm, nodes, rng)]
     decides = algorithm.name.endswith(".default")
     cases = [case for ranks in RANKS for case in _varied(algorithm, ranks, rng)]
     if algorithm.name in ("mpich.smp", "mpich.default"):
@@ -96,6 +103,19 @@ def _varied(algorithm, ranks, rng):
             case = case._replace(weights=_weights(case, rng))
         cases.append(case)
     return cases
+
+
+def _on_nodes(algorithm, nodes, rng):
+    """Fewer elements than nodes, and less than a segment. For a pipeline, also whole ones and some with a rest."""
+    plain = Case(algorithm.collective, algorithm.name, len(nodes), 0, nodes=nodes)
+    if algorithm.collective == "barrier":
+        return [plain]
+    sizes = [0, 8, 8 * rng.randrange(2, 9), 8 * rng.randrange(9, 500), 8 * rng.randrange(500, 8192)]
+    if algorithm.collective in ("allreduce", "bcast", "reduce"):
+        sizes += [HAN_SEGMENT - 8, HAN_SEGMENT, HAN_SEGMENT + 8, HAN_SEGMENT * rng.randint(2, 6)]
+        sizes += [HAN_SEGMENT * rng.randint(*counts) + 8 * rng.randrange(8192) for counts in ((1, 3), (4, 9))]
+    roots = range(len(nodes) if algorithm.collective in ROOTED else 1)
+    return [plain._replace(size=size, element_bytes=rng.choice((1, 4, 8, 8)), root=rng.choice(roots)) for size in sizes]
 
 
 def _parameters(algorithm, size, rng):

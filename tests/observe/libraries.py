@@ -3,13 +3,17 @@
 import re
 import subprocess
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from simcore.algorithms.registry import COLLECTIVES, algorithms, find
+from sweeper.libraries.launching import Nodes
+from sweeper.verification.nodes import faked
 from tests.observe.behaviour import ASPECTS, read_ranks
+from tests.sweeper.verification import releases
 
 SOURCES = Path(__file__).parent
 TIME_LIMIT = 900
@@ -21,6 +25,7 @@ class Library:
     family = ""
     programs = ()
     aspects = ASPECTS
+    seats = tuple(product(range(NODE_RANKS), range(NODES)))  # Of each world rank: its place on its node, and that node.
 
     def __init__(self, folder, prefix=None):
         self.prefix = prefix and Path(prefix).resolve()
@@ -43,15 +48,16 @@ class Library:
 
     def observe(self, cases):
         """What the ranks did in each case. There is one launch for each rank count."""
-
-        def launch_of(index):
-            return (NODES * NODE_RANKS, True) if cases[index].nodes else (cases[index].ranks, False)
-
-        seen = {}
-        for (ranks, shared), indices in groupby(sorted(range(len(cases)), key=launch_of), launch_of):
+        launches, seen = [self.launch_of(case) for case in cases], {}
+        for (ranks, shared), indices in groupby(
+            sorted(range(len(cases)), key=launches.__getitem__), launches.__getitem__
+        ):
             indices = list(indices)
             seen.update(zip(indices, self.launch(ranks, shared, [cases[i] for i in indices]), strict=True))
         return [seen[index] for index in range(len(cases))]
+
+    def launch_of(self, case):
+        return (NODES * NODE_RANKS, True) if case.nodes else (case.ranks, False)
 
     def launch(self, ranks, shared, cases, options=()):
         script, out = self.folder / "script", self.folder / "out"
@@ -65,10 +71,10 @@ class Library:
             finished = min(file.read_text().count("\n") for file in files)
             raise RuntimeError(f"{error}\nThe first unfinished case is: {[*cases, None][finished]}") from None
         lines = zip(*(file.read_text().splitlines() for file in files), strict=True)
-        return [read_ranks(_members(case), line) for case, line in zip(cases, lines, strict=True)]
+        return [read_ranks(self.members(case), line) for case, line in zip(cases, lines, strict=True)]
 
     def script(self, cases):
-        for (settings, members), group in groupby(cases, lambda case: (self.settings(case), _members(case))):
+        for (settings, members), group in groupby(cases, lambda case: (self.settings(case), self.members(case))):
             yield from (f"set {name} {value}" for name, (value, _) in settings.items())
             # Open MPI reads its variables when it makes a communicator.
             yield " ".join(map(str, ["comm", len(members), *members]))
@@ -78,6 +84,12 @@ class Library:
                 numbers = [count, case.element_bytes, case.root, int(case.in_place), len(counts), *counts]
                 yield " ".join(map(str, ["call", case.collective, *numbers]))
             yield from (f"set {name} {default}" for name, (_, default) in settings.items())
+
+    def members(self, case):
+        """The world rank of each rank."""
+        if not case.nodes:
+            return list(range(case.ranks))
+        return [self.seats.index((case.nodes[:rank].count(node), int(node))) for rank, node in enumerate(case.nodes)]
 
     def linked_to_prefix(self):
         include, lib = self.prefix / "include", self.prefix / "lib"
@@ -179,6 +191,42 @@ class OpenMPI5(OpenMPI):
         return [*self.linked_to_prefix(), "-lopen-pal"]
 
 
+class Han(OpenMPI5):
+    """Open MPI 5.0 from the folder that .ci/mpi fills, on faked nodes."""
+
+    def __init__(self, folder, prefix=None):
+        super().__init__(folder, releases.FOLDER / "openmpi-5.0")
+
+    @cached_property
+    def algorithms(self):
+        return {(found.collective, found.name): 0 for found in algorithms() if found.name.startswith("openmpi.han")}
+
+    def launch_of(self, case):
+        return case.algorithm, True
+
+    def launch(self, name, shared, cases):
+        """Each call follows a small one, in which han makes its communicators."""
+        seats = {(case.nodes[:rank].count(node), int(node)) for case in cases for rank, node in enumerate(case.nodes)}
+        self.seats = sorted(seats, key=lambda seat: seat[::-1])
+        # In a build for CUDA, that component wraps reduce, and han then looks at unequal nodes anew in every call.
+        options = {"coll": "^cuda"}
+        if name == "openmpi.han_simple":
+            options |= {f"coll_han_use_{case.collective}_algorithm": "simple" for case in cases}
+        calls = [call for case in cases for call in (case._replace(size=8), case)]
+        seen = super().launch(len(seats), shared, calls, options.items())
+        return [[*map(_without_own_wait, ranks)] for ranks in seen[1::2]]
+
+    def launcher(self, ranks, shared, *options):
+        if not shared:
+            return super().launcher(ranks, shared)
+        (scratch := self.folder / "bin").mkdir(exist_ok=True)
+        with pytest.MonkeyPatch.context() as patch:
+            found = releases.installation(releases.load("openmpi-5.0", patch, scratch))
+            launch = faked(found, Nodes(tuple(np.bincount([node for _, node in self.seats]).tolist())), self.folder)
+        flags = [word for setting in options for word in ("--mca", *setting)]
+        return ["env", *map("=".join, launch.variables.items()), found.launcher, *launch.options, *flags, self.program]
+
+
 class MPICH5(MPICH):
     """Installed under a prefix, as a shared library."""
 
@@ -201,7 +249,14 @@ class MPICH5(MPICH):
 
 
 INSTALLED = {"openmpi": OpenMPI, "mpich": MPICH}
-LIBRARIES = INSTALLED | {"openmpi5": OpenMPI5, "mpich5": MPICH5}
+LIBRARIES = INSTALLED | {"openmpi5": OpenMPI5, "han": Han, "mpich5": MPICH5}
+
+
+def _without_own_wait(line):
+    """han's allgather and scatter end by waiting for a request of their own, which is complete by then."""
+    if sum(map(int, re.findall(r"w(\d+)", line))) <= len(re.findall(r"\b[rsSiI]", line)):
+        return line
+    return re.sub(r"w(\d+)(?= \+)", lambda waits: f"w{int(waits[1]) - 1}", line)
 
 
 def _mpich_variable(case, parameter):
@@ -213,10 +268,3 @@ def _mpich_variable(case, parameter):
     stem = stems.get(re.split(r"[._]", case.algorithm)[-1], "RECEXCH")
     segment = "TREE_PIPELINE_CHUNK_SIZE" if stem == "TREE" else "PIPELINE_MSG_SIZE"
     return f"{case.collective.upper()}_{segment if parameter == 'segment' else f'{stem}_KVAL'}"
-
-
-def _members(case):
-    """The world rank of each rank. MPICH deals world ranks to its emulated nodes in turn."""
-    if not case.nodes:
-        return list(range(case.ranks))
-    return [int(node) + NODES * case.nodes[:rank].count(node) for rank, node in enumerate(case.nodes)]

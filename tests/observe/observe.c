@@ -41,6 +41,12 @@ void waited(int requests)
         fputs("w ", out);
 }
 
+void started(void)
+{
+    if (inside_call)
+        fputs("@ ", out);
+}
+
 size_t size_of(MPI_Datatype type)
 {
     MPI_Count size;

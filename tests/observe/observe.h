@@ -11,6 +11,7 @@
 void posted_send(int world_peer, long bytes, int blocking, int synchronous, unsigned long key);
 void posted_receive(int world_peer, unsigned long key); /* a peer of -1 is unknown */
 void waited(int requests);
+void started(void); /* a non-blocking collective */
 size_t size_of(MPI_Datatype type);
 
 extern long posts, reduced_bytes, copied_bytes;

@@ -5,6 +5,7 @@
 
 #define MESSAGE size_t count, MPI_Datatype type, int peer, int tag
 #define SYNCHRONOUS 0
+#define FIRST_LIBNBC_TAG (-33) /* Each of its collectives has the next lower one. */
 
 /* Most packages of Open MPI lack its internal headers. These are the beginnings of its two tables. */
 extern struct {
@@ -29,51 +30,68 @@ static MPI_Op counting_op;
 /* What the transport copies is not the algorithm's doing. */
 #define TRANSPORT(call) ({ long before = copied_bytes; int error = call; copied_bytes = before; error; })
 
-static void note_send(size_t count, MPI_Datatype type, int peer, int mode, int blocking)
+/* han's steps have communicators of their own. */
+static int in_world(int peer, MPI_Comm comm)
 {
-    posted_send(world_rank_of[peer], count * size_of(type), blocking, mode == SYNCHRONOUS, 0);
+    MPI_Group group, world;
+    MPI_Comm_group(comm, &group);
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Group_translate_ranks(group, 1, (int[]) {peer}, world, &peer);
+    MPI_Group_free(&group);
+    MPI_Group_free(&world);
+    return peer;
 }
 
-static void note_receive(int peer)
+static unsigned long key_of(int tag)
 {
-    posted_receive(peer == MPI_ANY_SOURCE ? -1 : world_rank_of[peer], 0);
+    return tag <= FIRST_LIBNBC_TAG ? -tag : 0;
+}
+
+static void note_send(MESSAGE, int mode, MPI_Comm comm, int blocking)
+{
+    posted_send(in_world(peer, comm), count * size_of(type), blocking, mode == SYNCHRONOUS, key_of(tag));
+}
+
+static void note_receive(int peer, int tag, MPI_Comm comm)
+{
+    posted_receive(peer == MPI_ANY_SOURCE ? -1 : in_world(peer, comm), key_of(tag));
 }
 
 static int on_send(const void *data, MESSAGE, int mode, MPI_Comm comm)
 {
-    note_send(count, type, peer, mode, 1);
+    note_send(count, type, peer, tag, mode, comm, 1);
     waited(1);
     return TRANSPORT(pml.send(data, count, type, peer, tag, mode, comm));
 }
 
 static int on_isend(const void *data, MESSAGE, int mode, MPI_Comm comm, MPI_Request *request)
 {
-    note_send(count, type, peer, mode, 0);
+    note_send(count, type, peer, tag, mode, comm, 0);
     return TRANSPORT(pml.isend(data, count, type, peer, tag, mode, comm, request));
 }
 
 static int on_isend_init(const void *data, MESSAGE, int mode, MPI_Comm comm, MPI_Request *request)
 {
-    note_send(count, type, peer, mode, 0);
+    note_send(count, type, peer, tag, mode, comm, 0);
     return TRANSPORT(pml.isend_init(data, count, type, peer, tag, mode, comm, request));
 }
 
 static int on_recv(void *data, MESSAGE, MPI_Comm comm, MPI_Status *status)
 {
-    note_receive(peer);
+    note_receive(peer, tag, comm);
     waited(1);
     return TRANSPORT(pml.recv(data, count, type, peer, tag, comm, status));
 }
 
 static int on_irecv(void *data, MESSAGE, MPI_Comm comm, MPI_Request *request)
 {
-    note_receive(peer);
+    note_receive(peer, tag, comm);
     return TRANSPORT(pml.irecv(data, count, type, peer, tag, comm, request));
 }
 
 static int on_irecv_init(void *data, MESSAGE, MPI_Comm comm, MPI_Request *request)
 {
-    note_receive(peer);
+    note_receive(peer, tag, comm);
     return TRANSPORT(pml.irecv_init(data, count, type, peer, tag, comm, request));
 }
 
@@ -108,7 +126,20 @@ static void on_reduce(void *in, void *inout, int *count, MPI_Datatype *type)
     reduced_bytes += *count * size_of(*type);
 }
 
-/* The next four take the place of the library's functions when the program is loaded. */
+/* The next ones take the place of the library's functions when the program is loaded. */
+int ompi_coll_libnbc_ibcast(void *data, int count, MPI_Datatype type, int root, MPI_Comm comm, void *request, void *module)
+{
+    started();
+    return REAL(ompi_coll_libnbc_ibcast)(data, count, type, root, comm, request, module);
+}
+
+int ompi_coll_libnbc_ireduce(void *from, void *to, int count, MPI_Datatype type, MPI_Op op, int root, MPI_Comm comm,
+                             void *request, void *module)
+{
+    started();
+    return REAL(ompi_coll_libnbc_ireduce)(from, to, count, type, op, root, comm, request, module);
+}
+
 int32_t opal_datatype_copy_content_same_ddt(MPI_Datatype type, int32_t count, char *to, char *from)
 {
     copied_bytes += count * size_of(type);

@@ -72,7 +72,7 @@ def ring(comm: Comm, call: Call) -> None:
     if call.count < comm.size:
         fall_back(comm, call, "openmpi.recursive_doubling")
         return
-    comm.copy(call.nbytes)
+    _copy_input(comm, call)
     allreduce_in_laps(comm, call.count, call.element_bytes, call.count // comm.size, openmpi_sendrecv)
 
 
@@ -84,7 +84,7 @@ def segmented_ring(comm: Comm, call: Call, *, segment: int = 0) -> None:
     if call.count < comm.size * each:
         fall_back(comm, call, "openmpi.ring")
         return
-    comm.copy(call.nbytes)
+    _copy_input(comm, call)
     allreduce_in_laps(comm, call.count, call.element_bytes, each, openmpi_sendrecv)
 
 
@@ -97,7 +97,7 @@ def rabenseifner(comm: Comm, call: Call) -> None:
         fall_back(comm, call, "openmpi.basic_linear")
         return
     one_buffer(comm, call.nbytes, used=call.nbytes // 2)
-    comm.copy(call.nbytes)
+    _copy_input(comm, call)
     blocks = bisected(call.count, parts, call.element_bytes)
     if not (pairs := hypercube.surplus_pairs(comm)):
         hypercube.halve_then_double(comm, blocks, openmpi_sendrecv)
@@ -105,3 +105,8 @@ def rabenseifner(comm: Comm, call: Call) -> None:
     absorb_by_halves(pairs, bisected(call.count, 2, call.element_bytes), openmpi_sendrecv)
     hypercube.halve_then_double(comm.subset(hypercube.surplus_ranks(comm, odd=True)[1]), blocks, openmpi_sendrecv)
     hand_over(pairs, 0, 1, call.nbytes)
+
+
+def _copy_input(comm: Comm, call: Call) -> None:
+    if not call.in_place:
+        comm.copy(call.nbytes)

@@ -5,6 +5,7 @@ blocking steps are calls of the library, so a table's rules reach them.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import wraps
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from simcore.algorithms.openmpi import libnbc
 from simcore.algorithms.patterns.blocks import Segments, nearest_elements
 from simcore.algorithms.patterns.nodes import is_blocked, is_uniform, node_sizes, within_nodes
 from simcore.algorithms.patterns.primitives import one_buffer
-from simcore.algorithms.registry import Needs, algorithm
+from simcore.algorithms.registry import REDUCTIONS, Needs, algorithm
 from simcore.schedule import Comm
 
 HAN, SIMPLE = "openmpi.han", "openmpi.han_simple"
@@ -45,9 +46,11 @@ class Levels:
     def low(self, collective: str, call: Call) -> None:
         for node in self.nodes:
             nested(node, collective, call.of(root=self.low_root))
+            if node.size == 1 and collective == "reduce":
+                node.copy(call.nbytes)
 
     def up(self, collective: str, call: Call) -> None:
-        nested(self.leaders, collective, call.of(root=self.up_root))
+        nested(self.leaders, collective, replace(call.of(root=self.up_root), in_place=collective in REDUCTIONS))
 
 
 def on_equal_nodes(build: Callable[[Comm, Call], None]) -> Callable[[Comm, Call], None]:

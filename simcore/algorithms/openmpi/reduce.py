@@ -9,7 +9,7 @@ from simcore.algorithms.patterns.pipelines import reduce_up
 from simcore.algorithms.patterns.primitives import copy_to_halve, hand_over, openmpi_sendrecv
 from simcore.algorithms.patterns.rooted import absorb_by_halves, halve_then_gather, reduce_from_last
 from simcore.algorithms.patterns.trees import from_root
-from simcore.algorithms.registry import algorithm, variant
+from simcore.algorithms.registry import algorithm
 from simcore.schedule import Comm
 
 LINEAR, CHAIN, PIPE, BINARY = "linear", "chain", "pipeline", "binary"
@@ -36,7 +36,13 @@ def default(comm: Comm, call: Call) -> None:
     choose(comm, call, f"openmpi.{name}", **({"fanout": 0} if name == CHAIN else {}))
 
 
-variant("reduce", "openmpi.linear", unless_empty(reduce_from_last))
+@algorithm("reduce", "openmpi.linear")
+@unless_empty
+def linear(comm: Comm, call: Call) -> None:
+    """The root receives from one rank after another."""
+    reduce_from_last(comm, call)
+    if call.in_place:
+        comm.copy(call.nbytes, where=comm.rank == call.root)
 
 
 @algorithm("reduce", "openmpi.chain")
@@ -70,6 +76,8 @@ def binomial(comm: Comm, call: Call, *, segment: int = 0, requests: int = 0) -> 
 @unless_empty
 def in_order_binary(comm: Comm, call: Call, *, segment: int = 0, requests: int = 0) -> None:
     """Binary tree in rank order to the last rank, then on to the root."""
+    if call.in_place and call.root < comm.size - 1:
+        comm.copy(call.nbytes, where=comm.rank == call.root)
     _reduce(comm, call, trees.in_order_binary(comm.size), segment, requests)
     hand_over(comm, comm.size - 1, call.root, call.nbytes)
 
@@ -81,7 +89,7 @@ def rabenseifner(comm: Comm, call: Call) -> None:
     if call.count < core:
         fall_back(comm, call, "openmpi.linear")
         return
-    copy_to_halve(comm, call.nbytes)
+    copy_to_halve(comm, call.nbytes, where=comm.rank != call.root if call.in_place else True)
     if pairs := surplus_pairs(comm):
         absorb_by_halves(pairs, bisected(call.count, 2, call.element_bytes), openmpi_sendrecv)
     halve_then_gather(comm, bisected(call.count, core, call.element_bytes), call.root, openmpi_sendrecv)

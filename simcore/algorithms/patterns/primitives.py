@@ -47,7 +47,7 @@ def two_buffers(comm: Comm, nbytes: int, *, second_used: int | None = None, wher
         comm.allocate(used * (nbytes > HEAP_PAD), where=where)
 
 
-def copy_to_halve(comm: Comm, nbytes: int) -> None:
+def copy_to_halve(comm: Comm, nbytes: int, *, where: Value = True) -> None:
     """Recursive halving sums in a copy of the vector, and receives into half of a second buffer."""
     two_buffers(comm, nbytes, second_used=nbytes // 2)
-    comm.copy(nbytes)
+    comm.copy(nbytes, where=where)

@@ -39,6 +39,8 @@ def test_reductions_are_marked(algorithm):
     ranks, size = 16, 8 * 640
     whole = ("recursive_doubling", "recexch", "recursive_multiplying", "latency")
     vectors = ranks * 4 if algorithm.name.endswith(whole) else ranks - 1
+    if algorithm.name == "openmpi.han_simple":
+        vectors = 4 * 3 + 4 * 2  # Within the nodes, and by recursive doubling across them.
     lines = behaviour(algorithm.name, ranks, size, nodes="0000111122223333")
     assert sum(int(line.split()[-2]) for line in lines) == vectors * size
 

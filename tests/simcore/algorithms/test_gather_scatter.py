@@ -15,6 +15,8 @@ ALL = [found for collective in ("gather", "gatherv", "scatter", "scatterv") for 
 @pytest.mark.parametrize("algorithm", ALL, ids=lambda found: f"{found.collective} {found.name}")
 @pytest.mark.parametrize(("ranks", "root"), [(1, 0), (12, 3), (99, 96), (258, 0)])
 def test_each_rank_ends_up_one_block_lighter_or_heavier(algorithm, ranks, root):
+    if algorithm.name == "openmpi.han":
+        ranks = max(ranks, 6)  # It declines one node.
     weights = np.arange(ranks) % 4 if algorithm.collective.endswith("v") else None
     hosts = [f"n{rank // 3}" for rank in range(ranks)]
     sent = simcore.messages(algorithm.collective, algorithm.name, ranks, 4000, hosts=hosts, root=root, weights=weights)

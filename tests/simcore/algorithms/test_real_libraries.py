@@ -7,14 +7,16 @@ import pytest
 
 import simcore
 from simcore.algorithms.registry import algorithms
-from tests.needs import needs_program
+from tests.needs import REQUIRED, needs_program
 from tests.observe import records
 from tests.observe.behaviour import difference
 from tests.observe.cases import Case, cases_of
-from tests.observe.libraries import INSTALLED, LIBRARIES, OpenMPI
+from tests.observe.libraries import INSTALLED, LIBRARIES, Han, OpenMPI
+from tests.sweeper.verification.releases import FOLDER
 
 LIVE_RANKS = (2, 3, 6, 7, 8)
 """Waiting ranks spin, so more are slow on a small machine. The recorded calls have up to 64."""
+LIVE_NODES = ("0011", "001122", "01122334", "0123401234")
 
 installed = pytest.mark.parametrize(
     "family", [pytest.param(family, marks=needs_program(*library.programs)) for family, library in INSTALLED.items()]
@@ -40,8 +42,8 @@ def test_recorded_observations(name, collective):
 @pytest.mark.parametrize("family", INSTALLED)
 def test_every_algorithm_has_been_observed(family):
     catalogued = {(found.collective, found.name) for found in algorithms() if found.family == family}
-    catalogued = {found for found in catalogued if not found[1].startswith(("openmpi.han", "mpich.ch4"))}
-    assert recorded(family) | recorded(f"{family}5") == catalogued
+    catalogued = {found for found in catalogued if not found[1].startswith("mpich.ch4")}
+    assert recorded(family) | recorded(f"{family}5") | (recorded("han") if family == "openmpi" else set()) == catalogued
 
 
 @installed
@@ -52,6 +54,16 @@ def test_installed_library(family, tmp_path):
     cases = [case for case in cases if case.nodes or case.ranks in LIVE_RANKS]
     assert {case[:2] for case in cases} == set(library.algorithms) >= recorded(family)
     assert_alike(family, zip(cases, library.observe(cases), strict=True))
+
+
+@needs_program(*OpenMPI.programs)
+@pytest.mark.skipif(not (REQUIRED or (FOLDER / "openmpi-5.0").is_dir()), reason="needs openmpi-5.0: run .ci/mpi")
+def test_han_on_faked_nodes(tmp_path):
+    library = Han(tmp_path)
+    cases = [case for algorithm in library.catalogued() for case in cases_of(algorithm, seed=1)]
+    cases = [case for case in cases if case.nodes in LIVE_NODES][::2]
+    assert {case[:2] for case in cases} == recorded("han")
+    assert_alike("han", zip(cases, library.observe(cases), strict=True))
 
 
 @needs_program(*OpenMPI.programs)

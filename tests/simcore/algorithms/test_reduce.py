@@ -18,7 +18,7 @@ def behaviour(*arguments, **options):
 
 
 @pytest.mark.parametrize("algorithm", MARKED, ids=lambda algorithm: algorithm.name)
-@pytest.mark.parametrize("nodes", ["00", "0011222", "01230123", "0000001111112"])
+@pytest.mark.parametrize("nodes", ["001", "0011222", "01230123", "0000001111112"])
 def test_every_vector_but_one_is_reduced_once(algorithm, nodes):
     parameters = {"segment": 1000} if "segment" in algorithm.parameters else {}
     lines = behaviour(algorithm.name, len(nodes), 4008, root=1, parameters=parameters, nodes=nodes)
