@@ -11,7 +11,7 @@ from sweeper.libraries.policy import without_unsafe
 from sweeper.libraries.registry import LIBRARIES
 from sweeper.libraries.table import Table
 
-_LAYOUT = ("nodes", "ranks_per_node", "placement")
+LAYOUT = ("nodes", "ranks_per_node", "placement")
 
 
 class TuningFiles(NamedTuple):
@@ -34,7 +34,7 @@ def tuning_files(table: Table, target: Target, file: str) -> TuningFiles:
 def _header(table: Table, library: str, launch: str) -> list[str]:
     """What the file is for, what it assumes and how to load it."""
     made_for = {name: _text(value) for name, value in table.made_for.items() if name != "predicted"}
-    layout = [f"{name} {made_for.pop(name)}" for name in _LAYOUT if name in made_for]
+    layout = [f"{name} {made_for.pop(name)}" for name in LAYOUT if name in made_for]
     platform = [made_for.pop("platform")] if "platform" in made_for else []
     platform += [f"{name} {value}" for name, value in made_for.items()]
     assumes = sorted(table.assumes)

@@ -17,13 +17,17 @@ from sweeper.inputs.errors import blamed
 from sweeper.inputs.files import write_output
 from sweeper.inputs.json_file import format_json
 from sweeper.inputs.wording import as_options
-from sweeper.libraries.assumptions import Version, explained
+from sweeper.libraries.assumptions import UnsafeRule, Version, explained
 from sweeper.libraries.export import tuning_files
-from sweeper.libraries.registry import FORMATS, LIBRARIES, title_of
+from sweeper.libraries.library import Target
+from sweeper.libraries.registry import FORMATS, LIBRARIES, SITE, WITH_FILES, title_of
 from sweeper.libraries.table import Table
 from sweeper.libraries.table_file import as_document
 from sweeper.reporting import records, usage
 from sweeper.reporting.records import csv_text
+from sweeper.reporting.site.contents import LAUNCHER, site_of
+from sweeper.reporting.site.folder import write_folder
+from sweeper.reporting.site.layouts import layouts_of
 from sweeper.reporting.text import tables as text
 from sweeper.reporting.text.layout import Printable, paragraphs
 from sweeper.selection.selection import Selection
@@ -125,18 +129,18 @@ class SelectionTable(Printable):
         """Writes the file that the library loads, or the table in another format.
 
         Args:
-            out: The file. Further files go beside it. Without it, nothing is written.
-            format: "openmpi", "openmpi-json", "mpich", "simgrid", "table", "csv" or "json". By default it is the
-                library's own, or CSV or JSON if `out` ends that way and the library's file does not.
+            out: The file. Further files go beside it. Without it, nothing is written. For "site", a folder.
+            format: "openmpi", "openmpi-json", "mpich", "simgrid", "site", "table", "csv" or "json". By default it is
+                the library's own, or CSV or JSON if `out` ends that way and the library's file does not.
             ranks, size: For "simgrid", whose flags serve one kind of call.
 
         Example:
             >>> print(table.export("rules.txt", format="openmpi").command)
         """
         path = None if out is None else values.path(out)
-        format = values.choice(format or self._usual_format(path), "format", (*PLAIN_FORMATS, *FORMATS))
+        format = values.choice(format or self._usual_format(path), "format", (*PLAIN_FORMATS, *FORMATS, SITE))
         call = values.optional("ranks", ranks, values.whole), values.optional("size", size, values.size)
-        if call != (None, None) and (None in call or format in PLAIN_FORMATS or FORMATS[format].loads_files):
+        if call != (None, None) and (None in call or format not in FORMATS or FORMATS[format].loads_files):
             raise InputError("`ranks=` and `size=` are for one call; give both, for a lookup or `format='simgrid'`")
         if format in PLAIN_FORMATS:
             # The text alone has a place for these notes.
@@ -144,11 +148,35 @@ class SelectionTable(Printable):
             with blamed(str(self.source)):
                 content = self._plain(format)
             return Export(content, self._write(path, content), notes)
-        return self._tuning_files(format, path, *call)
+        return self._site(path) if format == SITE else self._tuning_files(format, path, *call)
+
+    def _site(self, folder: Path | None) -> Export:
+        if folder is None:
+            raise InputError("a site is a folder of files; name it with `out=`")
+        if not self.read:
+            self._check_library()
+        name = (self.read or self.selections[0]).library
+        with blamed(str(self.source)):
+            if not (library := WITH_FILES.get(name)):
+                raise InputError(f"a site is for {' or '.join(WITH_FILES)}, but the table is for {title_of(name)}")
+            target = library.target(library.format_for(self.version), self.version, self._base)
+            layouts = layouts_of([one._table for one in self], [one.place for one in self.selections])
+            site = site_of(layouts, library, target)
+        files = write_folder(folder, site.texts)
+        notes = self._notes(site.left_out, target)
+        notes += [f"No rule is left for {one}, so such jobs run plain." for one in layouts if one not in site.tuned]
+        preface = [f"Wrote {folder} for {site.library}:", *(f"  {layout}" for layout in site.tuned)]
+        preface += ["Its README.txt says how to install it. To try it here:"]
+        preface += [
+            f"  module use {shlex.quote(str(folder.absolute() / 'modulefiles'))}",
+            f"  module load {site.module}",
+        ]
+        launch = [shlex.quote(str(folder.absolute() / LAUNCHER)), "--verbose mpiexec ./app"]
+        return Export(site.texts["README.txt"], files, notes, launch, preface)
 
     def _tuning_files(self, format: str, path: Path | None, ranks: int | None, size: int | None) -> Export:
         table, library, name = self._table, FORMATS[format], FORMATS[format].formats[format]
-        target = library.target(format, self.version, Path(self.base) if self.base else None)
+        target = library.target(format, self.version, self._base)
         where = shlex.quote(str(path.absolute())) if path else f'"$PWD/{name}"'
         with blamed(str(self.source)):
             if table.library != library.name:
@@ -165,12 +193,15 @@ class SelectionTable(Printable):
                 files += self._write(beside, texts[suffix])
             else:
                 setup.append(f"  echo {shlex.join(texts[suffix].split())} > {shlex.quote(str(beside))}")
-        notes = list(library.limits(table)) if self.read else []
-        for selection in self.selections:
-            notes += [text.scored(selection), *usage.baselines([selection.library]), *usage.notes(selection)]
-        notes += [*(f"Left out: {sentence}" for sentence in explained(left_out)), *target.remarks]
+        notes = self._notes(left_out, target)
         lead = f"Wrote {' and '.join(map(str, files))}. Run" if files else f"Save this as {name}, and run"
         return Export(content, files, notes, launch, [f"{lead} with:", *setup])
+
+    def _notes(self, left_out: Sequence[UnsafeRule], target: Target) -> list[str]:
+        notes = list(LIBRARIES[self.read.library].limits(self.read)) if self.read else []
+        for selection in self.selections:
+            notes += [text.scored(selection), *usage.baselines([selection.library]), *usage.notes(selection)]
+        return list(dict.fromkeys([*notes, *(f"Left out: {why}" for why in explained(left_out)), *target.remarks]))
 
     def _plain(self, format: str) -> str:
         if format == "table":
@@ -199,13 +230,20 @@ class SelectionTable(Printable):
             raise InputError(f"{self.source} has no valid time of an algorithm that a rule can name; sweep others")
         return self.selections
 
+    @property
+    def _base(self) -> Path | None:
+        return Path(self.base) if self.base else None
+
+    def _check_library(self) -> None:
+        if len(libraries := dict.fromkeys(selection.library for selection in self._derived())) > 1:
+            raise InputError(f"there are tables for {' and '.join(libraries)}; select one with `library=`")
+
     @cached_property
     def _table(self) -> Table:
         """The only one."""
         if self.read:
             return self.read
-        if len(libraries := dict.fromkeys(selection.library for selection in self._derived())) > 1:
-            raise InputError(f"there are tables for {' and '.join(libraries)}; select one with `library=`")
+        self._check_library()
         if len(self.selections) > 1:
             check_one(self.selections)
         return replace(self.selections[0].table, made_for=self.selections[0].made_for)

@@ -1,88 +1,24 @@
 """A real one-node SLURM that the tests start themselves, and stand-ins for the commands of PBS."""
 
-import getpass
-import ipaddress
-import os
-import socket
-import subprocess
-import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import sweeper
 from sweeper.inputs.errors import SweepError
-from tests.needs import REQUIRED, needs_program
 from tests.sweeper.helpers import SMALL
-from tests.sweeper.processes import PATIENCE, PBS, Processes, reserved_port, wait_for
+from tests.sweeper.processes import PATIENCE, PBS, wait_for
+from tests.sweeper.slurm import answer, needs_slurm, queued, started_slurm
 
 pytestmark = pytest.mark.usefixtures("workdir")
-needs_slurm = needs_program("munged", "slurmctld", "slurmd", "sbatch")
 
 JOB = ["cluster.jobs=1", "cluster.cores=2", "cluster.worker_memory=1GiB", "cluster.interface=lo"]
-SLURM_CONF = """
-ClusterName=test
-SlurmctldHost={host}({address})
-SlurmctldPort={ports[0]}
-SlurmdPort={ports[1]}
-SlurmUser={user}
-SlurmdUser={user}
-AuthInfo=socket={home}/munge.sock
-CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
-StateSaveLocation={home}/state
-SlurmdSpoolDir={home}/spool
-SlurmctldPidFile={home}/slurmctld.pid
-SlurmdPidFile={home}/slurmd.pid
-SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
-ProctrackType=proctrack/linuxproc
-SelectType=select/cons_tres
-MailProg=/bin/true
-KillWait=1
-NodeName={host} NodeAddr={address} CPUs=2 RealMemory=4000
-PartitionName=debug Nodes=ALL Default=YES
-"""
-
-
-def answer(*words):
-    return subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE).stdout.split()
-
-
-def queued():
-    return answer("squeue", "--noheader", "--format=%i")
 
 
 @pytest.fixture(scope="module")
 def slurm():
-    # The daemons listen wherever the machine's name leads.
-    address = socket.gethostbyname(socket.gethostname())
-    if not ipaddress.ip_address(address).is_loopback:
-        (pytest.fail if REQUIRED else pytest.skip)("needs a host name that resolves to loopback")
-    with (
-        tempfile.TemporaryDirectory() as folder,  # Not pytest's folder, which is too deep for a socket's path.
-        pytest.MonkeyPatch.context() as patch,
-        reserved_port() as controller,
-        reserved_port() as node,
-    ):
-        home = Path(folder)
-        for name in ("state", "spool"):
-            (home / name).mkdir()
-        values = {"host": socket.gethostname().partition(".")[0], "user": getpass.getuser(), "address": address}
-        (home / "slurm.conf").write_text(SLURM_CONF.format(home=home, ports=[controller, node], **values))
-        (home / "munge.key").touch(0o600)
-        (home / "munge.key").write_bytes(os.urandom(1024))
-        patch.setenv("SLURM_CONF", str(home / "slurm.conf"))
-        with closing(Processes(home)) as daemons:
-            files = {"key-file": "munge.key", "socket": "munge.sock", "pid-file": "munged.pid", "seed-file": "seed"}
-            daemons.start("munged", "-F", "-f", *(f"--{flag}={home / name}" for flag, name in files.items()))
-            wait_for((home / "munge.sock").exists)
-            daemons.start("slurmctld", "-D")
-            daemons.start("slurmd", "-D")
-            wait_for(lambda: answer("sinfo", "--noheader", "--format=%T") == ["idle"])
-            yield
-            answer("scancel", "--partition=debug")
-            wait_for(lambda: not queued())
+    with started_slurm(nodes=1, cores=2):
+        yield
 
 
 @needs_slurm

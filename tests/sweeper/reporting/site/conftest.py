@@ -1,0 +1,1 @@
+from tests.sweeper.verification.conftest import library  # noqa: F401
