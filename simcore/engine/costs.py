@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from simcore.arrays import Array, Bools, Floats
+from simcore.arrays import Array, Bools, Floats, Ints
 from simcore.network import Protocol
 from simcore.network.protocol import FactorTable, OverheadTable
 from simcore.schedule import Kind
@@ -35,13 +35,25 @@ def _by_locality(between: FactorTable, inside: FactorTable | None, nbytes: Float
     return np.where(within, inside(nbytes), between(nbytes))
 
 
-def exchange_delay(protocol: Protocol, nbytes: Floats, within: Bools) -> Floats:
-    """The further latency of two messages that their ranks swap, and do not reduce.
+def exchange_delay(protocol: Protocol, nbytes: Floats, within: Bools, exchanges: Array) -> Floats:
+    """The further latency of messages whose senders receive meanwhile.
 
-    The answer to one handshake queues behind the other message's data on the same connection, so the two take
-    turns. Ranks that reduce between swaps post from outside the library: their handshakes cross, and the data too.
+    `exchanges` is 1 if the sender receives from any rank, 2 if from the message's own receiver, 3 if it does not
+    reduce that either, and else 0. In the last case the answer to one handshake queues behind the other message's
+    data, so the two take turns. In the others the handshakes may cross, and the data too.
     """
-    return protocol.exchange_per_byte(nbytes) * nbytes * ~within
+    factors = np.array([0, protocol.duplex_factor, protocol.reducing_exchange_factor, 1])
+    delay: Floats = protocol.exchange_per_byte(nbytes) * nbytes * ~within * factors[exchanges]
+    return delay
+
+
+def queueing_delay(protocol: Protocol, kind: Array, nbytes: Floats, on_wire: Floats, step: Ints) -> Floats:
+    """How long sends that are eager but not detached wait for those before them in their `step`, which is sorted."""
+    eager, detached = send_modes(protocol, kind, nbytes)
+    queued = eager & ~detached & (on_wire > 0)
+    before = np.cumsum(on_wire * queued) - on_wire * queued
+    delay: Floats = (before - before[step.searchsorted(step)]) * queued
+    return delay
 
 
 def arrival_overhead(protocol: Protocol, nbytes: Floats, detached: Bools, within: Bools) -> Floats:

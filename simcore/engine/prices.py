@@ -50,7 +50,7 @@ class Prices:
         """The seconds of each schedule (row) and `Cost` (column)."""
         amount, within = self._amount, self._within
         latency, moved = costs.transfer(protocol, amount, self._latency, within)
-        latency += costs.exchange_delay(protocol, amount, within) * self._exchanges
+        latency += costs.exchange_delay(protocol, amount, within, self._exchanges.astype(int))
         pays = (self._work == Cost.RECEIVE) & costs.send_modes(protocol, self._kind, amount)[1]
         work = costs.durations(protocol, self._kind, amount, within)
         work += costs.arrival_overhead(protocol, amount, pays, within)
@@ -81,7 +81,7 @@ def _tally(compiled: Compiled, amounts: Sequence[Value]) -> Floats:
         windows.append(np.vstack([table.rank, table.kind, nbytes, vertices.within, of_sends]))
     rank, kind, nbytes, within, exchanges, latency, per_byte = np.hstack(windows)
     size = np.unique(nbytes, return_inverse=True)[1]
-    keys = ((size * len(Kind) + kind) * 2 + within) * 2 + exchanges
+    keys = ((size * len(Kind) + kind) * 2 + within) * 4 + exchanges
     _, first, alike, total = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     pairs, pair = distinct(alike * compiled.hosts.size + rank.astype(np.int64))
     most = np.zeros(first.size)

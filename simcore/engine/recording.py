@@ -108,7 +108,7 @@ def _transfers(
     paths = find_paths(compiled.platform, compiled.hosts, *vertices.pairs[:2], None)
     latency, wire_bytes = costs.transfer(protocol, nbytes, paths.latency[path], within)
     if protocol.exchange_per_byte:
-        latency += costs.exchange_delay(protocol, nbytes, within) * vertices.exchanges[sending]
+        latency += costs.exchange_delay(protocol, nbytes, within, vertices.exchanges[sending])
     per_byte = 1 / paths.cap
     np.maximum.at(per_byte, paths.owner, paths.load)
     # With `fast`, a message can end a little before it could alone.

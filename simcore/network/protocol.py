@@ -83,6 +83,8 @@ class Protocol:
     page_fault_per_byte: FactorTable = FREE  # The first touch of scratch memory that is new from the kernel.
     latency_per_byte: FactorTable = FREE  # Delays a message without loading a link.
     exchange_per_byte: FactorTable = FREE  # The same, where two ranks on two hosts swap messages, and reduce neither.
+    reducing_exchange_factor: float = 0.0  # On `exchange_per_byte`, for a swap whose messages are reduced.
+    duplex_factor: float = 0.0  # The same, for a message whose sender receives from a third rank meanwhile.
     call_overhead: float = 0.0  # Added once to a collective's time.
     # For messages within a host. None leaves them the table of those between hosts.
     intra_node_latency_factor: FactorTable | None = None

@@ -159,6 +159,8 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "protocol.page_fault_per_byte": _per_byte,
     "protocol.latency_per_byte": _per_byte,
     "protocol.exchange_per_byte": _per_byte,
+    "protocol.reducing_exchange_factor": parse_number,
+    "protocol.duplex_factor": parse_number,
     "protocol.call_overhead": _delay,
     "protocol.intra_node_latency_factor": _factors,
     "protocol.intra_node_bandwidth_factor": _factors,

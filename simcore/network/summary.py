@@ -57,6 +57,9 @@ def _refinements(protocol: Protocol) -> dict[str, str]:
     costs = ("latency_per_byte", "intra_node_latency_per_byte", "exchange_per_byte", "page_fault_per_byte")
     lines = {key: _factors(table) for key in factors if (table := getattr(protocol, key))}
     lines |= {key: _factors(table, format_time) for key in costs if (table := getattr(protocol, key))}
+    lines |= {
+        key: f"{value:g}" for key in ("reducing_exchange_factor", "duplex_factor") if (value := getattr(protocol, key))
+    }
     return lines | ({"call_overhead": format_time(protocol.call_overhead)} if protocol.call_overhead else {})
 
 

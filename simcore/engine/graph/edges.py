@@ -137,7 +137,10 @@ def _messages(
     path, within = vertices.pairs[2], vertices.within[vertices.sends]
     latency, moved = costs.transfer(protocol, nbytes, paths.latency[path], within)
     if protocol.exchange_per_byte:
-        latency += costs.exchange_delay(protocol, nbytes, within) * vertices.exchanges
+        latency += costs.exchange_delay(protocol, nbytes, within, vertices.exchanges)
+    if protocol.detached_threshold < protocol.eager_threshold:
+        kind, step = vertices.table.kind[vertices.sends], vertices.row_step[vertices.sends]
+        latency += costs.queueing_delay(protocol, kind, nbytes, moved / paths.cap[path] * ~within, step)
     if (local := vertices.message_kind[vertices.sending] >= Kind.SIGNAL).any():
         latency[local], moved[local] = 0, nbytes[local]
     alone = latency + moved / paths.cap[path]

@@ -115,11 +115,14 @@ class Vertices:
         return src, np.where(dst == hosts.size, CORES, dst), path
 
     @cached_property
-    def exchanges(self) -> Bools:
-        """Marks the `sends` whose step also posts a receive from the same peer, unless a reduction follows that."""
+    def exchanges(self) -> Ints:
+        """For each of `sends`, what its step receives, as `costs.exchange_delay` counts it."""
         table, rows = self.table, self.requests
         reduces, plain = np.zeros(self.keys.size, bool), self.receiving.copy()
         reduces[self.steps[self.row_step[table.kind == Kind.REDUCE]]] = True
         plain[self.waited] &= ~reduces[self.wait]
         key = self.row_step[rows] * table.ranks + table.peer_rank[rows]
-        return np.isin(key[self.sending], key[plain])
+        duplex = np.isin(self.row_step[self.sends], self.row_step[rows[self.receiving]])
+        return np.asarray(
+            np.sum([duplex, *(np.isin(key[self.sending], key[own]) for own in (self.receiving, plain))], 0)
+        )

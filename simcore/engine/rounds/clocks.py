@@ -139,8 +139,8 @@ class Clocks:
             nbytes = sizes[0]
         eager, detached = costs.send_modes(protocol, kind, nbytes)
         latency, moved = costs.transfer(protocol, nbytes, traffic.latency, traffic.within)
-        if traffic.swaps is not None:
-            latency = latency + costs.exchange_delay(protocol, nbytes, traffic.within) * traffic.swaps
+        if traffic.exchanges is not None:
+            latency = latency + costs.exchange_delay(protocol, nbytes, traffic.within, traffic.exchanges)
         overhead = costs.arrival_overhead(protocol, nbytes, detached, traffic.within)
         alone, uneven = traffic.alone(moved), np.zeros(len(nbytes))
         if nbytes.shape[1] > 1 and eager.any():

@@ -51,9 +51,10 @@ class Traffic:
         src, dst, starts = src[order], dst[order], run_starts(pair[order])
         self._first, self._path = starts.nonzero()[0], starts.cumsum() - 1
         self.within = host[src] == host[dst]
-        self.swaps = None
+        self.exchanges = None
         if platform.protocol.exchange_per_byte:
-            self.swaps = np.isin(src * host.size + dst, (dst * host.size + src)[plain[order]])
+            key, back = src * host.size + dst, dst * host.size + src
+            self.exchanges = np.sum([np.isin(src, dst), np.isin(key, back), np.isin(key, back[plain[order]])], 0)
         paths = host_paths(platform, host[src[self._first]], host[dst[self._first]])
         self.latency, self._per_byte = paths.latency[self._path], 1 / paths.cap[self._path]
         self._ports: list[tuple[Ints, Array]] = []  # for each message: its port, and how many messages that has

@@ -15,6 +15,8 @@ PLAIN = load_platform(
 BETWEEN, WITHIN = ["n0", "n1"], ["n0", "n0"]
 SEND = "bcast", "openmpi.basic_linear"
 
+SWAPS = {"exchange_per_byte": "1ns"}
+
 
 def added(protocol, call, hosts, size):
     changed = with_settings(PLAIN, {f"protocol.{key}": value for key, value in protocol.items()})
@@ -45,10 +47,29 @@ def added(protocol, call, hosts, size):
         ({"exchange_per_byte": "1ns"}, ("allgather", "openmpi.ring"), PLAIN.hosts, MIB, 0),
         ({"exchange_per_byte": "1ns"}, ("allreduce", "openmpi.recursive_doubling"), PLAIN.hosts, MIB, 0),
         ({"exchange_per_byte": "1ns"}, ("allreduce", "openmpi.rabenseifner"), PLAIN.hosts, MIB, 0.75e-9 * MIB),
+        (
+            SWAPS | {"reducing_exchange_factor": 0.5},
+            ("allreduce", "openmpi.recursive_doubling"),
+            PLAIN.hosts,
+            MIB,
+            1e-9 * MIB,
+        ),
+        (SWAPS | {"reducing_exchange_factor": 0.5}, ("allgather", "openmpi.ring"), PLAIN.hosts, MIB, 0),
+        (SWAPS | {"duplex_factor": 0.5}, ("allgather", "openmpi.ring"), PLAIN.hosts, MIB, 1.5e-9 * MIB),
+        (SWAPS | {"duplex_factor": 0.5}, ("allreduce", "openmpi.recursive_doubling"), PLAIN.hosts, MIB, 0),
+        (SWAPS | {"duplex_factor": 0.5}, SEND, PLAIN.hosts, MIB, 0),
     ],
 )
 def test_formula(protocol, call, hosts, size, seconds):
     assert added(protocol, call, hosts, size) == pytest.approx(seconds, rel=1e-6, abs=1e-12)
+
+
+@pytest.mark.parametrize(("eager", "transfers"), [("1KiB", 3), ("4MiB", 2)])
+def test_eager_sends_that_are_not_detached_leave_one_after_another(eager, transfers):
+    """Rank 1 passes the data on while the root still sends to rank 2, if it has got them first."""
+    platform = with_settings(PLAIN, {"protocol": {"eager_threshold": eager, "detached_threshold": "1KiB"}})
+    (seconds,) = simulate(platform, "bcast", "openmpi.binomial", platform.hosts, [MIB])
+    assert seconds == pytest.approx(transfers * MIB / 1e9, rel=0.01)
 
 
 def test_a_simgrid_file_has_none_of_them():

@@ -72,7 +72,8 @@ def test_a_walk_gives_the_time_of_events(seed):
 
 @pytest.mark.parametrize("reduces", [False, True])
 def test_swaps_take_turns_as_in_events(reduces):
-    hosts, where = np.arange(8) // 2, unshared("calibrated", exchange_per_byte=FactorTable(default=1e-9))
+    factors = {"reducing_exchange_factor": 0.7, "duplex_factor": 0.3}
+    hosts, where = np.arange(8) // 2, unshared("calibrated", exchange_per_byte=FactorTable(default=1e-9), **factors)
     comm, schedule = world(hosts)
     for peer in (comm.rank ^ 1, comm.rank ^ 2, (comm.rank + 2) % 8):
         comm.sendrecv(peer, 100_000, peer.argsort())
