@@ -12,6 +12,7 @@ import yaml
 from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.api.arguments import File, PlatformSpec, listed, public
+from sweeper.api.select import select
 from sweeper.calibration import plan
 from sweeper.calibration.findings import platform_text
 from sweeper.experiment.platforms import is_preset, resolve_platform
@@ -47,7 +48,8 @@ def calibrate(
         out: The YAML file to write the platform to.
         plot: The PNG, SVG or PDF file to write the figure to; by default `out`, ending in .png.
         nodes, ranks_per_node: How the benchmarks ran, where their output does not say.
-        algorithm: What the collectives ran; by default "openmpi.default".
+        algorithm: What the collectives ran; by default "openmpi.default", the flat decision. A plain run of Open MPI
+            5.0 is "openmpi.han", and one of MPICH "mpich.ch4".
         within_node: Further files, of benchmarks that ran on one node.
 
     Example:
@@ -114,7 +116,11 @@ def benchmark_plan(
     if nodes == 1:
         raise InputError("a plan needs at least 2 nodes; raise `nodes=`")
     sources, layout = [*map(_result_or_table, listed(tables))], (nodes or 8, ranks_per_node or 16)
-    calls = [call for source in sources for call in plan.close_calls(source, *layout)]
+    derived = (
+        select(source.tree, audit=False, cache=None).selections if isinstance(source, Result) else source
+        for source in sources
+    )
+    calls = [call for source in derived for call in plan.close_calls(source, *layout)]
     families = {Label(call.chosen).family for call in calls}
     library = library or min(WITH_FILES, key=lambda name: name not in families)
     library = values.choice(library, "library", WITH_FILES)

@@ -21,8 +21,9 @@ sizes: 8..4MiB  # the buffer of bcast and the reductions; otherwise one block
 
 accuracy: fast  # or exact, which takes longer
 
-# Values to try for the algorithms that have such a parameter.
-# parameters: {segment: [0, 64KiB], fanout: [2, 4]}
+# Values to try for the algorithms that have such a parameter, such as fanout.
+# Most of what bcast and reduce can gain needs segments.
+parameters: {segment: [0, 16KiB]}
 
 # Further axes: where ranks lie, and what if the platform were different.
 # placement: [block, cyclic]

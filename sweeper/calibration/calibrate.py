@@ -59,7 +59,8 @@ def fit_platform(measurements: Measurements, base: Platform | None = None) -> Ca
         raise InputError("no measurement is left to fit; measure ping-pong, or a collective on several ranks")
     crosses, shares = any(row.nodes > 1 for row in prepared), any(row.ranks_per_node > 1 for row in prepared)
     gap = gap or (between.send_overhead if between else None)
-    model = Model(platform, between, within, gap, bandwidth, crosses, shares)
+    largest = max((row.size for row in prepared), default=np.inf)
+    model = Model(platform, between, within, gap, bandwidth, crosses, shares, largest)
     result = Fit(model.start(), frozenset())
     if prepared:
         log.info("Fitting %s through the simulator.", count(len(prepared), "cell"))

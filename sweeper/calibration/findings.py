@@ -36,7 +36,7 @@ _LINKS = {
 }
 _PROTOCOL = {
     "eager_threshold": "smaller messages leave without waiting for their receiver",
-    "detached_threshold": "smaller sends return at once",
+    "detached_threshold": "smaller sends return at once; larger ones leave one after another",
     "latency_factor": "on a route's latency, for messages above each size",
     "bandwidth_factor": "on the links' bandwidth",
     "latency_per_byte": "delay that loads no link",
@@ -48,6 +48,8 @@ _PROTOCOL = {
     "copy_per_byte": "by the size of the buffer",
     "page_fault_per_byte": "for scratch memory that is new from the kernel",
     "exchange_per_byte": "more where two nodes swap messages that they do not reduce",
+    "reducing_exchange_factor": "on exchange_per_byte, where they reduce them",
+    "duplex_factor": "on exchange_per_byte, where a rank sends to one and receives from another",
     "intra_node_latency_factor": "as latency_factor, within a node",
     "intra_node_bandwidth_factor": "as bandwidth_factor, within a node",
     "intra_node_latency_per_byte": "as latency_per_byte, within a node",
@@ -158,6 +160,8 @@ def _entries(key: str, value: FactorTable | OverheadTable | float) -> dict[int, 
     elif isinstance(value, FactorTable):
         shown = format_time if key.endswith("per_byte") else _factor
         rows = list({size: shown(number) for size, number in [(0, value.default), *value.rows]}.items())
+    elif key.endswith("factor"):
+        rows = [(0, f"{value:.3g}")]
     else:
         rows = [(0, format_size(int(value)) if key.endswith("threshold") else format_time(value))]
     return {int(size): text for at, (size, text) in enumerate(rows) if not at or text != rows[at - 1][1]}

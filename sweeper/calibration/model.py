@@ -1,8 +1,9 @@
 """The values that a fit may change, what it expects of them, and how they become a platform's protocol and links.
 
-Every parameter is a time, or a time per byte, so that a collective's time is close to linear in them.
+Nearly every parameter is a time, or a time per byte, so that a collective's time is close to linear in them.
 """
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,6 +30,8 @@ _TIERS = {"": 0, "_above_1MiB": _MIB, "_above_16MiB": 16 * _MIB}
 _MEMORY_COSTS = {"reduce_per_byte": 1e-10, "copy_per_byte": 1e-10, "page_fault_per_byte": 1e-6 / 4096}
 _TIERED_COSTS = (*_MEMORY_COSTS, "exchange_per_byte")
 _EAGER_THRESHOLDS = tuple(256 << power for power in range(11))
+_EXCHANGE_FACTORS = ("reducing_exchange_factor", "duplex_factor")
+_QUEUEING = 4  # Messages that are on the wire for this many latencies queue there, and leave one after another.
 _STREAMS = (*(2 ** (power / 4) for power in range(25)), 1024)  # The last is more than a node has ranks.
 _TAPERS = (1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 10, 12, 14, 16, 24, 32)
 
@@ -64,6 +67,7 @@ class Model:
     bandwidth: float | None = None  # of a stream
     crosses_nodes: bool = False  # Whether any cell has several nodes.
     shares_nodes: bool = False  # Whether any cell has several ranks on a node.
+    largest: float = np.inf  # size of a cell
 
     @cached_property
     def wires(self) -> list[Wire]:
@@ -109,7 +113,11 @@ class Model:
             found |= self._tiers(Parameter(key, cost, optional=True))
         # Where the two messages of an exchange take turns, it costs one more transfer.
         scale, unit = (1.0, "per_byte") if "per_byte" in found else (1 / bandwidth, "")
-        return found | self._tiers(Parameter("exchange_per_byte", scale, unit, optional=True))
+        found |= self._tiers(Parameter("exchange_per_byte", scale, unit, optional=True))
+        for key in _EXCHANGE_FACTORS:
+            known = getattr(old, key)
+            found[key] = Parameter(key, known or 1, optional=not known)
+        return found
 
     def _tiers(self, guess: Parameter) -> dict[str, Parameter]:
         """A parameter for each tier of a cost per byte. The `guess` serves where the base has no such cost."""
@@ -117,7 +125,7 @@ class Model:
         table = getattr(self.base.protocol, key)
         for tier, size in _TIERS.items():
             known = float(table(size + 1))
-            if below and known == table(size) and (size > _MIB or key in _MEMORY_COSTS):
+            if below and known == table(size) and (size > _MIB or key in _MEMORY_COSTS or size >= self.largest):
                 found[key + tier] = Parameter(key, 1, below, 0.7)
             else:
                 found[key + tier] = Parameter(key, known) if known else guess
@@ -164,16 +172,29 @@ class Model:
 
     def protocol(self, values: Values) -> Protocol:
         eager, (between, within) = int(values["eager_threshold"]), self.curves(values)
+        detached = min(eager, self._queueing_size)
         fields: dict[str, Any] = {
             key: by_size((size, values[key + tier]) for tier, size in _TIERS.items()) for key in _TIERED_COSTS
         }
-        fields |= {"eager_threshold": eager, "detached_threshold": eager, "call_overhead": values["call_overhead"]}
+        fields |= {"eager_threshold": eager, "detached_threshold": detached, "call_overhead": values["call_overhead"]}
+        fields |= {key: values[key] for key in _EXCHANGE_FACTORS}
+        # Only messages that wait for a handshake take turns.
+        exchange = fields["exchange_per_byte"]
+        sizes = sorted({0, eager - 1, *_TIERS.values()})
+        fields["exchange_per_byte"] = by_size((size, float(exchange(size + 1)) * (size + 1 >= eager)) for size in sizes)
         if between:
             overheads = Overheads(values["send_overhead"], values["recv_overhead"], values.get("eager_copy", 0.0))
-            fields |= between.overhead_tables(overheads, eager)
-            fields |= between.transfer_tables(self.wires[0], overheads, eager)
+            fields |= between.overhead_tables(overheads, detached)
+            fields |= between.transfer_tables(self.wires[0], overheads, detached)
         protocol = replace(self.base.protocol, **fields)
         return replace(protocol, **self._within_fields(within, protocol))
+
+    @cached_property
+    def _queueing_size(self) -> int:
+        """Detached sends share a link and end together, so a pipeline's segments from this size on must not be."""
+        if not self.between:
+            return sys.maxsize
+        return 1 << int(_QUEUEING * self.between.latency * self.between.bandwidth).bit_length()
 
     def curves(self, values: Values) -> tuple[Curve | None, Curve | None]:
         """The one-way times between nodes and within one; None where the base's times are kept."""
@@ -202,7 +223,7 @@ class Model:
         return replace(self, base=with_settings(self.base, keys))
 
     def _within_fields(self, curve: Curve | None, new: Protocol) -> dict[str, Any]:
-        old, eager = self.base.protocol, new.eager_threshold
+        old, detached = self.base.protocol, new.detached_threshold
         overheads = Overheads(float(new.send_overhead(0)), float(new.recv_overhead(0)))
         if not curve:
             # Overheads that were fitted between nodes must not slow the messages within one.
@@ -213,8 +234,8 @@ class Model:
                 "intra_node_bandwidth_factor": old.intra_node_bandwidth_factor or old.bandwidth_factor,
                 "intra_node_overhead_factor": old.intra_node_overhead_factor or FactorTable(default=share),
             }
-        tables = curve.transfer_tables(self.wires[1], overheads, eager, "intra_node_")
-        return tables | {"intra_node_overhead_factor": by_size(curve.overhead_shares(overheads, eager))}
+        tables = curve.transfer_tables(self.wires[1], overheads, detached, "intra_node_")
+        return tables | {"intra_node_overhead_factor": by_size(curve.overhead_shares(overheads, detached))}
 
 
 def _between_curve(values: Values, eager: int) -> Curve:

@@ -121,7 +121,11 @@ def _rate_after_burst(sizes: Floats, seconds: Floats) -> float | None:
 def _without_burst(segments: Sequence[Segment], bandwidth: float) -> tuple[Segment, ...]:
     """A collective soon uses up a link's allowance, so its small messages get no more than the sustained rate."""
     latency = segments[0].latency
-    capped = [Segment(first, max(fixed, latency), max(slope, 1 / bandwidth)) for first, fixed, slope in segments]
+    capped: list[Segment] = []
+    for first, fixed, slope in reversed(segments):
+        # A flat line's latency holds the wire's time too, so none gets more than that of larger messages.
+        fixed = min(fixed, capped[0].latency) if capped and slope < 1 / bandwidth else fixed
+        capped.insert(0, Segment(first, max(fixed, latency), max(slope, 1 / bandwidth)))
     return (capped[0], *(new for old, new in pairwise(capped) if not np.allclose(new[1:], old[1:], _CLOSE, 0)))
 
 

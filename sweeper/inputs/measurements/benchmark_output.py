@@ -2,12 +2,21 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from simcore.algorithms.call import Call, Named
 from simcore.algorithms.registry import COLLECTIVES, REDUCTIONS
 from simcore.errors import InputError
+from simcore.schedule import world
 from sweeper.inputs.measurements.benchmark_tables import MARK, Launch, Row, Table, find_tables
 from sweeper.inputs.measurements.records import Measured, Measurements, Skipped, canonical_label, sample
 
 DEFAULT_ALGORITHM = "openmpi.default"
+_PLAIN_RUNS = ("openmpi.han", "mpich.ch4")
+_UNLABELLED = (
+    f"{DEFAULT_ALGORITHM}, the flat decision; give `algorithm='openmpi.han'` for a plain run of Open MPI 5.0, "
+    "`algorithm='mpich.ch4'` for one of MPICH, or the algorithm that was forced"
+)
 BUFFER_SIZED = ("allreduce", "bcast", "reduce")  # The size of the others is one block.
 SPLIT_BY_BENCHMARK = ("reduce_scatter", "reduce_scatter_block")  # OSU's size is the whole vector, and ours a block.
 
@@ -41,7 +50,7 @@ def read_benchmark_output(
             if benchmark in COLLECTIVES:
                 add_row = _collective_reader(found, table, benchmark, ran, one_node)
                 if ran.algorithm is None:
-                    notes.append(f"{DEFAULT_ALGORITHM}; for another library or a forced algorithm, give `algorithm=`")
+                    notes.append(_UNLABELLED)
                 if table.ranks is None and ran.ranks_per_node is None:
                     notes.append("one rank per node; if not, give `ranks_per_node=`")
             else:
@@ -139,9 +148,18 @@ def _layout(table: Table, launch: Launch, within_node: bool) -> tuple[int, int]:
     return launch.nodes, launch.ranks_per_node or 1
 
 
+def _label(collective: str, given: str, nodes: int, ranks_per_node: int) -> str:
+    """A plain run leaves some collectives and layouts to the flat default."""
+    if (name := given.strip().lower()) not in _PLAIN_RUNS:
+        return canonical_label(collective, given)
+    comm, _ = world(np.arange(min(nodes, 2)).repeat(min(ranks_per_node, 2)))  # Larger jobs are taken alike.
+    selector = Named(name)
+    return selector(collective, comm, Call(collective, 1, 1, selector))[0].name
+
+
 def _collective_reader(found: Measurements, table: Table, collective: str, launch: Launch, within_node: bool) -> AddRow:
     nodes, per_node = _layout(table, launch, within_node)
-    label = canonical_label(collective, launch.algorithm or DEFAULT_ALGORITHM)
+    label = _label(collective, launch.algorithm or DEFAULT_ALGORITHM, nodes, per_node)
     column, element_bytes = _column(table, _TIMES), _element_bytes(table, collective)
     # From its 2019 release, IMB's size for Reduce_scatter is one block.
     whole_vector = collective in SPLIT_BY_BENCHMARK and (table.imb_year is None or 0 < table.imb_year < 2019)

@@ -80,6 +80,19 @@ def test_collectives_alone_are_enough_despite_noise_and_an_outlier():
     assert np.median(comparison.held_out_errors) < 0.1
 
 
+def test_a_slow_network_on_which_messages_queue_and_take_turns():
+    turns = {"exchange_per_byte": {65535: "150ns"}, "reducing_exchange_factor": 1, "duplex_factor": 0.4}
+    protocol = {"eager_threshold": "64KiB", "detached_threshold": "8KiB", "latency_factor": {"64KiB": 3}} | turns
+    truth = machine(bandwidth="6MB/s", latency="100us", protocol=protocol)
+    runs = [("allgather", "recursive_doubling"), ("allreduce", "recursive_doubling"), ("allreduce", "ring")]
+    rows = measure(truth, runs, [16 * KIB, 32 * KIB, 64 * KIB, 256 * KIB, 512 * KIB, MIB], nodes=4)
+    fitted = written(fit_platform(Measurements(pingpong(truth), collectives=rows)))
+    assert errors(fitted, truth).reshape(len(UNSEEN), -1)[:, 1:].max() < 0.05  # No cell shows the overheads.
+    ours, true = (measure(platform, [("bcast", "pipeline(segment=16384)")], [MIB]) for platform in (fitted, truth))
+    assert ours[0].seconds == pytest.approx(true[0].seconds, rel=0.02)
+    assert true[0].seconds < 1.5 * MIB / 6e6
+
+
 def test_the_effective_taper_of_a_base():
     base = machine(topology="fat-tree", nodes_per_switch=4)
     truth = with_settings(base, {"taper": 3})

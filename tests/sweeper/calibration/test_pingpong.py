@@ -76,6 +76,13 @@ def test_no_size_is_faster_than_a_shaped_link_sustains(rate, burst):
     assert min(segment.per_byte for segment in curve.segments) >= 1 / curve.bandwidth
 
 
+def test_a_slow_size_beside_a_burst_adds_no_latency():
+    sizes = 2.0 ** np.arange(3, 21)
+    seconds = np.maximum(230e-6, (sizes - 2500) / 6e6) + 1.7e-3 * (sizes == 8 * KIB)
+    curve = pingpong.fit_curve(timings(sizes, seconds), stream=6e6)
+    assert curve(sizes) == pytest.approx(230e-6 + sizes / 6e6, rel=0.1)
+
+
 def test_sizes_below_a_slower_protocol_keep_their_times():
     seconds = 2e-6 + SIZES / np.where(SIZES < 512 * KIB, 12e9, 6e9)
     assert fitted(SIZES, seconds)(SIZES) == pytest.approx(seconds, rel=0.03)

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.usefixtures("workdir")
 
 # Stands in for mpirun and mpiexec, and prints a row of the benchmark that it is asked to start.
 LAUNCHER = """#!/bin/sh
+[ "$1" != --version ] || exec echo "mpirun (Open MPI) ${RELEASE:-5.0.11}"
 for word; do case $word in osu_*) name=${word#osu_};; esac; done
 case $name in
     latency) printf '# OSU MPI Latency Test\\n# Size Latency (us)\\n';;
@@ -25,6 +26,7 @@ echo 4096 "$2.00"
 
 # Stands in for mpirun with one release of OSU, in what the releases differ: -T, rounded sizes and a 32-bit -M.
 RELEASE = """#!/bin/sh
+[ "$1" != --version ] || exit
 until case $1 in osu_*) ;; *) false;; esac; do shift; done
 command -v "$1" > /dev/null || exit 1
 name=${1#osu_} type=$TYPE size=8 most=8
@@ -39,6 +41,22 @@ echo "# OSU MPI $name Latency Test"
 echo "# Size Avg Latency(us)"
 while [ $size -le "$most" ]; do echo $size 1.00; size=$((2 * size)); done
 """
+
+
+# Stands in for mpirun on links of $RATE bytes a microsecond. It logs the options of each benchmark.
+LINKS = """#!/bin/sh
+[ "$1" != --version ] || exit
+until case $1 in osu_*) ;; *) false;; esac; do shift; done
+echo "$*" >> launched
+echo "262144 1.00 1.00 $((262144 / RATE)).00 3"
+"""
+
+
+def ran_with(workdir, launcher, script, **variables):
+    (workdir / "mpirun").write_text(launcher)
+    (workdir / "mpirun").chmod(0o755)
+    environment = {"PATH": f"{workdir}{os.pathsep}{os.defpath}"} | variables
+    return subprocess.run(["sh", "-eu", "-c", script], env=environment, capture_output=True, check=True, text=True)
 
 
 def planned(capsys, *words):
@@ -76,17 +94,13 @@ def test_the_scripts_output_reads_back_without_options(workdir, capsys, read, li
 def test_each_release_of_osu_reduces_floats_and_prints_a_row(workdir, read, datatype, programs, sizes):
     for name in ("latency", "bw", "gather", "scatter", "bcast", "alltoall", "allgather", "reduce", *sizes, *programs):
         (workdir / f"osu_{name}").touch(0o755)
-    (workdir / "mpirun").write_text(RELEASE)
-    (workdir / "mpirun").chmod(0o755)
     calls = [
         CloseCall("allreduce", 3, 2, 3000, "openmpi.ring", "openmpi.default", 0.0),
         CloseCall("bcast", 3, 2, 1 << 30, "openmpi.binomial", "openmpi.default", 0.0),
         CloseCall("reduce_scatter", 3, 2, 1024, "openmpi.ring", "openmpi.default", 0.0),
         CloseCall("reduce_scatter_block", 3, 2, 1024, "openmpi.butterfly", "openmpi.default", 0.0),
     ]
-    environment = {"PATH": f"{workdir}{os.pathsep}{os.defpath}", "TYPE": datatype}
-    script = plan.script("openmpi", 4, 4, calls)
-    ran = subprocess.run(["sh", "-eu", "-c", script], env=environment, capture_output=True, check=True, text=True)
+    ran = ran_with(workdir, RELEASE, plan.script("openmpi", 4, 4, calls), TYPE=datatype)
     found = {}
     for row in read(ran.stdout).collectives:
         if row.nodes == 3:
@@ -94,6 +108,28 @@ def test_each_release_of_osu_reduces_floats_and_prints_a_row(workdir, read, data
     assert found == sizes
     assert not re.search(r"reduce\w* Latency Test\n# Datatype: MPI_CHAR", ran.stdout)
     assert ("has no osu_reduce_scatter_block" in ran.stderr) == (not programs)
+
+
+@pytest.mark.parametrize(("release", "label"), [("4.1.4", "openmpi.default"), ("5.0.11", "openmpi.han")])
+def test_a_plain_run_is_marked_as_what_the_release_runs(workdir, read, release, label):
+    found = read(ran_with(workdir, LAUNCHER, plan.script("openmpi", 4, 4), RELEASE=release).stdout)
+    assert [(row.algorithm, row.ranks_per_node) for row in found.collectives[-2:]] == [(label, 4)] * 2
+
+
+@pytest.mark.parametrize(
+    ("rate", "largest", "iterations"), [(6, 1 << 20, 5), (117, 16 << 20, 6), (12000, 64 << 20, 50)]
+)
+def test_slow_links_get_smaller_buffers_and_fewer_iterations(workdir, rate, largest, iterations):
+    ran_with(workdir, LINKS, plan.script("openmpi", 8, 4), RATE=str(rate))
+    launched = (workdir / "launched").read_text()
+    runs = re.findall(r"osu_(?:all)?reduce -f -x 2 -i (\d+) -m (\d+):(\d+)", launched)
+    assert max((int(most), int(count)) for count, _, most in runs) == (largest, iterations)
+    assert all(16 * int(least) <= int(most) for _, least, most in runs)
+    assert ("osu_bw\n" in launched) == (rate > 6)
+
+
+def test_nodes_of_one_rank_are_never_asked_for_two():
+    assert set(re.findall(r"^run \d+ (\d+)", plan.script("openmpi", 4, 1), re.MULTILINE)) == {"1"}
 
 
 def test_a_forced_scatter_does_not_inherit_a_vendors_limit_on_requests(capsys):

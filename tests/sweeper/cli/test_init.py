@@ -13,7 +13,7 @@ def test_the_starter_is_an_experiment_with_and_without_its_commented_keys(workdi
     plain = plan_sweeps("experiment.yaml")[0]
     text, keys = re.subn(r"^# (\w+: )", r"\1", (workdir / "experiment.yaml").read_text(), flags=re.MULTILINE)
     (workdir / "all.yaml").write_text(text)
-    assert keys == 6
+    assert keys == 5
     assert [group.name for group in plain.groups] == ["allreduce", "alltoall", "bcast"]
     assert plan_sweeps("all.yaml")[0].experiment.settings == ("latency",)
 

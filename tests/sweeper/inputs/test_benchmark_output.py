@@ -165,6 +165,21 @@ def test_a_collective_takes_the_time_of_its_slowest_rank(read):
     ]
 
 
+@pytest.mark.parametrize(
+    ("title", "ranks_per_node", "given", "ran"),
+    [
+        ("Allreduce", 2, "OpenMPI.han", "openmpi.han"),
+        ("Allreduce", 1, "openmpi.han", "openmpi.default"),
+        ("Alltoall", 2, "openmpi.han", "openmpi.default"),
+        ("Allreduce", 2, "mpich.ch4", "mpich.ch4"),
+        ("Gather", 2, "mpich.ch4", "mpich.default"),
+    ],
+)
+def test_a_plain_run_is_the_flat_default_where_it_is_not_node_aware(read, title, ranks_per_node, given, ran):
+    found = read(ALLREDUCE.replace("Allreduce", title), nodes=4, ranks_per_node=ranks_per_node, algorithm=given)
+    assert {row.algorithm for row in found.collectives} == {ran}
+
+
 def test_marks_say_how_each_table_ran(read):
     found = read(
         f"# collsweep: nodes=1 ranks_per_node=2\n{LATENCY}"
