@@ -17,6 +17,7 @@ PARTS = (
     "commands",
     "audit",
     "accuracy",
+    "testbed",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -1,0 +1,154 @@
+"""The tutorial's steps on a testbed, and then timed launches with and without the files."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.process import COLLSWEEP, ROOT
+from benchmarks.testbed.cases import COLLECTIVES, MEGABITS, PLAIN, PROMISES, Call, Case, Times
+from benchmarks.testbed.verdict import slower
+
+_HERE = Path(__file__).parent
+_CLUSTER = _HERE / "cluster.py"
+_ITERATIONS, _LAUNCHES = 3, 3
+# Of two equal things, three launches of one are all slower by chance once in 20 times, but eight once in 12,870.
+_MOST_LAUNCHES = 8
+_TIMEOUT = 1200  # seconds, for any one command
+# Linux may share the cores among sessions before it looks at `nice`, and launchers start sessions of their own.
+_HASTEN = "[ ! -e /proc/self/autogroup ] || echo -15 > /proc/self/autogroup"
+
+
+class Testbed:
+    """A cluster of its own and a folder, in which `app` is the timed program."""
+
+    def __init__(self, case: Case, folder: Path) -> None:
+        self.case, self.folder = case, folder
+        hosts = str(folder / "hosts")
+        self._environment = os.environ | {
+            "TESTBED": f"collsweep{os.getpid()}{folder.name}",
+            "PATH": os.pathsep.join([str(folder), str(case.prefix / "bin"), os.environ["PATH"]]),
+            "PYTHONPATH": str(ROOT),
+            "OMPI_CC": "gcc",
+            "MPICH_CC": "gcc",
+            "PRTE_MCA_prte_default_hostfile": hosts,
+            "HYDRA_HOST_FILE": hosts,
+        }
+
+    def run(self, *command: object) -> str:
+        """Its output, which also goes to a log."""
+        words = list(map(str, command))
+        options = {"cwd": self.folder, "env": self._environment, "stdin": subprocess.DEVNULL, "timeout": _TIMEOUT}
+        ran = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+        with (self.folder / "log.txt").open("a") as log:
+            log.write(f"$ {shlex.join(words)}\n{ran.stdout}\n")
+        if ran.returncode:
+            raise RuntimeError(f"{shlex.join(words)} failed:\n{ran.stdout[-2000:]}")
+        return ran.stdout
+
+    def job(self, line: str) -> str:
+        """Runs a shell line on the first node. Its ranks get the cores before any simulation does."""
+        return self.run("setsid", "--wait", "nice", "-n", -15, _CLUSTER, "run", "sh", "-c", f"{_HASTEN}; {line}")
+
+    @contextmanager
+    def up(self) -> Iterator[None]:
+        """As in a batch job, the launchers know the nodes."""
+        layout, slots = self.case.layout, ":" if self.case.library == "mpich" else " slots="
+        hosts = (f"n{node}{slots}{layout.ranks_per_node}\n" for node in range(layout.nodes))
+        (self.folder / "hosts").write_text("".join(hosts))
+        leaves = ["--per-leaf", layout.nodes // layout.leaves] if layout.leaves > 1 else []
+        self.run(_CLUSTER, "up", "--nodes", layout.nodes, "--rate", f"{MEGABITS}mbit", *leaves)
+        try:
+            yield
+        finally:
+            self.run(_CLUSTER, "down")
+
+
+def measure(case: Case, parent: Path) -> Times:
+    testbed = Testbed(case, parent / "-".join(case))
+    testbed.folder.mkdir(parents=True)
+    _build(testbed)
+    with testbed.up():
+        _calibrate(testbed)
+        times = _compare(testbed, {PLAIN: case.plain_line} | _tune(testbed))
+    print(f"Timed {' on '.join(case)}.", file=sys.stderr)
+    return times
+
+
+def _build(testbed: Testbed) -> None:
+    """Builds `app`, which also stands in for each of OSU's programs."""
+    sleeps = [_HERE / "idle.c", "-rdynamic"] if testbed.case.library == "mpich" else []
+    testbed.run("mpicc", "-O2", _HERE / "bench.c", *sleeps, f"-Wl,-rpath,{testbed.case.prefix / 'lib'}", "-o", "bench")
+    stand_ins = {f"osu_{name}": f"{name} -s 2 -m 8:4194304" for name in ("latency", "bw", *COLLECTIVES)}
+    for name, options in (stand_ins | {"app": ""}).items():
+        program = testbed.folder / name
+        program.write_text(f'#!/bin/sh\n{_HASTEN}\nexec ./bench {options} "$@"\n')
+        program.chmod(0o755)
+
+
+def _calibrate(testbed: Testbed) -> None:
+    library, layout = testbed.case.library, testbed.case.layout
+    per_leaf = layout.nodes // layout.leaves
+    (testbed.folder / "ours.yaml").write_text(
+        f"defaults: [ethernet]\nnodes: {layout.nodes}\nnodes_per_switch: {per_leaf}\ntaper: {per_leaf}\n"
+        f"cores: {layout.ranks_per_node}\nbandwidth: {MEGABITS}Mbps\n"
+    )
+    jobs = ["--nodes", layout.nodes, "--ranks-per-node", layout.ranks_per_node]
+    testbed.run(*COLLSWEEP, "calibrate", "--plan", "--library", library, *jobs, "--out", "plan.sh")
+    testbed.job("sh plan.sh > measured.txt")
+    testbed.run(*COLLSWEEP, "calibrate", "measured.txt", "--platform", "ours.yaml", "--out", "fitted.yaml")
+
+
+def _tune(testbed: Testbed) -> dict[str, str]:
+    """The launch line that `select` prints for each variant."""
+    library, layout = testbed.case.library, testbed.case.layout
+    keys = {
+        "platforms": "fitted.yaml",
+        "collectives": f"[{','.join(COLLECTIVES)}]",
+        "algorithms": f"[{library}.*]",
+        "nodes": layout.nodes,
+        "ranks_per_node": layout.ranks_per_node,
+        "placement": layout.placement,
+        "cluster": "serial",
+    }
+    testbed.run(*COLLSWEEP, "init", "experiment.yaml")
+    testbed.run(*COLLSWEEP, "run", "experiment.yaml", *(f"{key}={value}" for key, value in keys.items()))
+    select = [*COLLSWEEP, "select", "outputs/experiment", "--format", library]
+    return {name: launch_line(testbed.run(*select, *flags, "--out", name)) for name, flags in PROMISES.items()}
+
+
+def launch_line(output: str) -> str:
+    (line,) = (line for line in re.sub(r"\\\n\s*", "", output).splitlines() if line.endswith(" ./app"))
+    return line.strip()
+
+
+def _compare(testbed: Testbed, lines: Mapping[str, str]) -> Times:
+    """The variants take turns. A call that seems slower is launched again, until that is no chance."""
+    calls = testbed.case.layout.calls
+    times: Times = {call: {variant: [] for variant in lines} for call in calls}
+    for launches in range(1, _MOST_LAUNCHES + 1):
+        for variant, line in lines.items():
+            for call, seconds in _launch(testbed, line, calls):
+                times[call][variant].append(seconds)
+        if launches >= _LAUNCHES:
+            calls = [call for call in calls if any(call in slower(times, variant) for variant in PROMISES)]
+    return times
+
+
+def _launch(testbed: Testbed, line: str, calls: Sequence[Call]) -> Iterator[tuple[Call, float]]:
+    """The slowest rank's time in each call. Collectives with the same range of sizes share a job."""
+    sizes, jobs = defaultdict(list), defaultdict(list)
+    for collective, size in calls:
+        sizes[collective].append(size)
+    for collective, own in sizes.items():
+        jobs[f"{min(own)}:{max(own)}"].append(collective)
+    for span, collectives in jobs.items():
+        _, *tables = testbed.job(f"{line} {','.join(collectives)} -m {span} -i {_ITERATIONS}").split("# OSU MPI")
+        for collective, table in zip(collectives, tables, strict=True):
+            rows = {int(size): float(most) for size, most in re.findall(r"^(\d+) +\S+ +\S+ +(\S+) +\d+$", table, re.M)}
+            yield from (((collective, size), rows[size] / 1e6) for size in sizes[collective])
