@@ -79,25 +79,37 @@ def select(format: str, **given: Any) -> None:
 
 
 @command(
-    None,
+    "FILE [--time] [options]",
     option("file", "FILE", "Open MPI's rules, or MPICH's tree"),
-    option("--ranks", "N", "the ranks to start (default: 8)"),
+    option("--ranks", "N", "the ranks to start on this host (default: 8)"),
     option("--max-buffer", "SIZE", "skip calls that need more a rank (default: 16MiB)"),
     flag("--verbose", "list every call"),
     shared.PROMISES,
+    group(
+        "in your allocation",
+        flag("--time", "time the ruled calls with the files and without"),
+        option("--nodes", "N", "(default: all that the launcher finds)"),
+        option("--ranks-per-node", "N", "(default: as in the file's header)"),
+        option("--launcher", "WORDS", "options for mpiexec, or a whole command such as srun"),
+        option("--max-time", "SECONDS", "for all launches (default: 600)"),
+    ),
 )
 def verify(verbose: bool = False, **given: Any) -> int:
     """Confirm that the installed MPI library loads a tuning file and obeys it.
 
-    Builds a small program with the library's mpicc, and runs it on this host just
-    below and at each of the file's thresholds. Rules for more ranks than --ranks
-    are tested on fewer, in copies of the file. Each rule also gets the unusual
-    legal calls that the file's header does not rule out. The exit status is 0 only
-    if every call ran what the file says and gave the right result.
+    Builds a small program with the library's mpicc, and runs it on faked nodes of
+    this host, just below and at each of the file's thresholds. Rules for more ranks
+    than --ranks are tested on fewer, in copies of the files. The exit status is 0
+    only if ruled calls ran what the file says, unusual legal calls gave the right
+    result, and calls without a rule sent what they send in a plain run.
+
+    With --time it measures the gain on real nodes instead. The exit status is 1 if
+    a call is slower under the files beyond the spread of its launches.
 
     example:
       collsweep select outputs/default --robust --format openmpi --out rules.txt
       collsweep verify rules.txt
+      collsweep verify rules.txt --time --launcher "--hostfile hosts.txt"
     """
     verdict = sweeper.verify(**given)
     show(verdict.text(verbose))

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 from sweeper.inputs import values
 from sweeper.inputs.wording import version_text
 from sweeper.libraries.assumptions import ASSUMPTIONS, UnsafeRule
+from sweeper.libraries.header import checksum
 from sweeper.libraries.library import Target
 from sweeper.libraries.policy import without_unsafe
 from sweeper.libraries.registry import LIBRARIES
 from sweeper.libraries.table import Table
 
 LAYOUT = ("nodes", "ranks_per_node", "placement")
+# `verify` knows a stale second file by its checksum. That is as long as these words, as MPICH minds a file's length.
+_ALONE = "Beside: no further file"
 
 
 class TuningFiles(NamedTuple):
@@ -28,7 +31,10 @@ def tuning_files(table: Table, target: Target, file: str) -> TuningFiles:
     launch = library.launch(table, file, version)
     releases = " and ".join(map(version_text, sorted(library.releases(target.version))))
     header = _header(table, f"{library.title} {releases}", " ".join(launch))
-    return TuningFiles(target.write(table, header), launch, unsafe)
+    texts = dict(target.write(table, [*header, _ALONE]))
+    if beside := "".join(text for suffix, text in texts.items() if suffix):
+        texts[""] = texts[""].replace(_ALONE, f"Beside: {checksum(beside)}", 1)
+    return TuningFiles(texts, launch, unsafe)
 
 
 def _header(table: Table, library: str, launch: str) -> list[str]:

@@ -13,6 +13,10 @@ class Nodes(NamedTuple):
     counts: tuple[int, ...]
     cyclic: bool = False
 
+    @classmethod
+    def even(cls, ranks: int, nodes: int, cyclic: bool = False) -> "Nodes":
+        return cls(tuple(ranks // nodes + (node < ranks % nodes) for node in range(nodes)), cyclic)
+
     @property
     def ranks(self) -> int:
         return sum(self.counts)

@@ -129,6 +129,10 @@ class Library:
         """The table in a file of this library, or None. It is tried on the text, and then on the JSON or YAML keys."""
         return None
 
+    def placing(self, ranks_per_node: int, cyclic: bool = False) -> list[str]:
+        """The launcher's options for a layout. Without a rank count, it fills all nodes in blocks."""
+        raise NotImplementedError
+
     def faked(self, nodes: Nodes, host: Host) -> Launch:
         """What makes its launcher take this host for the nodes. No message may leave the host."""
         raise NotImplementedError

@@ -2,9 +2,10 @@
  *
  *     probe SCRIPT OUT
  *
- * A line of the script has the fields of a Call of calls.py. Rank r writes to OUT.r "started", and then for
- * each call a line: what the library's hooks noted, and "right" or "wrong". An error of MPI's goes to
- * OUT.error, after the call's index.
+ * The script has the number of communicators, each as a bit for each of its ranks, and then a line for each call: how
+ * often to rehearse it, its communicator, and the fields of a Call of checks.py. Only a rehearsed call is watched.
+ * Rank r writes to OUT.r "started", and then for each call a line: what the library's hooks noted, and "right" or
+ * "wrong". An error of MPI's goes to OUT.error, after the call's index.
  */
 #include "probe.h"
 #include "buffers.h"
@@ -32,6 +33,16 @@ static void failed(MPI_Comm *where, int *code, ...)
     fclose(file);
     sleep(60);
     exit(1);
+}
+
+/* No rule reaches this barrier. */
+static void wait_for_all(MPI_Comm all)
+{
+    MPI_Request barrier;
+    entering();
+    MPI_Ibarrier(all, &barrier);
+    MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+    leaving();
 }
 
 /* The bytes of a rank's block. Uneven blocks come in threes, one empty, so that their mean stays `bytes`. */
@@ -110,11 +121,27 @@ static int is_the_same_everywhere(const byte *result)
     return same;
 }
 
-static int is_right(FILE *out)
+/* The first call on a communicator builds others, and some paths are taken only after several calls. */
+static void rehearse(int times, long sent, long received, long whole)
+{
+    Buffer from = new_buffer(datatype, rank, SENDING, bytes, sent, whole);
+    Buffer to = new_buffer(datatype, rank, RECEIVING, bytes, received, whole);
+    entering();
+    while (times--)
+        make(&from, &to);
+    leaving();
+    wait_for_all(comm);
+    free(from.memory);
+    free(to.memory);
+}
+
+static int is_right(FILE *out, int rehearsals)
 {
     int sends_all = HAS("scatter") || HAS("alltoall"), receives_all = HAS("gather") || HAS("alltoall");
     long sent = sends_all ? before(ranks) : block(rank), received = receives_all ? before(ranks) : block(rank);
     long most = sent > received ? sent : received, whole = (sends_all || receives_all ? ranks : 1) * 2 * bytes;
+    if (rehearsals)
+        rehearse(rehearsals, sent, most, whole);
     Buffer from = new_buffer(datatype, rank, SENDING, bytes, sent, whole);
     Buffer to = new_buffer(datatype, rank, RECEIVING, bytes, in_place ? most : received, whole);
     byte *data = allocate(sent), *result = allocate(most);
@@ -124,7 +151,7 @@ static int is_right(FILE *out)
     if (in_place && !IS("scatter"))
         store(&to, HAS("gather") ? before(rank) : 0, data, sent);
 
-    notes = out;
+    notes = rehearsals ? out : NULL;
     entering();
     make(&from, &to);
     leaving();
@@ -151,13 +178,13 @@ static int is_right(FILE *out)
 int main(int argc, char **argv)
 {
     char path[FILENAME_MAX];
-    int world, commutative;
+    int world, commutative, count, rehearsals, at;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &world);
     snprintf(path, sizeof path, "%s.%d", argv[2], rank);
     FILE *script = fopen(argv[1], "r"), *out = fopen(path, "w");
-    if (!script || !out || world > MAX_RANKS)
+    if (!script || !out || world > MAX_RANKS || fscanf(script, "%d", &count) != 1)
         MPI_Abort(MPI_COMM_WORLD, 1);
     MPI_Errhandler handler;
     snprintf(error_path, sizeof error_path, "%s.error", argv[2]);
@@ -165,25 +192,24 @@ int main(int argc, char **argv)
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
 
     /* Made in one order whatever the script, so that messages carry the same tags in every run. */
-    MPI_Comm comms[world + 1];
-    for (int size = 2; size <= world; size++)
-        MPI_Comm_split(MPI_COMM_WORLD, rank < size ? 0 : MPI_UNDEFINED, rank, &comms[size]);
+    MPI_Comm comms[count];
+    unsigned long long members;
+    entering();
+    for (at = 0; at < count && fscanf(script, "%llu", &members) == 1; at++)
+        MPI_Comm_split(MPI_COMM_WORLD, members >> rank & 1 ? 0 : MPI_UNDEFINED, rank, &comms[at]);
+    leaving();
     fputs("started\n", out);
     fflush(out);
 
-    while (fscanf(script, "%31s %d %ld %31s %d %d %31s %d %d", collective, &ranks, &bytes, datatype, &commutative,
-                  &in_place, ignored, &root, &uneven) == 9) {
+    while (fscanf(script, "%d %d %31s %d %ld %31s %d %d %31s %d %d %*s", &rehearsals, &at, collective, &ranks, &bytes,
+                  datatype, &commutative, &in_place, ignored, &root, &uneven) == 11) {
         call++;
-        comm = comms[ranks];
+        comm = comms[at];
         choose_operation(datatype, commutative);
-        fputs(rank >= ranks || is_right(out) ? "right\n" : "wrong\n", out);
+        int absent = comm == MPI_COMM_NULL || MPI_Comm_rank(comm, &rank);
+        fputs(absent || is_right(out, rehearsals) ? "right\n" : "wrong\n", out);
         fflush(out);
-        /* So a rank that crashes does so in the call that the others are in. No rule reaches this barrier. */
-        MPI_Request barrier;
-        entering();
-        MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
-        MPI_Wait(&barrier, MPI_STATUS_IGNORE);
-        leaving();
+        wait_for_all(MPI_COMM_WORLD); /* So a rank that crashes does so in the call that the others are in. */
     }
     return MPI_Finalize();
 }

@@ -1,200 +1,195 @@
-"""Verifies a tree: follows each call through it, and compares MPICH's messages with those of the forced algorithm."""
+"""Verifies a tree and the device's beside it, by MPICH's messages: those of the forced algorithm, or of a plain run."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from simcore.labels import Label
 from sweeper.libraries import checks
-from sweeper.libraries.checks import Call, FileCheck, Finding, Job, Made, Run, Seen, Trial
+from sweeper.libraries.checks import NO_RULE, Call, FileCheck, Finding, Job, Made, Run, Seen, Trial
+from sweeper.libraries.header import read_header
 from sweeper.libraries.launching import Launch
-from sweeper.libraries.mpich.algorithms import FLAT, LEAVES, Tree, forcing_leaf, lacks, leaf_key, loading
-from sweeper.libraries.mpich.base import Base, find_base, has_ucx, leaf_keys
-from sweeper.libraries.mpich.branch import BOUND, LARGEST
-from sweeper.libraries.mpich.tree import INTRA, format_tree, movable
+from sweeper.libraries.mpich import site
+from sweeper.libraries.mpich.algorithms import (
+    DEVICE_SUFFIX,
+    FLAT,
+    FLAT_COMPOSITIONS,
+    LEAVES,
+    Tree,
+    forcing_leaf,
+    lacks,
+    leaf_key,
+    loading,
+)
+from sweeper.libraries.mpich.base import Base, find_base, has_ucx, leaf_keys, read_device_tree, read_tree
+from sweeper.libraries.mpich.routes import Branches, Route
+from sweeper.libraries.mpich.tree import format_tree, movable
 from sweeper.libraries.table import Rule, Table
 
-Leaf = tuple[str, ...]  # Its key, and then its settings.
-_GENERIC_ONLY = FLAT | {"MPIR_CVAR_CH4_COLL_SELECTION_TUNING_JSON_FILE": ""}
-
-
-def _meets(key: str, call: Call, nodes: int | None) -> bool:
-    """Whether a call on an intra-communicator takes a key. Its ranks are dealt to `nodes`, or each has a node."""
-    ranks, total = call.ranks, call.size * call.ranks
-    count = total if call.collective in ("allgatherv", "reduce_scatter") else call.size
-    numbers = {"comm_size": ranks, "avg_msg_size": call.size, "total_msg_size": total, "count": count}
-    numbers["comm_avg_ppn"] = -(-ranks // (nodes or ranks))
-    if (bound := BOUND.fullmatch(key)) and bound[1] in numbers:
-        return int(bound[3]) <= LARGEST and numbers[bound[1]] < int(bound[3]) + (bound[2] == "<=")
-    flags = {
-        "is_commutative": call.commutative,
-        "is_op_built_in": call.commutative and call.datatype in ("bytes", "pairs", "floats"),
-        "is_block_regular": not call.uneven,
-        "is_sendbuf_inplace": call.in_place,
-        "is_multi_threaded": False,
-        "is_node_consecutive": nodes == 1,
-    }
-    true = {f"{name}={'yes' if value else 'no'}" for name, value in flags.items()}
-    true |= {INTRA, "any", f"comm_hierarchy={'parent' if nodes else 'flat'}"}
-    true |= {"comm_size=pow2"} if ranks.bit_count() == 1 else set()
-    true |= {"count<pow2"} if count < 1 << ranks.bit_length() - 1 else set()
-    return key in true or key.endswith("=any")
-
-
-def follow(branch: Tree, call: Call, nodes: int | None) -> Leaf:
-    """The leaf that the call reaches in a `movable` branch. It is empty if the call falls off the tree."""
-    while key := next((key for key in branch if key.startswith("algorithm=") or _meets(key, call, nodes)), None):
-        if key.startswith("algorithm="):
-            return key, *branch[key]
-        branch = branch[key]
-    return ()
-
-
-def bounds(branch: Tree, name: str) -> Iterator[int]:
-    """The least value that fails each of the branch's bounds on `name`."""
-    for key, inner in branch.items():
-        if (bound := BOUND.fullmatch(key)) and bound[1] == name:
-            yield int(bound[3]) + (bound[2] == "<=")
-        yield from bounds(inner, name)
-
-
-def _decided_for(branch: Tree, ranks: int) -> Tree:
-    """The branch with its bounds on the rank count decided as they are for a communicator of `ranks`."""
-    decided: Tree = {}
-    for key, inner in branch.items():
-        if not ((bound := BOUND.fullmatch(key)) and bound[1] == "comm_size"):
-            decided[key] = _decided_for(inner, ranks)
-        elif ranks <= int(bound[3]):
-            return decided | {"comm_size=any": _decided_for(inner, ranks)}
-    return decided
-
-
-class Branches(NamedTuple):
-    """One collective's branch in the file, and its branch in the library's built-in tree."""
-
-    collective: str
-    tuned: Tree
-    base: Tree
-    nodes: int | None = None
-
-    def as_if(self, ranks: int) -> "Branches":
-        return self._replace(tuned=_decided_for(self.tuned, ranks), base=_decided_for(self.base, ranks))
-
-    def pick(self, call: Call) -> Leaf | None:
-        leaf = follow(self.tuned, call, self.nodes)
-        return None if leaf == follow(self.base, call, self.nodes) else leaf
-
-    def thresholds(self, ranks: int) -> set[int]:
-        both = (self.as_if(ranks).tuned, self.base)
-        sizes = {size for branch in both for name in ("avg_msg_size", "count") for size in bounds(branch, name)}
-        totals = {-(-size // ranks) for branch in both for size in bounds(branch, "total_msg_size")}
-        return {*sizes, *totals, 1 << ranks.bit_length() - 1}
-
-    def calls(self, counts: Sequence[int]) -> list[Call]:
-        return checks.around_thresholds(self.collective, counts, self.thresholds, self.pick)
-
-    def differ(self, most: int) -> bool:
-        """Whether the file changes any call, on `most` ranks or at one of its bounds on the rank count."""
-        return any(self.calls([ranks]) for ranks in {most, *bounds(self.tuned, "comm_size")} if ranks > 1)
-
-    def picks(self) -> Iterator[Label]:
-        """The algorithms that the file picks where the library would not, on any rank count and size."""
-        starts = {2, *bounds(self.tuned, "comm_size")}
-        counts = {count for start in starts for count in (start, start + 1, 1 << start.bit_length()) if count > 1}
-        leaves = (self.pick(call) for ranks in sorted(counts) for call in self.calls([ranks]))
-        for leaf in dict.fromkeys(filter(None, leaves)):
-            radix = re.search(r" k=(\d{1,9})\b", " ".join(leaf))
-            yield Label.of(f"mpich.{_name(leaf)}", {"radix": int(radix[1])} if radix else {})
+_GENERIC, _DEVICE = loading("")
+# Large messages too must be copied through shared memory, where the hooks see them.
+_COPIED = {"MPIR_CVAR_CH4_XPMEM_ENABLE": "0", "MPIR_CVAR_CH4_CMA_ENABLE": "0"}
+_AGAIN = "export its table again, by `select` with `format='mpich'` and `out=`"
 
 
 class TreeCheck(FileCheck):
-    def __init__(self, path: Path, tree: Tree, job: Job) -> None:
-        self._path, self._tree, self._job, installed, ucx = path, tree, job, find_base(), has_ucx()
-        self.hooks = Path(__file__).with_name("hooks_ucx.c" if ucx else "hooks_shm.c")
-        self.misfits = list(_misfits(tree, installed))
-        self.has_rules, self.can_run = tree != installed.tree, not self.misfits
-        keys = {name: f"collective={name}" for name in LEAVES}
-        apart = [Branches(name, movable(tree[key]), movable(installed.tree[key])) for name, key in keys.items()]
-        # Rules that use nodes, and those beside them, apply only where ranks share a node.
-        shared_nodes = not any(branches.differ(job.ranks) for branches in apart)
-        self._nodes = 2 if shared_nodes else None if ucx else 1
-        self._variables = variables(self._nodes)
-        self._branches = {path: {branches.collective: branches._replace(nodes=self._nodes) for branches in apart}}
-        picks = {name: tuple(map(Rule, branches.picks())) for name, branches in self._branches[path].items()}
-        self.table = Table(picks, "mpich")
+    hooks = (Path(__file__).with_name("hooks.c"),)
+    rehearsals = 5  # Paths through shared memory start at a communicator's fifth call.
+
+    def __init__(self, path: Path, text: str, job: Job) -> None:
+        self._path, self._job, self._base, header = path, job, find_base(), read_header(text)
+        beside = Path(f"{path}{DEVICE_SUFFIX}")
+        device_text = checks.text_of(beside)
+        # A file may come from anyone, so only the settings of collectives are taken from it.
+        self._flags = dict(re.findall(r"(?<!\S)(MPIR_CVAR_\w*COLL\w*)=(\S+)", header.launch))
+        self._flags = self._flags or dict.fromkeys([_GENERIC] if device_text is None else [_GENERIC, _DEVICE], "")
+        loads_device = _DEVICE in self._flags and self._base.device is not None
+        self._generic = read_tree(path)
+        self._device = read_device_tree(beside) if loads_device and device_text is not None else self._base.device
+        self._branches = {name: self._branches_of(name, self._generic, self._device) for name in LEAVES}
+        self.table = Table({name: tuple(map(Rule, self._picks(name))) for name in LEAVES}, "mpich")
+        self.has_rules = (self._generic, self._device) != (self._base.tree, self._base.device)
+
+        self.rivals = site.rivals()
+        # The rivals drive network cards and switches, which faked nodes must not reach.
+        watching = _COPIED | {name: "0" for rival in self.rivals for name in rival.override}
+        self.watching = Launch((), watching | ({"MPIR_CVAR_CH4_NETMOD": "ucx"} if (ucx := has_ucx()) else {}))
+        self.defines = {"UCX": str(int(ucx))}
+        self.remarks = [] if ucx else ["This MPICH lacks UCX, so only the messages within nodes could be compared."]
+
+        broken = list(_misfits(self._generic, self._base))
+        if loads_device and (fault := checks.second_file_fault(path, header, beside, device_text)):
+            broken.append(fault)
+        ruled = set(filter(self.table.changes, LEAVES))
+        self.can_run, self.misfits = not broken, [*broken, *self._displaced(), *site.clashes(ruled)]
+        if FLAT.items() <= self._flags.items():
+            self.misfits.append(f"its launch line turns the device off, also for calls without a rule; {_AGAIN}")
+        elif self._base.device and not loads_device and job.shares_nodes and ruled & FLAT_COMPOSITIONS.keys():
+            self.misfits.append(f"the ch4 device keeps ruled calls unless {beside} hands them over; {_AGAIN}")
+
+    def _branches_of(self, name: str, generic: Tree, device: Tree | None) -> Branches:
+        """Where the device never splits a call by node, only the generic tree counts."""
+        key, base = f"collective={name}", self._base
+        if not (device and base.device and name in FLAT_COMPOSITIONS):
+            return Branches(name, self._job, (), movable(generic[key]), {}, movable(base.tree[key]), {})
+        trees = (movable(tree[key]) for tree in (generic, device, base.tree, base.device))
+        return Branches(name, self._job, (leaf_key(name, f"ch4_{FLAT_COMPOSITIONS[name]}"),), *trees)
+
+    def _displaced(self) -> Iterator[str]:
+        """A sentence for each collective in which the files put the built-in choice in place of the site's."""
+        paths = [site.value_of(name) for name in (_GENERIC, _DEVICE)]
+        generic = read_tree(Path(paths[0])) if paths[0] else self._base.tree
+        device = read_device_tree(Path(paths[1])) if paths[1] else self._base.device
+        for name in LEAVES if any(paths) else ():
+            for ranks, theirs in self._branches_of(name, generic, device).kinds(2).items():
+                if lost := [call for call in theirs.calls([ranks]) if theirs.pick(call) and not self.pick(call)]:
+                    yield (
+                        f"a plain run here loads {paths[0] or paths[1]}, and the files displace its choice for "
+                        f"{lost[0].described()}; export with that as `base=`"
+                    )
+                    break
+
+    def _picks(self, name: str) -> Iterable[Label]:
+        """The algorithms that the files pick where the library would not, on any rank count and size."""
+        kinds = self._branches[name].kinds(2)
+        routes = (branches.pick(call) for ranks, branches in kinds.items() for call in branches.calls([ranks]))
+        return dict.fromkeys(route.label for route in routes if route)
+
+    def pick(self, call: Call) -> Route | None:
+        return _pick(self._branches, call)
+
+    def thresholds(self, collective: str, ranks: int) -> set[int]:
+        return self._branches[collective].thresholds(ranks)
 
     def trials(self) -> Iterator[Trial]:
-        """In each copy, every communicator takes one block of rules for more ranks than the job has."""
-        branches, most = self._branches[self._path], self._job.ranks
-        counts = range(3 if self._nodes == 2 else 2, most + 1)
-        yield self._trial(self._path, [call for branch in branches.values() for call in branch.calls(counts)], {})
-        far = {
-            name: [
-                ranks
-                for ranks in sorted({*bounds(branch.tuned, "comm_size")})
-                if ranks > most and branch.calls([ranks])
+        """In each copy, the job's stand-ins take the rules for one rank count that is larger than the job's."""
+        job = self._job
+        calls = [call for branches in self._branches.values() for call in branches.calls(range(2, job.ranks + 1))]
+        yield Trial(self._path, checks.with_bystanders(calls, job, self.pick), self.pick, {})
+        far = {name: branches.kinds(job.ranks + 1) for name, branches in self._branches.items()}
+        for path, ranks in checks.copies({name: list(kinds) for name, kinds in far.items()}, job.folder):
+            moved = {name: far[name][count] for name, count in ranks.items()}
+            self._write_copy(path, moved)
+            calls = [
+                call
+                for name, branches in moved.items()
+                for call in branches.calls(_alike(ranks[name], job.stand_ins))
+                # The library's own choice may differ between the rank count and its stand-in.
+                if branches.plain(call) == self._branches[name].plain(call) or branches.pick(call)
             ]
-            for name, branch in branches.items()
-        }
-        for path, ranks in checks.copies(far, self._job.folder):
-            self._branches[path] = moved = {name: branches[name].as_if(ranks[name]) for name in ranks}
-            path.write_text(format_tree(self._tree | {f"collective={name}": moved[name].tuned for name in moved}))
-            calls = [call for name in moved for call in moved[name].calls(_alike(ranks[name], counts))]
-            yield self._trial(path, calls, ranks)
+            yield Trial(path, calls, partial(_pick, moved), ranks)
 
-    def launch(self, path: Path | None) -> Launch:
-        options = ("-launcher", "fork", "-hosts", "127.0.0.1")
-        return Launch(options, self._variables | loading(path.absolute() if path else "") | _GENERIC_ONLY)
+    def _write_copy(self, path: Path, moved: Mapping[str, Branches]) -> None:
+        generic, device = dict(self._generic), dict(self._device or {})
+        below = f"comm_size<={self._job.stand_ins[0] - 1}"
+        for name, far in moved.items():
+            key, near = f"collective={name}", self._branches[name]
+            generic[key] = {below: near.base_generic, "comm_size=any": far.generic}
+            if far.flat:
+                device[key] = {below: near.base_device, "comm_size=any": far.device}
+        path.write_text(format_tree(generic))
+        Path(f"{path}{DEVICE_SUFFIX}").write_text(format_tree(device))
+
+    def loading(self, path: Path) -> Launch:
+        files = {name: file for name, file in loading(path.absolute()).items() if name in self._flags}
+        return Launch((), self._flags | files)
 
     def findings(self, made: Sequence[Made], run: Run) -> Iterator[Finding]:
-        leaves = [
-            (call, follow(self._branches[trial.path][call.collective].tuned, call, self._nodes))
-            for trial, call, *_ in made
-        ]
-        forced = self._forced(set(leaves), run)
-        for (trial, call, seen, default), (_, leaf) in zip(made, leaves, strict=True):
-            expected, rule = (
-                forced[call, leaf],
-                f"mpich.{_name(leaf)}" + (f"({','.join(leaf[1:])})" if leaf[1:] else ""),
-            )
-            ran = {default.notes: "default", expected.notes: rule}.get(seen.notes, "something else")
-            ranks = trial.rule_ranks.get(call.collective, call.ranks)
-            yield Finding(call, ranks, rule, seen.notes == expected.notes, default.notes != expected.notes, ran)
+        routes = [trial.pick(call) for trial, call, *_ in made]
+        ruled = {(call, route) for (_, call, *_), route in zip(made, routes, strict=True) if isinstance(route, Route)}
+        forced = self._forced(ruled, run)
+        for (trial, call, seen, plain), route in zip(made, routes, strict=True):
+            ranks, sent, usual = trial.rule_ranks.get(call.collective, call.ranks), seen.notes, plain.notes
+            if not isinstance(route, Route):
+                yield Finding(call, ranks, NO_RULE, sent == usual, sent != usual, _ran(sent, usual))
+            else:
+                expected, rule = forced[call, route].notes, route.described()
+                ran = rule if sent == expected else _ran(sent, usual)
+                yield Finding(call, ranks, rule, sent == expected, expected != usual, ran)
 
-    def _trial(self, path: Path, calls: list[Call], rule_ranks: Mapping[str, int]) -> Trial:
-        return Trial(path, calls, lambda call: self._branches[path][call.collective].pick(call), rule_ranks)
+    def _forced(self, wanted: set[tuple[Call, Route]], run: Run) -> dict[tuple[Call, Route], Seen]:
+        """Runs each call with its route forced, and without the files.
 
-    def _forced(self, wanted: set[tuple[Call, Leaf]], run: Run) -> dict[tuple[Call, Leaf], Seen]:
-        """Runs each call with its leaf's algorithm forced.
-
-        A launch forces one algorithm of each collective. One that calls other collectives gets a launch alone.
+        A launch forces one route of each collective. Routes with steps are kept from the forcing of those.
         """
-        launches: dict[tuple[str, int], dict[str, Leaf]] = {}
+        launches: dict[tuple[str, int], dict[str, Route]] = {}
         for collective in LEAVES:
-            leaves = sorted({leaf for call, leaf in wanted if call.collective == collective})
-            for number, leaf in enumerate(leaves):
-                launches.setdefault((collective if _name(leaf) == "smp" else "", number), {})[collective] = leaf
+            kinds: dict[str, list[Route]] = {}
+            for route in sorted({route for call, route in wanted if call.collective == collective}):
+                kind = collective if route.stem == "smp" else "" if route.algorithm else "composed"
+                kinds.setdefault(kind, []).append(route)
+            for kind, routes in kinds.items():
+                for number, route in enumerate(routes):
+                    launches.setdefault((kind, number), {})[collective] = route
         found = {}
         for chosen in launches.values():
-            options, forcing = self.launch(None)
-            for collective, leaf in chosen.items():
-                settings = dict(key.partition("=")[::2] for key in leaf[1:])
-                forcing = {**forcing, **forcing_leaf(collective, _name(leaf), settings)}
-            calls = sorted(call for call, leaf in wanted if chosen.get(call.collective) == leaf)
-            for call, seen in run(calls, Launch(options, forcing)).items():
+            calls = sorted(call for call, route in wanted if chosen.get(call.collective) == route)
+            for call, seen in run(calls, self._forcing(chosen)).items():
                 found[call, chosen[call.collective]] = seen
         return found
 
+    def _forcing(self, routes: Mapping[str, Route]) -> Launch:
+        """4.0 has no variable for a composition, so that is forced by a tree of the device's that names no other."""
+        variables: dict[str, str] = {}
+        device = dict(self._base.device or {})
+        for collective, route in routes.items():
+            if route.algorithm:
+                settings = dict(key.partition("=")[::2] for key in route.algorithm[1:])
+                variables |= forcing_leaf(collective, route.stem, settings)
+            if route.composition:
+                usual = movable(device[key := f"collective={collective}"])
+                device[key] = {"comm_hierarchy=parent": {route.composition[0]: {}}, "comm_hierarchy=any": usual}
+        (path := self._job.folder / "forced").write_text(format_tree(device))
+        return Launch((), {name: value for name, value in variables.items() if name not in FLAT} | {_DEVICE: str(path)})
 
-def variables(nodes: int | None) -> dict[str, str]:
-    """The environment that emulates `nodes` nodes, or one for each rank. No message leaves this host."""
-    layout = {"MPIR_CVAR_NUM_CLIQUES": str(nodes)} if nodes else {"MPIR_CVAR_NOLOCAL": "1"}
-    if has_ucx():
-        return layout | {"MPIR_CVAR_CH4_NETMOD": "ucx", "UCX_TLS": "self,sysv,posix"}
-    # Large messages too must be copied through shared memory, where the hooks see them.
-    copied = {"MPIR_CVAR_CH4_XPMEM_ENABLE": "0", "MPIR_CVAR_CH4_CMA_ENABLE": "0"}
-    return layout | copied | {"FI_PROVIDER": "tcp,sockets", "FI_SOCKETS_IFACE": "lo", "FI_TCP_IFACE": "lo"}
+
+def _pick(branches: Mapping[str, Branches], call: Call) -> Route | None:
+    return branches[call.collective].pick(call)
+
+
+def _ran(sent: object, usual: object) -> str:
+    return "default" if sent == usual else "something else"
 
 
 def _misfits(tree: Tree, installed: Base) -> Iterator[str]:
@@ -208,8 +203,4 @@ def _misfits(tree: Tree, installed: Base) -> Iterator[str]:
 
 def _alike(ranks: int, counts: Sequence[int]) -> list[int]:
     """The largest of the counts that is a power of two if `ranks` is one, and is none otherwise."""
-    return [count for count in counts if (count.bit_count() == 1) == (ranks.bit_count() == 1)][-1:]
-
-
-def _name(leaf: Leaf) -> str:
-    return re.sub(r"algorithm=MPIR_\w+?_(intra|allcomm)_", "", leaf[0])
+    return [count for count in counts if (count.bit_count() == 1) == (ranks.bit_count() == 1)][-1:] or [counts[-1]]

@@ -112,6 +112,9 @@ class OpenMPI(Library):
             return None
         return table and replace(table, assumes=stated_assumptions(header))
 
+    def placing(self, ranks_per_node: int, cyclic: bool = False) -> list[str]:
+        return ["--map-by", f"ppr:{ranks_per_node}:node", *(["--rank-by", "node"] if cyclic else [])]
+
     def faked(self, nodes: Nodes, host: Host) -> Launch:
         return faked(nodes, host)
 
@@ -127,6 +130,8 @@ class OpenMPI(Library):
     def check_of(self, path: Path, text: str) -> Callable[[Job], FileCheck] | None:
         with blamed(str(path)):
             table = self.table_in(parse_json(text) if text.lstrip().startswith("{") else text, str(path))
+        if table and table.plain:
+            raise InputError(f"{path} is han's file; give the rules file for tuned, which it lies beside")
         return partial(RulesCheck, path, text, table) if table else None
 
 
@@ -134,7 +139,8 @@ def _mapping(table: Table) -> list[str]:
     """These are options, because 4.1 and 5.0 have no MCA setting for them in common."""
     if not (layout := launch_layout(table)):
         return []
-    return [f"--map-by ppr:{layout.ranks_per_node}:node", *(["--rank-by node"] if layout.cyclic else [])]
+    words = LIBRARY.placing(*layout)
+    return list(map(" ".join, zip(words[::2], words[1::2], strict=True)))
 
 
 LIBRARY = OpenMPI()

@@ -40,6 +40,7 @@ class Block(NamedTuple):
     ranks: int
     lines: tuple[Line, ...]
     written_at: tuple[int, int] = (0, 0)  # Where the text has `ranks`.
+    sizes_at: tuple[tuple[int, int], ...] = ()  # And the size of each line.
 
 
 def is_classic(text: str) -> bool:
@@ -133,6 +134,7 @@ def classic_blocks(numbers: Numbers) -> dict[str, list[Block]]:
 def _block(numbers: Numbers, collective: str, last: bool) -> Block:
     ranks, written_at = numbers.take("a communicator size"), numbers.word.span()
     lines: list[Line] = []
+    sizes_at = []
     # Open MPI does not see lines. But where each rule has its own, they show a wrong count.
     promised, line_by_line = numbers.counted("rule"), False
     for found in numbers.each(promised):
@@ -140,7 +142,9 @@ def _block(numbers: Numbers, collective: str, last: bool) -> Block:
             raise numbers.miscounted(promised, found)
         starts_line = not numbers.more_on_line()
         line_by_line = starts_line and numbers.next_line() >= 4
-        line = Line(*(numbers.take(f"a rule's {name}") for name in Line._fields[:4]))
+        size = numbers.take("a rule's size")
+        sizes_at.append(numbers.word.span())
+        line = Line(size, *(numbers.take(f"a rule's {name}") for name in Line._fields[1:4]))
         if numbers.columns == 5 and numbers.more_on_line():
             line = line._replace(requests=numbers.take("a rule's requests"))
         elif starts_line and numbers.more_on_line():
@@ -152,7 +156,7 @@ def _block(numbers: Numbers, collective: str, last: bool) -> Block:
         lines.append(line)
     if line_by_line and not last and 4 <= numbers.next_line() <= numbers.columns:
         raise numbers.miscounted(promised, "more")
-    return Block(ranks, tuple(lines), written_at)
+    return Block(ranks, tuple(lines), written_at, tuple(sizes_at))
 
 
 def _ranges(keys: list[int]) -> list[Span]:

@@ -193,7 +193,11 @@ def han_file(table: Table, version: Version, site: HanLevels | None = None) -> d
     """
     if not (collectives := _taken_by_han(table, version)):
         return {}
-    site = site or {}
+    return {HAN_SUFFIX: han_text(table, collectives, version, site or {})}
+
+
+def han_text(table: Table, collectives: Sequence[str], version: Version, site: HanLevels) -> str:
+    """The table's rules for the collectives, laid over the site's."""
     named = dict.fromkeys([*collectives, *site])
     lines = [str(len(named))]
     for collective in named:
@@ -205,7 +209,7 @@ def han_file(table: Table, version: Version, site: HanLevels | None = None) -> d
         for level in levels:
             found = laid_over(ours.get(level, []), theirs.get(level, ()), table.default)
             lines += _han_level(level, found, table.default)
-    return {HAN_SUFFIX: "\n".join([*lines, ""])}
+    return "\n".join([*lines, ""])
 
 
 def _han_level(level: int, found: Sequence[Block], default: Label) -> Iterator[str]:

@@ -12,7 +12,7 @@ from sweeper.libraries import blocks as shaping
 from sweeper.libraries.blocks import blocks
 from sweeper.libraries.checks import Call
 from sweeper.libraries.mpich.algorithms import leaf_key
-from sweeper.libraries.mpich.check import follow
+from sweeper.libraries.mpich.routes import Communicator, follow
 from sweeper.libraries.mpich.tree import movable, patched
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 from sweeper.libraries.table_file import MAX_RULES, parse_table
@@ -130,7 +130,8 @@ def test_a_tree_runs_the_rule_or_else_what_the_base_would(collective, names, cou
         too_few = size < 1 << ranks.bit_length() - 1
         barred = name == "reduce_scatter_allgather" and (too_few or not call.commutative)
         barred |= name == "default" or (collective == "alltoall" and call.in_place)
-        assert follow(tree, call, None) == (follow(base, call, None) if barred else (leaf_key(collective, name),))
+        comm = Communicator(ranks, "flat", False)
+        assert follow(tree, call, comm) == (follow(base, call, comm) if barred else (leaf_key(collective, name),))
     if count > 100:
         assert text.count("avg_msg_size") < shaping.count_ranges(blocks(table, collective)) / 2
 

@@ -12,8 +12,8 @@ from simcore.labels import Label
 from sweeper.libraries.checks import Call
 from sweeper.libraries.mpich.algorithms import lacks, leaf_key
 from sweeper.libraries.mpich.base import find_base, read_base
-from sweeper.libraries.mpich.check import follow
 from sweeper.libraries.mpich.library import LIBRARY
+from sweeper.libraries.mpich.routes import Communicator, follow
 from sweeper.libraries.mpich.tree import format_tree, movable, patched
 from sweeper.reporting import usage
 from tests.sweeper.libraries.helpers import exported, rule, table
@@ -23,7 +23,8 @@ OLD, NEW = (4, 0), (5, 0)
 
 
 def reached(tree, collective, ranks, size, nodes=None, **facts):
-    return follow(movable(tree[f"collective={collective}"]), Call(collective, ranks, size, **facts), nodes)
+    comm = Communicator(nodes or ranks, "parent" if nodes else "flat", nodes == 1)
+    return follow(movable(tree[f"collective={collective}"]), Call(collective, ranks, size, **facts), comm)
 
 
 def leaf(collective, name):
@@ -264,7 +265,13 @@ def test_the_header_is_inside_a_leaf_and_is_no_part_of_the_tree(tmp_path):
     saved_base(tmp_path / "base")
     text = exported(table("mpich"), base=tmp_path / "base").text
     (comments,) = next(iter(json.loads(text).values()))["comm_type=intra"].values()
-    assert [key.partition(":")[0] for key in comments][1:] == ["# Platform", "# Layout", "# Assumes", "# Launch"]
+    assert [key.partition(":")[0] for key in comments][1:] == [
+        "# Platform",
+        "# Layout",
+        "# Assumes",
+        "# Launch",
+        "# Beside",
+    ]
     (tmp_path / "base").write_text(text)
     assert read_base(tmp_path / "base").tree == BASE
 

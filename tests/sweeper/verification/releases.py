@@ -15,6 +15,7 @@ from sweeper.libraries.openmpi.writer import classic
 from sweeper.libraries.registry import LIBRARIES
 from sweeper.verification.installation import find_installation, run_process
 from sweeper.verification.nodes import faked
+from sweeper.verification.opening import open_file
 from sweeper.verification.probe import Probe
 from tests.needs import REQUIRED, needs_program
 
@@ -70,15 +71,15 @@ def run_on_nodes(library, counts, command, cyclic=False, options=(), variables=(
     return output
 
 
-def check_for(library, path, ranks):
-    job = Job(installation(library).version, ranks, Path(path).absolute().parent)
-    return LIBRARIES[library].check_of(Path(path), Path(path).read_text())(job)
+def check_for(library, path, counts):
+    """It has the launch that loads the file."""
+    return open_file(Path(path)).check(Job(installation(library).version, Nodes(counts), Path(path).absolute().parent))
 
 
-def probe_for(library, path, ranks):
-    """The program that `verify` would build for the file, and the check that says how to launch it."""
-    check = check_for(library, path, ranks)
-    return Probe(installation(library), Path(path).absolute().parent, ranks, check.hooks, check.defines), check
+def probe_for(library, path, counts):
+    """The program that `verify` would build for the file, on faked nodes with `counts` ranks."""
+    job = Job(installation(library).version, Nodes(counts), Path(path).absolute().parent)
+    return Probe(installation(library), job, check_for(library, path, counts))
 
 
 def installed_version(library):

@@ -10,9 +10,6 @@ from simcore.algorithms.registry import algorithms
 from sweeper.libraries.assumptions import ASSUMPTIONS
 from sweeper.libraries.checks import Call
 from sweeper.libraries.launching import Launch
-from sweeper.libraries.mpich.algorithms import loading
-from sweeper.libraries.mpich.base import has_ucx
-from sweeper.libraries.mpich.check import variables
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.table_file import read_table
 from sweeper.verification.probe import Aborted
@@ -38,11 +35,11 @@ def every_algorithm(library, assumes=(), shared_nodes=False, only=lambda collect
     policy = Policy(version=installation(library).version).assuming(assumes)
     collectives = {}
     for found in algorithms():
-        if found.family != library or "ch4" in found.name or found.name.endswith(("default", "two_proc")):
+        if found.family != library or found.name.endswith(("default", "ch4", "two_proc")):
             continue
         variants = [found.label({"segment": 256, "radix": 3, "fanout": 2}), found.label({"radix": 3}), found.name]
         label = next((label for label in variants if not policy.refuses(found.collective, label)), None)
-        if label and label.endswith("smp") == shared_nodes and only(found.collective, label):
+        if label and any(word in label for word in ("smp", "ch4_")) == shared_nodes and only(found.collective, label):
             rules = collectives.setdefault(found.collective, [])
             at = len(rules) + 1
             ranks = {"min_ranks": 7 - at, "max_ranks": 7 - at}
@@ -120,18 +117,13 @@ BROKEN = {
 @pytest.fixture
 def is_right(library, workdir):
     """Whether a call is right under the file `tuning`, or else under a plain launch."""
-    probe, check = probe_for(library, export_unchecked(table(library)), 4)
+    counts = (4,) if library == "openmpi" else (2, 2)
+    probe = probe_for(library, export_unchecked(table(library)), counts)
 
     def run(call, tuned):
-        file = workdir / "tuning"
-        if library == "openmpi":
-            options = check_for(library, file, 4).launch(file).options
-            launch = Launch(options if tuned else options[: options.index("coll_tuned_use_dynamic_rules") - 1], {})
-        else:
-            layout = variables(2 if has_ucx() else 1)
-            launch = check.launch(None)._replace(variables=layout | loading(file) if tuned else layout)
+        launch = check_for(library, "tuning", counts).loading(workdir / "tuning") if tuned else Launch()
         try:
-            return probe.run([call], launch, stall=10 * (1 + probe.seconds))[call].right
+            return probe.run([], launch, 10 * (1 + probe.seconds), [call])[call].right
         except Aborted:
             return False
 

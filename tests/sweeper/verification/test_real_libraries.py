@@ -10,11 +10,10 @@ import simcore
 import sweeper
 from simcore.labels import Label
 from sweeper.libraries.assumptions import ASSUMPTIONS
-from sweeper.libraries.checks import Call
+from sweeper.libraries.checks import NO_RULE, Call
 from sweeper.libraries.launching import Launch
 from sweeper.libraries.mpich.algorithms import leaf_key, loading
 from sweeper.libraries.mpich.base import find_base
-from sweeper.libraries.mpich.check import variables
 from sweeper.libraries.openmpi import writer
 from sweeper.libraries.openmpi.algorithms import ALGORITHMS
 from sweeper.libraries.policy import Policy
@@ -61,7 +60,7 @@ def test_a_table_from_a_real_sweep_is_obeyed_at_its_thresholds(library, swept):
 
     exported = {collective for collective, rules in derived.rules.items() if rules}
     assert len(exported) >= 5
-    assert {finding.call.collective for finding in verdict.findings if finding.unlike_default} == exported
+    assert {finding.call.collective for finding in verdict.findings if is_tuned(finding)} == exported
     # Against the table's own sizes, so that a wrong meaning of size in both the writer and the reader would show.
     direct = {
         finding.call: finding
@@ -70,7 +69,7 @@ def test_a_table_from_a_real_sweep_is_obeyed_at_its_thresholds(library, swept):
     }
     for call, finding in direct.items():
         chosen = derived.lookup(*call[:3])
-        assert finding.ran.partition("(")[0] == chosen.algorithm if chosen else not finding.unlike_default
+        assert finding.ran.partition("(")[0] == chosen.algorithm if chosen else not is_tuned(finding)
     for below, at in switches(direct.values(), "size"):
         assert derived.lookup(*below[:3]) != derived.lookup(*at[:3])
     near = {name for name in exported if any(kept.ranks.first <= LIMITS.ranks for kept in derived.rules[name])}
@@ -80,6 +79,10 @@ def test_a_table_from_a_real_sweep_is_obeyed_at_its_thresholds(library, swept):
     # Where a rule has no size, its threshold is a rank count.
     in_the_file = [finding for finding in verdict.findings if finding.rule_ranks == finding.call.ranks]
     assert {at.collective for _, at in switches(in_the_file, "ranks")} >= near & sizeless
+
+
+def is_tuned(finding):
+    return finding.unlike_default and finding.rule != NO_RULE
 
 
 def switches(findings, field):
@@ -100,8 +103,8 @@ def test_mpichs_leaves_send_the_messages_that_were_simulated(library, tmp_path):
         for each in rules
         if each.sizes.first
     }
-    probe, check = probe_for("mpich", file := export(chosen).absolute(), 4)
-    seen = probe.run(list(calls), check.launch(file)._replace(variables=variables(None) | loading(file)))
+    file = export(chosen).absolute()
+    seen = probe_for("mpich", file, (1,) * 4).run(list(calls), Launch((), loading(file)))
     assert len(calls) > 20
     for call, label in calls.items():
         name, parameters = Label(label).parts()
@@ -162,12 +165,12 @@ def test_a_rule_that_picks_the_default_anyway_proves_nothing():
 def under_rules(tmp_path_factory):
     """Makes calls on 4 ranks of Open MPI, with the flags that `select` prints."""
     (empty := tmp_path_factory.mktemp("probe") / "empty").write_text("0\n")
-    probe, _ = probe_for("openmpi", empty, 4)
+    probe = probe_for("openmpi", empty, (4,))
 
-    def run(text, calls, **variables):
+    def run(text, calls):
         Path("rules").write_text(text)
-        options = check_for("openmpi", "rules", 4).launch(Path("rules")).options
-        return list(probe.run(calls, Launch(options, variables)).values())
+        launch = check_for("openmpi", "rules", (4,)).loading(Path("rules"))
+        return list(probe.run(calls, launch).values())
 
     return run
 
@@ -183,37 +186,6 @@ def test_an_allgather_in_place_without_a_send_count_keeps_the_default(under_rule
     plain, in_place = under_rules(text, [call, call._replace(in_place=True, ignored="null")])
     assert (entered(plain), entered(in_place)) == ({"ring"}, {"recursivedoubling"})
     assert in_place.right
-
-
-@needs_openmpi
-def test_a_component_of_higher_priority_keeps_its_calls(under_rules):
-    def bcast(**variables):
-        (seen,) = under_rules("1 7 1 0 1\n0 3 0 0", [Call("bcast", 4, 4096)], **variables)
-        return entered(seen)
-
-    assert bcast() == {"pipeline"}
-    assert bcast(OMPI_MCA_coll_adapt_priority="100") == {None}
-
-
-@needs_mpich
-def test_mpich_fails_when_a_variable_beats_the_file(monkeypatch):
-    export(table("mpich", bcast=[rule("scatter_ring_allgather", min_ranks=4, max_ranks=4, min_size=1024)]))
-    assert "Passed: MPICH" in command("verify tuning --ranks 4").said
-    monkeypatch.setenv("MPIR_CVAR_BCAST_INTRA_ALGORITHM", "binomial")
-    assert "but the file says mpich.scatter_ring_allgather" in command("verify tuning --ranks 4", 1).said
-
-
-@needs_mpich
-def test_mpichs_device_takes_the_call_from_the_file_without_its_own_tree(tmp_path):
-    export(table("mpich", allreduce=[rule("recursive_doubling")]))
-    call, tuned = Call("allreduce", 4, 4096), variables(2) | loading(tmp_path / "tuning")
-    probe, check = probe_for("mpich", "tuning", 4)
-    ours, devices = (
-        probe.run([call], check.launch(None)._replace(variables=tuned | changed))[call].notes
-        for changed in ({}, {"MPIR_CVAR_CH4_COLL_SELECTION_TUNING_JSON_FILE": ""})
-    )
-    assert ours != devices
-    assert [notes.count("send,4096") for notes in ours] == [2] * 4
 
 
 @needs_mpich
