@@ -94,7 +94,7 @@ def select(
         table = replace(table, assumes=assumed(commutative, uniform_types, table.assumes))
         if library and library not in (ANY, table.library):
             raise InputError(f"{path}: the table is for {title_of(table.library)}, and not for {title_of(library)}")
-        version, _ = _versions(table.library, library_version, None, base)
+        version, _ = _release(table.library, library_version, None, base)
         found = SelectionTable(path, read=table, version=version, base=base, inputs=[path, cache])
     else:
         regret = MAX_REGRET if max_regret is None else values.keyword("max_regret", max_regret, values.share)
@@ -117,9 +117,9 @@ def select(
                 with blamed(str(measured)):
                     curves = overridden(curves, cells)
         swept = [library] if library else tables.swept_libraries(curves)
-        typed, version = _versions(swept[0] if len(swept) == 1 else None, library_version, format, base)
+        typed, policy = _release(swept[0] if len(swept) == 1 else None, library_version, format, base)
         gain = values.optional("min_gain", min_gain, values.share)
-        policy = Policy(regret, version, assumed(commutative, uniform_types), gain)
+        policy = replace(policy, max_regret=regret, assumes=assumed(commutative, uniform_types), min_gain=gain)
         derived = tables.selections(curves, library, policy, timer, robust=robust, refine=refine, audit=audit)
         derived = [with_replays(selection, applications, timer) for selection in derived] if applications else derived
         for note in local_work_notes(result, timer) if any(one.library == ANY for one in derived) else ():
@@ -141,16 +141,16 @@ def _refuse(keywords: Mapping[str, object], why: str) -> None:
         raise InputError(f"`{name}=` {why}")
 
 
-def _versions(library: str | None, typed: str | None, format: str | None, base: Any) -> tuple[Version | None, ...]:
-    """The release to export for, and the one to derive for, which a format or a base can decide."""
+def _release(library: str | None, typed: str | None, format: str | None, base: Any) -> tuple[Version | None, Policy]:
+    """The release to export for, and the release and build to derive for, which a format or a base can decide."""
     version, known = parse_version(typed, library), LIBRARIES.get(library or "")
     if base and not (known and known.patches_a_base):
         patching = next(other for other in LIBRARIES.values() if other.patches_a_base)
         raise InputError(f"`base=` is {patching.title}'s tree; add `format={patching.format_for(None)!r}`")
-    if not (known and (base or format in FORMATS)):
-        return version, version
-    target = known.target(format or "", version, base).version
-    return version if known.patches_a_base else target, target
+    if not (known and (base or format in (*FORMATS, SITE))):
+        return version, Policy(version=version)
+    target = known.target(format if format and format in FORMATS else known.format_for(version), version, base)
+    return version if known.patches_a_base else target.version, Policy(version=target.version, plain=target.plain)
 
 
 def _swept(result: Result, library: str | None) -> list[Curves]:

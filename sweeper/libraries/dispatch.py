@@ -76,16 +76,16 @@ def taker(call: AlgorithmCall, plain: Table) -> Label:
     label = Label(call.label)
     if label != plain.default and not is_node_aware(call.collective, label):
         return label
-    offered = [plain.plain] if label == plain.default else [label, plain.plain]
-    taking = (name for name in offered if plain.plain and name and _takes(call._replace(label=name, size=0)))
-    return next(taking, plain.default)
+    if not (usual := plain.plain_for(call.collective)):
+        return plain.default
+    offered = [usual] if label == plain.default else [label, usual]
+    return next((name for name in offered if _takes(call._replace(label=name, size=0))), plain.default)
 
 
 @lru_cache(maxsize=1 << 12)
 def _takes(call: AlgorithmCall) -> bool:
-    algorithm = lookup(call.collective, Label(call.label).name)
     empty = Call(call.collective, 0, call.element_bytes, Named(call.label))
-    return algorithm is not None and not algorithm.declines(world(call.hosts())[0], empty)
+    return not resolve(call.collective, call.label)[0].declines(world(call.hosts())[0], empty)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -45,6 +45,7 @@ class Target(NamedTuple):
     version: Version | None  # None is each of `Library.releases`.
     write: Callable[[Table, Sequence[str]], Mapping[str, str]]  # From a header to each file's text, by its suffix.
     remarks: Sequence[str] = ()
+    plain: Label | None = None  # What a plain run of this build takes, if that is not `Library.plain`.
 
 
 class LaunchLayout(NamedTuple):

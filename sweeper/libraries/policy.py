@@ -24,6 +24,7 @@ class Policy:
     version: Version | None = None  # Of the library; None is the oldest.
     assumes: frozenset[str] = frozenset()
     min_gain: float | None = None  # None is MIN_GAIN for a library that loads files, and else no limit.
+    plain: Label | None = None  # What a plain run takes on the user's build, if that is not usual for its release.
 
     def assuming(self, more: Iterable[str]) -> "Policy":
         return replace(self, assumes=self.assumes.union(more))

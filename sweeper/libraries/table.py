@@ -103,6 +103,10 @@ class Table:
         """Whether a rule for the collective names anything but the default."""
         return any(rule.algorithm != self.default for rule in self.rules.get(collective, ()))
 
+    def plain_for(self, collective: str) -> Label | None:
+        """`plain`, if the collective has it, with those of its parameters that it has there."""
+        return _fitted(collective, self.plain) if self.plain else None
+
     def spelled_out(self, collective: str) -> tuple[Rule, ...]:
         """The collective's rules with one for each rank count, if they do not apply to all counts of their ranges."""
         rules, step = self.rules.get(collective, ()), self.multiple_of
@@ -166,14 +170,17 @@ class Table:
             algorithm, parameters = modelled(collective, rule.algorithm)
             if not algorithm.declines(comm, call):
                 return algorithm, parameters
-        if (
-            self.plain
-            and not self.layer
-            and (plain := lookup(collective, self.plain))
-            and not plain.declines(comm, call)
-        ):
-            return plain, {}
+        if not self.layer and (plain := self.plain_for(collective)):
+            algorithm, parameters = modelled(collective, plain)
+            if not algorithm.declines(comm, call):
+                return algorithm, parameters
         return lookup(collective, self.default) or find(collective, "simgrid.default"), {}
+
+
+@lru_cache(maxsize=256)
+def _fitted(collective: str, label: Label) -> Label | None:
+    algorithm = lookup(collective, label.name)
+    return algorithm and algorithm.label(label.parameters)
 
 
 @lru_cache(maxsize=4096)

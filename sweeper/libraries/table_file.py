@@ -100,7 +100,8 @@ def _table(document: Mapping[str, Any]) -> Table:
     if plain := document.get("plain"):
         with blamed("plain"):
             layers = [label for release in known.releases(None) if (label := known.plain(release))]
-            table = replace(table, plain=Label(values.choice(plain, "node-aware algorithm", layers)))
+            name, parameters = Label(values.text(plain)).parts()
+            table = replace(table, plain=Label.of(values.choice(name, "node-aware algorithm", layers), parameters))
     with blamed("shared_nodes_only"):
         if values.flag(document.get("shared_nodes_only", False)):
             if not known.tells_shared_nodes:

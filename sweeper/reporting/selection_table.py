@@ -201,6 +201,12 @@ class SelectionTable(Printable):
         notes = list(LIBRARIES[self.read.library].limits(self.read)) if self.read else []
         for selection in self.selections:
             notes += [text.scored(selection), *usage.baselines([selection.library]), *usage.notes(selection)]
+        tables = [self.read] if self.read else [selection.table for selection in self.selections]
+        if target.plain and (usual := {table.plain for table in tables} - {None, target.plain}):
+            notes.append(
+                f"A plain run of this build is {target.plain}, but the table was derived against {usual.pop()}, so a "
+                "rule may lose to it. Give `select` the result together with `format=`."
+            )
         return list(dict.fromkeys([*notes, *(f"Left out: {why}" for why in explained(left_out)), *target.remarks]))
 
     def _plain(self, format: str) -> str:

@@ -119,6 +119,7 @@ def _reach_notes(selection: Selection) -> Iterator[str]:
     if audit.losses:
         (collective, layout, size, *_), label, slowdown = max(audit.losses, key=_severity)
         call = f"{collective} of {format_size(size)} on {layout.nodes:,} x {layout.ranks_per_node:,} ranks"
+        call += " from another root" if layout.other_root else ""
         why = f"take {slowdown:.2f}x as long" if math.isfinite(slowdown) else "have no sure time"
         said += f" It took the rule from {count(len(audit.losses), 'swept point')}: under {label}, {call} would {why}."
     yield said

@@ -102,13 +102,14 @@ class _Band:
     def _limit(self, layout: Layout, size: int, complete: bool, main_release: bool) -> float | None:
         """None where the sweep or a measurement has decided."""
         curves = layout.curves
-        if layout.was_swept and (cell := curves.cell_holding(size)) is not None:
-            if curves.has_measured(cell) or curves.table_size(cell) == size:
-                return None
-        elif layout.was_swept and main_release and not self.grid.sizeless:
+        cell = curves.cell_holding(size) if layout.was_swept else None
+        if cell is not None and (curves.has_measured(cell) or (layout.is_job and curves.table_size(cell) == size)):
+            return None
+        aimed_at = layout.is_job and main_release and not self.grid.sizeless
+        if aimed_at and layout.was_swept and cell is None:
             return 1 / (1 + self.grid.min_gain)
         # A sample leaves the margin to the layouts that were not tried, and a whole job is what a rule is for.
-        return 1 if not complete or (layout.is_job and main_release and not self.grid.sizeless) else 1 + MAX_LOSS
+        return 1 if aimed_at or not complete else 1 + MAX_LOSS
 
     def drop(self, size: int, trial: Trial, slowdown: float) -> None:
         """Takes the algorithm from the sampled size, or from the two around it. `trim` then takes what is cut off."""
@@ -148,7 +149,7 @@ def audited(
     if bands:
         log.info(
             "Auditing the rules on %s.",
-            count(len({layout[1:] for band in bands for layout in band.all_layouts}), "layout"),
+            count(len({layout[1:3] for band in bands for layout in band.all_layouts}), "layout"),
         )
     for attempt in range(2):
         for band in bands:

@@ -98,7 +98,8 @@ def _plain_runs(curves: Sequence[Curves], among: str, policy: Policy) -> list[Ta
     if among in WITH_FILES:
         step = math.gcd(*per_node, *(curve.ranks for curve in curves))
         table = replace(table, multiple_of=step, shared_nodes_only=library.tells_shared_nodes and min(per_node) > 1)
-    runs = dict.fromkeys(library.plain(release) if max(per_node) > 1 else None for release in releases)
+    tried = [policy.plain] if policy.plain else map(library.plain, releases)
+    runs = dict.fromkeys(plain if max(per_node) > 1 and plain != library.default else None for plain in tried)
     return [replace(table, plain=plain) for plain in runs][: None if among in WITH_FILES else 1]
 
 
@@ -112,13 +113,16 @@ def _candidates(
         label
         for curve in curves
         for label, status in zip(curve.labels, curve.status, strict=True)
-        if label != plain.plain and not (is_node_aware(collective, label) and (status == Status.NOT_APPLICABLE).all())
+        if label != (plain.plain and plain.plain.name)
+        and not (is_node_aware(collective, label) and (status == Status.NOT_APPLICABLE).all())
     )
     labels = [label for label in swept if label.family == among or (among == ANY and label.family != TABLE)]
     mixed = not shared_nodes and any(curve.ranks_per_node > 1 for curve in curves)
     for label in labels:
         if mixed and record_of(collective, label).needs_shared_nodes:
             refused[label] = "the table is also for one rank per node"
+        elif policy.plain and is_node_aware(collective, label):
+            refused[label] = "it was timed as another build runs it"
         elif among != ANY and (reason := policy.refuses(collective, label)):
             refused[label] = reason
     return [label for label in labels if label not in refused], refused

@@ -9,7 +9,7 @@ from simcore.labels import Label
 from simcore.status import Status
 from sweeper.execution.timing import candidate
 from sweeper.experiment.algorithms.candidate import Candidate, table_candidate
-from sweeper.libraries.dispatch import AlgorithmCall, may_nest, taker
+from sweeper.libraries.dispatch import AlgorithmCall, is_node_aware, may_nest, taker
 from sweeper.libraries.table import Rule, Span, Table
 from sweeper.selection.curves import Curves, Timer, fill
 
@@ -19,7 +19,8 @@ _TIMED = (Status.DONE, Status.MEASURED, Status.UNSURE)
 def run_alone(call: AlgorithmCall, plain: Table) -> Candidate:
     """What runs under a table whose only rule names the call's label. `plain` is a release's table without rules."""
     label = taker(call, plain)
-    if plain.plain and label != plain.plain and call.ranks_per_node > 1 and may_nest(call.collective, label):
+    flat = not is_node_aware(call.collective, label)
+    if plain.plain and flat and call.ranks_per_node > 1 and may_nest(call.collective, label):
         # The collectives that it calls are node-aware too.
         return table_candidate(replace(plain, rules={call.collective: (Rule(label, Span(call.ranks, call.ranks)),)}))
     return candidate(call.collective, label)

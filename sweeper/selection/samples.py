@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from simcore.algorithms.registry import ROOTED
 from sweeper.execution.series import Series
 from sweeper.experiment.algorithms.candidate import Candidate
 from sweeper.libraries.blocks import spans_between
@@ -13,7 +14,7 @@ from sweeper.libraries.dispatch import AlgorithmCall
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 from sweeper.selection.curves import Curves
 
-LARGEST_BUFFER = 1 << 23
+LARGEST_BUFFER = 1 << 30
 _LAST_DECISION = 4 << 20  # Above this size, and above the swept ones, little changes from one size to the next.
 # A band is tried on about this many ranks in all, within these numbers of layouts for each kind of job.
 _RANKS_TRIED, _FEWEST_LAYOUTS, _MOST_LAYOUTS = 1 << 13, 5, 24
@@ -25,6 +26,7 @@ class Layout(NamedTuple):
     curves: Curves
     nodes: int
     ranks_per_node: int
+    other_root: bool = False  # Whether the root is in the middle, and not the first rank of its node.
 
     @property
     def ranks(self) -> int:
@@ -32,11 +34,11 @@ class Layout(NamedTuple):
 
     @property
     def is_job(self) -> bool:
-        return self.ranks_per_node == self.curves.ranks_per_node
+        return self.ranks_per_node == self.curves.ranks_per_node and not self.other_root
 
     @property
     def was_swept(self) -> bool:
-        return self.is_job and self.ranks == self.curves.ranks
+        return self[1:3] == (self.curves.nodes, self.curves.ranks_per_node)
 
     def call(self, collective: str, label: str, size: int) -> AlgorithmCall:
         element_bytes = min(self.curves.element_bytes, size) or self.curves.element_bytes
@@ -51,7 +53,7 @@ class Layout(NamedTuple):
             nodes=self.nodes,
             ranks_per_node=self.ranks_per_node,
             element_bytes=element_bytes,
-            root=min(swept.root, self.ranks - 1),
+            root=min(self.ranks // 2 | 1 if self.other_root else swept.root, self.ranks - 1),
             imbalance=swept.imbalance if collective == swept.collective else 1,
             accuracy="fast",
         )
@@ -91,7 +93,8 @@ def layouts(band: Span, kind: Sequence[Curves], table: Table) -> tuple[list[Layo
     parts = [share[turn] for turn in range(_MOST_LAYOUTS) for share in thinner if turn < len(share)]
     turns = (some[turn] for turn in range(_MOST_LAYOUTS) for some in (widest, parts) if turn < len(some))
     most = min(max(_RANKS_TRIED // band.last, _FEWEST_LAYOUTS), _MOST_LAYOUTS)
-    return list(turns)[:most], sum(map(len, by_share)) <= most
+    rooted = [widest[0]._replace(other_root=True)] if like.collective in ROOTED else []
+    return [*list(turns)[:most], *rooted], sum(map(len, by_share)) <= most
 
 
 def _telling_first(counts: range) -> list[int]:

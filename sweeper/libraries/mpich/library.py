@@ -21,15 +21,6 @@ from sweeper.libraries.mpich.check import TreeCheck
 from sweeper.libraries.mpich.nodes import faked
 from sweeper.libraries.table import ENDLESS, Table
 
-_NO_DEVICE = (
-    "That library has no ch4 device, so its plain run is mpich.default throughout. Rules that were chosen against "
-    "mpich.ch4 may not gain there: time them with `collsweep verify --time`."
-)
-_NO_SHARED_MEMORY = (
-    "That library has no collectives in shared memory, as in builds for UCX alone, so its plain run is "
-    "mpich.ch4(shared_memory=0). The gains differ there: time them with `collsweep verify --time`."
-)
-
 
 class MPICH(Library):
     name, title, order, oldest = "mpich", "MPICH", 2, (4, 0)
@@ -83,9 +74,8 @@ class MPICH(Library):
             return texts
 
         remarks = [f"The files are the trees of {found.path}, patched, and for that version only."]
-        if not (found.device and found.shared_memory):
-            remarks.append(_NO_SHARED_MEMORY if found.device else _NO_DEVICE)
-        return Target(release, files, remarks)
+        by_messages = None if found.shared_memory else Label.of(algorithms.PLAIN, {"shared_memory": 0})
+        return Target(release, files, remarks, by_messages if found.device else self.default)
 
     def launch(self, table: Table, file: str, version: Version) -> list[str]:
         variables = [f"{name}={value}" for name, value in algorithms.loading(file).items()]

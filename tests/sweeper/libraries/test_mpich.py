@@ -3,12 +3,16 @@
 import json
 import re
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
+import simcore
+import sweeper
 from simcore import InputError
 from simcore.algorithms.registry import COLLECTIVES, algorithms
 from simcore.labels import Label
+from sweeper.experiment.platforms import given_platform
 from sweeper.libraries.checks import Call
 from sweeper.libraries.mpich.algorithms import lacks, leaf_key
 from sweeper.libraries.mpich.base import find_base, read_base
@@ -16,6 +20,7 @@ from sweeper.libraries.mpich.library import LIBRARY
 from sweeper.libraries.mpich.routes import Communicator, follow
 from sweeper.libraries.mpich.tree import format_tree, movable, patched
 from sweeper.reporting import usage
+from tests.sweeper.helpers import sweep
 from tests.sweeper.libraries.helpers import exported, rule, table
 from tests.sweeper.verification.releases import FOLDER, NEEDS
 
@@ -323,15 +328,24 @@ def test_a_library_without_the_device_gets_the_generic_tree_alone(tmp_path):
     (tmp_path / "ch3.so").write_text(f"\x7fELF\0{json.dumps(BASE)}\0")
     target = LIBRARY.target("mpich", None, tmp_path / "ch3.so")
     assert list(target.write(table("mpich", bcast=[rule("binomial")]), ())) == [""]
-    assert "no ch4 device" in target.remarks[-1]
+    assert target.plain == "mpich.default"
     with pytest.raises(InputError, match="has no ch4 device"):
         target.write(table("mpich", bcast=[rule("ch4_beta")]), ())
 
 
 @pytest.mark.parametrize("release", [pytest.param(name, marks=NEEDS[name]) for name in ("mpich", "mpich-5.0")])
-def test_an_export_says_if_the_library_has_no_steps_in_shared_memory(release):
-    remarks = LIBRARY.target("mpich", None, None if release == "mpich" else FOLDER / release / "lib/libmpi.so").remarks
-    assert ("shared_memory=0" in remarks[-1]) == (release == "mpich")
+def test_a_table_is_derived_against_the_plain_run_of_the_build_that_it_is_for(release, workdir):
+    base = None if release == "mpich" else FOLDER / release / "lib/libmpi.so"
+    tree = sweep(algorithms=["mpich.*"], collectives=["reduce"], nodes=[2], ranks_per_node=4, sizes=["1MiB"])
+    select = partial(sweeper.select, tree, base=base, audit=False)
+    (choice,) = select(format="mpich").selections[0].choices
+    plain = "mpich.ch4(shared_memory=0)" if release == "mpich" else "mpich.ch4"
+    platform = given_platform("fat-tree").load()
+    hosts = [host for host in platform.hosts[:2] for _ in range(4)]
+    assert [choice.default_seconds] == pytest.approx(
+        simcore.simulate(platform, "reduce", plain, hosts, [1 << 20]), 0.02
+    )
+    assert any("was derived against mpich.ch4" in note for note in select().export().notes) == (release == "mpich")
 
 
 @pytest.mark.parametrize(
