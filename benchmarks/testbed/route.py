@@ -16,7 +16,8 @@ from benchmarks.testbed.verdict import slower
 
 _HERE = Path(__file__).parent
 _CLUSTER = _HERE / "cluster.py"
-_ITERATIONS, _LAUNCHES = 3, 3
+_REPEATS = "-x 0 -i 15 -t 0.6"  # Short calls are the noisy ones, so they get more iterations.
+_LAUNCHES = 3
 # Of two equal things, three launches of one are all slower by chance once in 20 times, but eight once in 12,870.
 _MOST_LAUNCHES = 8
 _TIMEOUT = 1200  # seconds, for any one command
@@ -148,7 +149,7 @@ def _launch(testbed: Testbed, line: str, calls: Sequence[Call]) -> Iterator[tupl
     for collective, own in sizes.items():
         jobs[f"{min(own)}:{max(own)}"].append(collective)
     for span, collectives in jobs.items():
-        _, *tables = testbed.job(f"{line} {','.join(collectives)} -m {span} -i {_ITERATIONS}").split("# OSU MPI")
+        _, *tables = testbed.job(f"{line} {','.join(collectives)} -m {span} {_REPEATS}").split("# OSU MPI")
         for collective, table in zip(collectives, tables, strict=True):
             rows = {int(size): float(most) for size, most in re.findall(r"^(\d+) +\S+ +\S+ +(\S+) +\d+$", table, re.M)}
             yield from (((collective, size), rows[size] / 1e6) for size in sizes[collective])
