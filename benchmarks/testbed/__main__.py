@@ -29,7 +29,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.testbed", description=__doc__)
     parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=list(LAYOUTS))
     parser.add_argument("--libraries", nargs="+", choices=RELEASES, default=list(RELEASES))
-    parser.add_argument("--jobs", type=int, default=4, help="testbeds side by side (default: %(default)s)")
+    parser.add_argument("--jobs", type=int, default=3, help="testbeds side by side (default: %(default)s)")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="work in this new folder, and leave the files there")
     parser.add_argument("--calls", action="store_true", help="also print the times of each call")
     arguments = parser.parse_args()
