@@ -25,6 +25,7 @@ _ORDER = Flaw("non-commutative operations", COMMUTATIVE)
 _MIXED = Flaw("ranks that describe their data differently", UNIFORM_TYPES)
 _SEGMENTS = _MIXED._replace(above=("segment", 0))  # A segment is a number of whole elements.
 _SIDES = Flaw("a send type that differs from the receive type", UNIFORM_TYPES)
+_OFFSET = Flaw("datatypes with an offset", COMMUTATIVE)
 # These count a subtree's data in 32 bits, and a rule cannot keep large calls from them: see SIZELESS.
 _HUGE = Flaw("a root's buffer of 4 GiB or more")
 
@@ -52,6 +53,7 @@ _DOUBLING = Tuned("recursivedoubling")
 _HALVING = Tuned("recursivehalving basic_recursivehalving")
 _RABENSEIFNER = Tuned("redscat_allgather redscat_gather")
 _TWO_PROC = Tuned("two_procs", most_ranks=2)
+_VIA_REDUCE = Tuned(flaws=(_OFFSET,))  # From 5.0 their reduce goes to han, which has that flaw.
 _ORDERED, _SEGMENTED = Tuned(flaws=(_ORDER,)), Tuned(flaws=(_SEGMENTS,))
 
 ALGORITHMS: dict[str, dict[str, Tuned]] = {
@@ -76,7 +78,7 @@ ALGORITHMS: dict[str, dict[str, Tuned]] = {
     },
     "allreduce": {
         "basic_linear": _PLAIN,
-        "nonoverlapping": _PLAIN,
+        "nonoverlapping": _VIA_REDUCE,
         "recursive_doubling": _DOUBLING,
         "ring": _ORDERED,
         "segmented_ring": Tuned("ring_segmented", flaws=(_ORDER,)),
@@ -118,12 +120,12 @@ ALGORITHMS: dict[str, dict[str, Tuned]] = {
     },
     # Open MPI's own tests fail the butterflies and recursive_doubling, though ours have not.
     "reduce_scatter": {
-        "non_overlapping": Tuned("nonoverlapping", "non-overlapping"),
+        "non_overlapping": replace(_VIA_REDUCE, functions="nonoverlapping", json_name="non-overlapping"),
         "recursive_halving": replace(_HALVING, flaws=(_ORDER,)),
         **dict.fromkeys(("ring", "butterfly"), _ORDERED),
     },
     "reduce_scatter_block": {
-        "basic_linear": _PLAIN,
+        "basic_linear": _VIA_REDUCE,
         "recursive_doubling": replace(_DOUBLING, flaws=(_ORDER,)),
         "recursive_halving": _HALVING,
         "butterfly": _ORDERED,
@@ -140,7 +142,6 @@ HAN, HAN_SIMPLE = Label("openmpi.han"), Label("openmpi.han_simple")
 HAN_TAKES = ("allreduce", "bcast", "reduce", "allgather", "barrier", "gather", "scatter")
 HAN_TAKES_FROM_6 = (*HAN_TAKES, "alltoall", "alltoallv")
 # Its steps give the whole message to tuned's own decision, which has these flaws. Its reduce overruns a buffer.
-_OFFSET = Flaw("datatypes with an offset", COMMUTATIVE)
 SIMPLE = {
     collective: LibraryAlgorithm(since=(5, 0), flaws=(flaw,), node_aware=True)
     for collective, flaw in {"allreduce": _OFFSET, "bcast": _MIXED, "reduce": _OFFSET}.items()

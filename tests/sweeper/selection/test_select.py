@@ -12,6 +12,7 @@ import pytest
 import simcore
 import sweeper
 from sweeper.execution.timing import time_cells
+from sweeper.libraries.assumptions import ASSUMPTIONS
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.table_file import read_table
 from sweeper.reporting import usage
@@ -66,7 +67,7 @@ def test_an_algorithm_that_calls_others_is_scored_under_the_final_table():
     names = ["nonoverlapping", "scatter_allgather", "rabenseifner"]
     exclude = [{"collective": "allreduce", "algorithm": "openmpi.rabenseifner"}]
     alone = sweep(**keys | {"algorithms": [f"openmpi.{name}" for name in names], "exclude": exclude})
-    (selection,) = selections(curves_of(read_result("outputs/small")), policy=Policy().assuming(["uniform-types"]))
+    (selection,) = selections(curves_of(read_result("outputs/small")), policy=Policy().assuming(ASSUMPTIONS))
     (choice,) = (choice for choice in selection.choices if choice.curves.collective == "allreduce")
     Path("table.json").write_text(selections_json([selection]))
     under_table = sweep(**keys | {"algorithms": ["./table.json"]})["allreduce"]["time"].item()

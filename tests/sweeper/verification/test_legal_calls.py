@@ -1,5 +1,6 @@
 """On each release: what a file may name is right for every legal call, and what it may not name does break one."""
 
+import re
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -82,9 +83,21 @@ def test_what_an_assumption_lets_in_is_right_for_all_calls_that_it_does_not_rule
 def test_the_same_for_the_algorithms_that_use_nodes(library):
     verdict = verify_file(export(every_algorithm(library, shared_nodes=True)), Limits(6, 1 << 24))
     assert verdict.passed, verdict.faults
-    assert {"allreduce", "bcast", "reduce"} <= {
-        found.call.collective for found in verdict.findings if found.unlike_default
-    }
+    # In a build without shared memory, such as Debian's, `smp` sends what a plain run sends.
+    ran = {(found.call.collective, found.ran) for found in verdict.findings}
+    assert {(name, "mpich.smp") for name in ("allreduce", "bcast", "reduce")} <= ran
+
+
+@on("openmpi-5.0")
+@pytest.mark.parametrize(
+    ("collective", "name"),
+    [("allreduce", "nonoverlapping"), ("reduce_scatter", "non_overlapping"), ("reduce_scatter_block", "basic_linear")],
+)
+def test_an_algorithm_whose_reduce_goes_to_han_breaks_on_an_offset(library, collective, name):
+    export(replace(table(**{collective: [rule(name, min_ranks=4)]}), assumes=frozenset(ASSUMPTIONS)))
+    said = command("verify tuning --ranks 4 --max-buffer 16KiB --non-commutative", 1).said
+    assert "would break on datatypes with an offset" in said
+    assert re.search(f"the job aborted in {collective} of .* with displaced datatypes", said)
 
 
 ORDER, MIXED = {"commutative": False}, {"datatype": "mixed"}

@@ -51,6 +51,7 @@ def swept(tmp_path_factory):
 @on()
 def test_a_table_from_a_real_sweep_is_obeyed_at_its_thresholds(library, swept):
     select = f"select {swept} --library {library} --library-version {installed_version(library)}"
+    select += " --no-audit --min-gain 0%"  # More rules, and no large calls.
     command(f"{select} --format json --out table.json")
     command(f"{select} --format {library} --out tuning")
     derived, verdict = read_table("table.json"), verify_file(Path("tuning"), LIMITS)
