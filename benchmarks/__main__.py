@@ -10,6 +10,7 @@ PARTS = (
     "growth",
     "fast_error",
     "large_cells",
+    "node_aware",
     "scale",
     "catalogue",
     "orchestrator",

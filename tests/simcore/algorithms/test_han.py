@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 
+import simcore
 from simcore.algorithms.call import Named
 from simcore.algorithms.registry import algorithms, find
 from simcore.cases import Case, plan, run_cases
@@ -13,6 +14,7 @@ from simcore.estimates import estimate, lower_bounds
 from simcore.explanation import explain_case
 from simcore.status import Status
 from tests.simcore.engine.rounds.cells import case, preset
+from tests.simcore.traces.programs import on_each, parsed
 
 HAN = [found for found in algorithms() if found.name.startswith("openmpi.han")]
 PIPELINES = ("allreduce", "bcast", "reduce")
@@ -79,3 +81,11 @@ def test_an_explanation_follows_the_critical_path_through_both_levels():
     parts = explained.latency + explained.transfer + explained.contention + explained.local_work
     assert (explained.runs, explained.fault) == ("openmpi.han", "")
     assert parts == pytest.approx(explained.seconds) == run_cases([found])[0][0].seconds
+
+
+@pytest.mark.parametrize("lines", [["allreduce 50000 0 0"], ["iallreduce 50000 0 0", "waitall"]])
+def test_a_trace_replays_a_pipeline_in_its_time(lines):
+    found = case("allreduce", "openmpi.han", [400_000], 3, 2)
+    hosts = [found.platform.hosts[host] for host in found.hosts]
+    replay = simcore.replay(found.platform, parsed(on_each(6, *lines)), hosts=hosts, selector="openmpi.han")
+    assert replay.ends.max() == pytest.approx(run_cases([found])[0][0].seconds)
