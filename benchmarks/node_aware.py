@@ -17,14 +17,14 @@ from sweeper import resolve_platform
 
 PRESETS = ("crossbar", "dragonfly", "ethernet", "fat-tree", "torus")
 PIPELINES, OTHERS = ("allreduce", "bcast", "reduce"), ("allgather", "barrier", "gather", "scatter")
-SEGMENT, MESSAGES = 65536, 12_000
+SEGMENT, MESSAGES = 65536, 8_000
 SIZES = [2**power for power in (0, 3, 5, 7, 9, *range(11, 20), *range(20, 31, 2))]
 TIMED = ((4, 4), (32, 64), (250, 128))
 
 
 def drawn(rng: random.Random) -> tuple[str, Case]:
     """A kind of job, and one of that kind."""
-    kind = rng.choice(["han, many segments", "han, many ranks", "han, many ranks", "No segments, many ranks"])
+    kind = rng.choice(["han, many segments", "han, many ranks", "No segments, many ranks"])
     if kind == "han, many segments":
         nodes, per_node, name, collective = rng.randint(2, 9), rng.randint(2, 9), "openmpi.han", rng.choice(PIPELINES)
         size = SEGMENT * rng.uniform(20, 150)
@@ -33,7 +33,7 @@ def drawn(rng: random.Random) -> tuple[str, Case]:
         collective = rng.choice(PIPELINES)
         size = SEGMENT * MESSAGES / (nodes * per_node) * rng.uniform(0.8, 1.2)
     else:
-        nodes, per_node, size = rng.randint(66, 80), 128, 2 ** rng.uniform(3, 16)
+        nodes, per_node, size = rng.randint(20, 60), rng.randint(64, 128), 2 ** rng.uniform(3, 16)
         name, collective = rng.choice([*(("openmpi.han", c) for c in OTHERS), *(("mpich.ch4", c) for c in PIPELINES)])
     platform, rank = resolve_platform(rng.choice(PRESETS)), np.arange(nodes * per_node)
     used = np.array(rng.sample(range(len(platform.hosts)), nodes) if rng.random() < 0.3 else range(nodes))
@@ -68,8 +68,8 @@ def print_speeds() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0, help="another seed gives other jobs")
-    parser.add_argument("--jobs", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=1, help="another seed gives other jobs")
+    parser.add_argument("--jobs", type=int, default=60)
     options = parser.parse_args()
     print_errors(options.seed, options.jobs)
     print_speeds()

@@ -23,9 +23,9 @@ from simcore.schedule.rewriting import Rewriter
 
 NODE_OPTIONS = Options(fold=False, narrow_window=Options.window)
 
-_FEW = 2**13  # messages within nodes, which events time about as quickly as two parts
+_FEW = 2**11  # messages within nodes, which events time about as quickly as two parts
 _LEAST_ALIKE = 4  # nodes for each kind
-_IDLE = 100.0  # seconds in which a node's other ranks catch up with its leader
+_IDLE = 100.0  # seconds in which a node's other ranks go as far as they can without its leader
 _BEHIND = 0.1  # If that saves them more than this share of the node's time, the leader's own times say too little.
 _MARK_TAG = -1
 
@@ -44,7 +44,7 @@ class TwoLevels:
     @cached_property
     def _breaks(self) -> set[Statement]:
         """The statements at which a leader turns from its node to the others."""
-        breaks, within = set(), False
+        breaks, within = set(), True
         for block in self._whole.blocks:
             main = [statement for statement in block.statements if not statement.strand]
             within |= block.iterations > 1 and any(statement.group in self._inner for statement in main)
@@ -112,7 +112,7 @@ class TwoLevels:
         return np.concatenate([mark.slot(np.arange(mark.block.iterations)) for mark in self._marks])
 
     def measured(self, compiler: Compiler, batch: Batch, protocol: Protocol) -> Generator[None, None, Schedule | None]:
-        """Times the nodes, and gives the leaders' schedule; None if the nodes deadlock, or their ranks fall behind."""
+        """Times the nodes, and gives the leaders' schedule; None if they deadlock, or depend on the waits."""
         nodes, slots, samples = self.nodes, self._mark_slots, self._marking.members[:, 0]
         if not (compiled := compiler(nodes)).whole:
             return None
@@ -123,10 +123,11 @@ class TwoLevels:
             marks = graph.shape.vertices.key.searchsorted(message_keys(samples, slots[:, None], nodes.slots))
             runs.append((ends[marks], (ends[graph.shape.exits] * own_ranks).max(axis=1)))
 
-        # The leader's last wait is often too short to catch up in, as that for a pipeline's short last segment is.
-        idle = list(nodes.amounts)
-        for mark in self._marks[:-1]:
-            idle[mark.index + 1] = _IDLE * (mark is not self._marks[-2] or mark.block.iterations > 1)
+        # In a pipeline the last wait is often too short to catch up in, as that for a short last segment is.
+        idle, overlaps = list(nodes.amounts), self._whole.strands > 1
+        brief = overlaps and self._marks[-2].block.iterations == 1
+        for mark in self._marks[: -2 if brief else -1]:
+            idle[mark.index + 1] = _IDLE
         for amounts in (nodes.amounts, idle):
             batch.add(compiled, amounts, lambda _: None, protocol, watch)
         yield
@@ -136,7 +137,9 @@ class TwoLevels:
         # What the other ranks do after their leader, without and with its waits.
         tail, least_tail = busy - marks[-1], idle_end - idle_marks[-1]
         kept[-1] += np.minimum(tail, least_tail).clip(0)
-        return self.leaders(kept) if (tail - least_tail <= _BEHIND * busy).all() else None
+        # Steps that overlap the leader's messages hide what those waits save them, but for the tail.
+        saved = tail - least_tail if overlaps else busy - (idle_end - _IDLE * (slots.size - 1))
+        return self.leaders(kept) if (saved <= _BEHIND * busy).all() else None
 
 
 def find_levels(schedule: Schedule, platform: Platform, hosts: Ints) -> TwoLevels | None:

@@ -114,8 +114,8 @@ def reduce(comm: Comm, call: Call) -> None:
 def simple_reduce(comm: Comm, call: Call) -> None:
     """Reduce within nodes, then across them; the flat default on unequal nodes (5.0)."""
     levels = Levels(comm, call.root)
-    one_buffer(levels.leaders, call.nbytes, where=levels.leaders.rank != levels.up_root)
     levels.low("reduce", call)
+    one_buffer(levels.leaders, call.nbytes, where=levels.leaders.rank != levels.up_root)
     levels.up("reduce", call)
 
 
@@ -124,8 +124,8 @@ def simple_reduce(comm: Comm, call: Call) -> None:
 def allgather(comm: Comm, call: Call) -> None:
     """Gather within nodes, allgather across them, broadcast within them; the flat default on unequal nodes (5.0)."""
     levels = Levels(comm, 0)
-    one_buffer(levels.leaders, levels.per_node * call.nbytes)
     levels.low("gather", call)
+    one_buffer(levels.leaders, levels.per_node * call.nbytes)
     levels.up("allgather", call.of(levels.per_node * call.count))
     _reorder(comm, call, levels.leaders)
     levels.low("bcast", call.of(comm.size * call.count))
@@ -136,8 +136,8 @@ def allgather(comm: Comm, call: Call) -> None:
 def gather(comm: Comm, call: Call) -> None:
     """Gather within nodes, then across them; the flat default on unequal nodes (5.0)."""
     levels = Levels(comm, call.root)
-    one_buffer(levels.leaders, levels.per_node * call.nbytes)
     levels.low("gather", call)
+    one_buffer(levels.leaders, levels.per_node * call.nbytes)
     levels.up("gather", call.of(levels.per_node * call.count))
     _reorder(comm, call, levels.leaders.subset([levels.up_root]))
 

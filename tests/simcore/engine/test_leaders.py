@@ -49,6 +49,14 @@ def test_ranks_that_fall_behind_their_leader_are_timed_one_by_one():
     assert (fast.method, fast.seconds) == (Method.EVENTS, pytest.approx(exact.seconds, rel=0.05))
 
 
+def test_ranks_that_work_while_their_leader_waits_are_timed_one_by_one():
+    """The root's node reduces last, but only its leader has to wait for the other nodes."""
+    found = case("reduce", "mpich.ch4_beta", [16], 8, 64, root=70)
+    fast, exact = (run_cases([found], accuracy)[0][0] for accuracy in ("fast", "exact"))
+    assert levels_of(found)
+    assert (fast.method, fast.seconds) == (Method.EVENTS, pytest.approx(exact.seconds, rel=0.05))
+
+
 def test_messages_within_a_node_must_have_links_of_their_own(tmp_path):
     found = case("bcast", "openmpi.han", [800], 8, 12)
     assert levels_of(found).leader_hosts.size == 8
