@@ -73,6 +73,8 @@ class Library:
     algorithms: ClassVar[Mapping[str, Mapping[str, LibraryAlgorithm]]] = {}  # By collective and stem.
     sizeless = frozenset({"barrier"})  # The collectives whose rules cannot depend on the size.
     size_flaws: ClassVar[Mapping[str, Flaw]] = {}  # The calls that break if a collective's rules choose by size.
+    # The collectives in which rules by size can take a legal call from the plain run, and then leave it to the default.
+    unsized_calls: frozenset[str] = frozenset()
     patches_a_base = False  # Whether its file is a copy of a built-in one, with changes.
     baseline = ""  # What a plain run is, for saying what a gain is over.
     tells_shared_nodes = False  # Whether its files can keep rules to outer calls whose ranks share nodes.

@@ -16,7 +16,7 @@ from sweeper.libraries.table import Table
 from sweeper.results.reader import Result
 from sweeper.results.slices import Place
 from sweeper.results.winners import TIE
-from sweeper.selection.audit import Loss
+from sweeper.selection.band import Loss
 from sweeper.selection.selection import Replayed, Selection
 from sweeper.selection.tables import PLACE_KEYWORDS
 

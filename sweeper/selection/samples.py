@@ -17,7 +17,7 @@ from sweeper.selection.curves import Curves
 LARGEST_BUFFER = 1 << 30
 _LAST_DECISION = 4 << 20  # Above this size, and above the swept ones, little changes from one size to the next.
 # A band is tried on about this many ranks in all, within these numbers of layouts for each kind of job.
-_RANKS_TRIED, _FEWEST_LAYOUTS, _MOST_LAYOUTS = 1 << 13, 5, 24
+_RANKS_TRIED, _FEWEST_LAYOUTS, _MOST_LAYOUTS = 1 << 13, 6, 12
 
 
 class Layout(NamedTuple):
@@ -105,11 +105,11 @@ def _telling_first(counts: range) -> list[int]:
     return list(dict.fromkeys([*counts[:1], *counts[-1:], *odd, *special, *shuffled]))
 
 
-def sizes(band: Span, swept: Sequence[Curves], rules: Sequence[Rule]) -> list[int]:
-    """Ascending, in whole elements but for two below one."""
+def sizes(band: Span, swept: Sequence[Curves], rules: Sequence[Rule]) -> tuple[list[int], list[int]]:
+    """The main ones, of which each of a library's decisions has one, and all. They are whole elements, but for two."""
     curves = swept[0]
     if curves.collective == "barrier":
-        return [0]
+        return [0], [0]
     unit = min(curve.table_size(1) for curve in swept)
     anchors = {curve.table_size(size) for curve in swept for size in curve.sizes}
     largest = top(curves.collective, band.last)
@@ -126,7 +126,8 @@ def sizes(band: Span, swept: Sequence[Curves], rules: Sequence[Rule]) -> list[in
     found = {-(-size // unit) * unit for size in found if 0 < size <= last}
     beyond = [power for power in powers if last < power <= largest]
     below = [size for size in (1, 4) if size < unit]
-    return sorted({*below, *found, *anchors, *beyond[:2], *beyond[::-2]})
+    main = {*below, *anchors, *found.intersection(powers), *beyond[:1], *beyond[-1:]}
+    return sorted(main), sorted({*main, *found, *beyond[::-2]})
 
 
 def top(collective: str, ranks: int) -> int:

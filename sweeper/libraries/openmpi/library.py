@@ -33,6 +33,7 @@ class OpenMPI(Library):
     formats: ClassVar = {"openmpi": "rules.txt", "openmpi-json": "rules.json"}
     lacks = staticmethod(algorithms.lacks)
     algorithms, sizeless, size_flaws = algorithms.RECORDS, algorithms.SIZELESS, algorithms.SIZE_FLAWS
+    unsized_calls = frozenset({"allgather"})  # In place with a send count of 0, han knows its size and tuned does not.
     baseline = (
         "A plain mpirun runs han on several nodes from Open MPI 5.0, and else the decision of coll/tuned. Calls "
         "without a rule stay that way. hcoll, UCC and vendors' components are not simulated; where one is active, "

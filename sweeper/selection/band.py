@@ -1,0 +1,138 @@
+"""Rank counts that share their rules during the audit, and the algorithm that each sampled size still has."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from simcore.labels import Label
+from sweeper.libraries.dispatch import runs_as_named
+from sweeper.libraries.policy import MAX_LOSS
+from sweeper.libraries.registry import LIBRARIES
+from sweeper.libraries.table import ENDLESS, Rule, Span, Table
+from sweeper.results.winners import TIE
+from sweeper.selection import samples
+from sweeper.selection.plain import run_alone
+from sweeper.selection.regret import RegretGrid
+from sweeper.selection.samples import Layout
+from sweeper.selection.trials import Trial
+
+# Between two main sizes at which a rule is this far within its limit, it is taken to hold.
+_AMPLE = 0.8
+
+
+class Loss(NamedTuple):
+    """The call that cost a swept point its rule."""
+
+    trial: Trial
+    label: Label
+    slowdown: float
+
+
+class Band:
+    def __init__(self, grid: RegretGrid, ranks: Span, table: Table, plains: Sequence[Table]) -> None:
+        self.grid, self.ranks, self._plains = grid, ranks, plains
+        row = bisect_right(grid.ranks, ranks.first) - 1
+        self._was_swept = grid.ranks[row] == ranks.first
+        # Between two swept counts, a size that loses with the lower one's algorithm tries the upper one's.
+        sources = [ranks.first] if self._was_swept else [ranks.first, grid.ranks[row + 1]]
+        self._rules = [[rule for rule in table.rules[grid.collective] if rule.ranks.holds(n)] for n in sources]
+        swept = [curve for curves in grid.rows[row : row + len(sources)] for curve in curves]
+        self._anchors = {curve.table_size(size) for curve in swept for size in curve.sizes}
+        self._swept_sizes = Span(min(self._anchors), max(self._anchors))
+        self._unit = min(curve.table_size(1) for curve in swept)
+        self._main, self._sizes = samples.sizes(ranks, swept, [rule for rules in self._rules for rule in rules])
+        self._kinds = [samples.layouts(ranks, kind, table) for kind in samples.kinds_of_job(grid.curves)]
+        self.layouts = [layout for layouts, _ in self._kinds for layout in layouts] if any(self._rules) else []
+        self._labels: dict[int, Label] = {}
+        self._untried: dict[int, Label] = {}
+        self._lost: set[tuple[int, Label]] = set()
+        self._ample: set[Trial] = set()
+        self.losses: list[Loss] = []
+
+    def propose(self, attempt: int) -> None:
+        """Gives each size without an algorithm the one of this attempt. The outermost rules also reach outwards."""
+        self._untried = {}
+        for label, _, sizes, _ in self._rules[attempt] if attempt < len(self._rules) else ():
+            if attempt and not self._runs_as_named(label, min(sizes.last, self._swept_sizes.last)):
+                continue
+            first = 0 if sizes.holds(self._swept_sizes.first) else sizes.first
+            last = ENDLESS if sizes.holds(self._swept_sizes.last) else sizes.last
+            open_sizes = (size for size in self._sizes if first <= size <= last and size not in self._labels)
+            self._untried |= {size: label for size in open_sizes if self._may_try(size, label)}
+        self._labels |= self._untried
+        self.trim()
+
+    def _may_try(self, size: int, label: Label) -> bool:
+        if (size, label) in self._lost:
+            return False
+        return self.grid.sizeless or size >= self._swept_sizes.first or self._runs_as_named(label, size)
+
+    def _runs_as_named(self, label: Label, size: int) -> bool:
+        """On the first few jobs, among which are the band's ends and an odd count."""
+        jobs = [layout for layout in self.layouts if layout.is_job][:3]
+        return all(runs_as_named(layout.call(self.grid.collective, label, size), ()) for layout in jobs)
+
+    def trials(self, layouts: slice, main: bool) -> Iterator[tuple[Trial, float]]:
+        """At the main sizes or at the others, each with the most that its time may be over the plain one."""
+        collective, default = self.grid.collective, self.grid.default
+        untried = {size: label for size, label in self._untried.items() if (size in self._main) == main}
+        unsized = collective in LIBRARIES[default.family].unsized_calls and not self.grid.sizeless
+        for layout, complete in ((layout, complete) for some, complete in self._kinds for layout in some[layouts]):
+            labels = {default, *untried.values()} if untried else ()
+            for plain in self._plains:
+                runs = {label: run_alone(layout.call(collective, label, 0), plain) for label in labels}
+                for size, label in untried.items():
+                    trial = Trial(collective, layout, size, runs[label], runs[default])
+                    trials = [(trial, self._limit(layout, size, complete, plain is self._plains[0]))]
+                    if unsized:
+                        flat = run_alone(layout.call(collective, default, 0), Table({}, plain.library))
+                        trials.append((trial._replace(ruled=flat), 1 + MAX_LOSS))
+                    yield from (pair for pair in trials if main or not self._is_implied(pair[0]))
+
+    def _is_implied(self, trial: Trial) -> bool:
+        at = bisect_left(self._main, trial.size)
+        around = self._main[at - 1 : at + 1]
+        return len(around) == 2 and all(trial._replace(size=size) in self._ample for size in around)
+
+    def _limit(self, layout: Layout, size: int, complete: bool, main_release: bool) -> float:
+        """There is none where the sweep or a measurement has decided."""
+        curves = layout.curves
+        cell = curves.cell_holding(size) if layout.was_swept else None
+        if cell is not None and (curves.has_measured(cell) or (layout.is_job and curves.table_size(cell) == size)):
+            return math.inf
+        aimed_at = layout.is_job and main_release and not self.grid.sizeless
+        if aimed_at and layout.was_swept and cell is None:
+            return 1 / (1 + self.grid.min_gain)
+        # A sample leaves the margin to the layouts that were not tried, and a whole job is what a rule is for.
+        return 1 if aimed_at or not complete else 1 + MAX_LOSS
+
+    def judge(self, trial: Trial, slowdown: float, limit: float) -> None:
+        if slowdown > limit * TIE:
+            self.drop(trial.size, trial, slowdown)
+        elif slowdown <= _AMPLE or math.isclose(slowdown, 1):  # An equal time means the same schedule.
+            self._ample.add(trial)
+
+    def drop(self, size: int, trial: Trial, slowdown: float) -> None:
+        """Takes the algorithm from the sampled size, or from the two around it. `trim` then takes what is cut off."""
+        at = slice(max(bisect_right(self._sizes, size) - 1, 0), bisect_left(self._sizes, size) + 1)
+        for sampled in self._sizes if self.grid.sizeless else self._sizes[at]:
+            if label := self._labels.pop(sampled, None):
+                self._lost.add((sampled, label))
+                if self._was_swept and sampled in self._anchors:
+                    self.losses.append(Loss(trial, label, slowdown))
+
+    def trim(self) -> None:
+        """A rule must hold a swept size, where it is known to gain."""
+        self._labels = {size: label for label, run in self._runs() if self._anchors.intersection(run) for size in run}
+        self._untried = {size: label for size, label in self._untried.items() if size in self._labels}
+
+    def _runs(self) -> list[tuple[Label, list[int]]]:
+        return [(label, list(run)) for label, run in groupby(self._sizes, self._labels.get) if label]
+
+    def rules(self) -> Iterator[Rule]:
+        for label, run in self._runs():
+            # The sizes up to the next whole element go with the rule, if that element was sampled.
+            last = run[-1] + self._unit - 1 if run[-1] + self._unit in self._sizes else run[-1]
+            yield Rule(label, self.ranks, Span() if self.grid.sizeless else Span(run[0], last))
