@@ -60,7 +60,7 @@ def audited(
         timed = slowdowns([trial for trial, _ in inner], timer)
         losing = [(*trial, slowdown) for trial, slowdown in zip(inner, timed, strict=True) if slowdown > 1 + MAX_LOSS]
         if not losing:
-            return table, Audit(len(calls), [loss for band in bands for loss in band.losses])
+            return table, Audit(len(calls), [loss for band in bands for loss in band.losses()])
         for band in bands:
             for trial, steps, slowdown in losing:
                 for collective, ranks, size in steps:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from simcore.labels import Label
@@ -35,10 +36,17 @@ class Band:
         self.grid, self.ranks, self._plains = grid, ranks, plains
         row = bisect_right(grid.ranks, ranks.first) - 1
         self._was_swept = grid.ranks[row] == ranks.first
-        # Between two swept counts, a size that loses with the lower one's algorithm tries the upper one's.
-        sources = [ranks.first] if self._was_swept else [ranks.first, grid.ranks[row + 1]]
-        self._rules = [[rule for rule in table.rules[grid.collective] if rule.ranks.holds(n)] for n in sources]
-        swept = [curve for curves in grid.rows[row : row + len(sources)] for curve in curves]
+        swept = [curve for curves in grid.rows[row : row + (1 if self._was_swept else 2)] for curve in curves]
+        first, upper = (
+            sorted((rule for rule in table.rules[grid.collective] if rule.ranks.holds(count)), key=attrgetter("sizes"))
+            for count in (ranks.first, swept[-1].ranks)
+        )
+        # A size that loses tries the algorithm of the next swept count, or at a swept count that of the rule before.
+        before = (
+            rule._replace(algorithm=other.algorithm)
+            for rule, other in zip(first, [*first[1:2], *first[:-1]], strict=False)
+        )
+        self._rules, self._attempt = (first, list(before) if self._was_swept else upper), 0
         self._anchors = {curve.table_size(size) for curve in swept for size in curve.sizes}
         self._swept_sizes = Span(min(self._anchors), max(self._anchors))
         self._unit = min(curve.table_size(1) for curve in swept)
@@ -49,17 +57,17 @@ class Band:
         self._untried: dict[int, Label] = {}
         self._lost: set[tuple[int, Label]] = set()
         self._ample: set[Trial] = set()
-        self.losses: list[Loss] = []
+        self._losses: dict[int, Loss] = {}
 
     def propose(self, attempt: int) -> None:
         """Gives each size without an algorithm the one of this attempt. The outermost rules also reach outwards."""
-        self._untried = {}
-        for label, _, sizes, _ in self._rules[attempt] if attempt < len(self._rules) else ():
-            if attempt and not self._runs_as_named(label, min(sizes.last, self._swept_sizes.last)):
-                continue
+        self._untried, self._attempt = {}, attempt
+        for label, _, sizes, _ in self._rules[attempt]:
             first = 0 if sizes.holds(self._swept_sizes.first) else sizes.first
             last = ENDLESS if sizes.holds(self._swept_sizes.last) else sizes.last
-            open_sizes = (size for size in self._sizes if first <= size <= last and size not in self._labels)
+            open_sizes = [size for size in self._sizes if first <= size <= last and size not in self._labels]
+            if attempt and open_sizes and not self._runs_as_named(label, max(sizes.first, self._swept_sizes.first)):
+                continue
             self._untried |= {size: label for size in open_sizes if self._may_try(size, label)}
         self._labels |= self._untried
         self.trim()
@@ -97,13 +105,16 @@ class Band:
         return len(around) == 2 and all(trial._replace(size=size) in self._ample for size in around)
 
     def _limit(self, layout: Layout, size: int, complete: bool, main_release: bool) -> float:
-        """There is none where the sweep or a measurement has decided."""
+        """Where the sweep has chosen there is none, and where a measurement has, no other algorithm can pass."""
         curves = layout.curves
         cell = curves.cell_holding(size) if layout.was_swept else None
-        if cell is not None and (curves.has_measured(cell) or (layout.is_job and curves.table_size(cell) == size)):
+        at_cell = cell is not None and layout.is_job and curves.table_size(cell) == size
+        if cell is not None and curves.has_measured(cell):
+            return 0 if self._attempt else math.inf
+        if at_cell and not self._attempt:
             return math.inf
         aimed_at = layout.is_job and main_release and not self.grid.sizeless
-        if aimed_at and layout.was_swept and cell is None:
+        if aimed_at and layout.was_swept and (cell is None or at_cell):
             return 1 / (1 + self.grid.min_gain)
         # A sample leaves the margin to the layouts that were not tried, and a whole job is what a rule is for.
         return 1 if aimed_at or not complete else 1 + MAX_LOSS
@@ -121,7 +132,7 @@ class Band:
             if label := self._labels.pop(sampled, None):
                 self._lost.add((sampled, label))
                 if self._was_swept and sampled in self._anchors:
-                    self.losses.append(Loss(trial, label, slowdown))
+                    self._losses.setdefault(sampled, Loss(trial, label, slowdown))
 
     def trim(self) -> None:
         """A rule must hold a swept size, where it is known to gain."""
@@ -131,8 +142,13 @@ class Band:
     def _runs(self) -> list[tuple[Label, list[int]]]:
         return [(label, list(run)) for label, run in groupby(self._sizes, self._labels.get) if label]
 
+    def losses(self) -> list[Loss]:
+        return [loss for size, loss in self._losses.items() if size not in self._labels]
+
     def rules(self) -> Iterator[Rule]:
         for label, run in self._runs():
+            # One element below a main size is not worth an odd bound.
+            first = run[1] if run[0] not in self._main and run[0] + self._unit in self._main else run[0]
             # The sizes up to the next whole element go with the rule, if that element was sampled.
             last = run[-1] + self._unit - 1 if run[-1] + self._unit in self._sizes else run[-1]
-            yield Rule(label, self.ranks, Span() if self.grid.sizeless else Span(run[0], last))
+            yield Rule(label, self.ranks, Span() if self.grid.sizeless else Span(first, last))

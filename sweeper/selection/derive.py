@@ -189,7 +189,7 @@ def _consistent(
 def _choices(grids: Mapping[str, RegretGrid], table: Table, timer: Timer) -> tuple[list[Choice], dict[Choice, Cell]]:
     """All choices with their times under the table, and the cells of those that had to be timed again for that."""
     swept = [choice for grid in grids.values() for choice in choices_of(table, grid)]
-    cells = _retimed([choice for choice in swept if _redirected(choice, table)], table, timer)
+    cells = _retimed([choice for choice in swept if _needs_timing(choice, table)], table, timer)
     timed = {
         choice: choice.with_time(choice.curves.corrected(seconds_of([cell]).item(), choice.size))
         for choice, cell in cells.items()
@@ -197,10 +197,12 @@ def _choices(grids: Mapping[str, RegretGrid], table: Table, timer: Timer) -> tup
     return [timed.get(choice, choice) for choice in swept], {timed[choice]: cell for choice, cell in cells.items()}
 
 
-def _redirected(choice: Choice, table: Table) -> bool:
+def _needs_timing(choice: Choice, table: Table) -> bool:
     curves = choice.curves
-    if curves.series is None or not np.isfinite(choice.seconds) or curves.was_measured(choice.label, choice.size):
+    if curves.series is None or curves.was_measured(choice.label, choice.size):
         return False
+    if not np.isfinite(choice.seconds):  # The audit can give a point to an algorithm that was pruned there.
+        return choice.label != table.default
     return bool(inner_calls(curves.call(choice.label, choice.size), table))
 
 

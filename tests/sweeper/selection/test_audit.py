@@ -88,7 +88,7 @@ def test_a_node_count_that_loses_costs_its_band_the_rule_at_those_sizes(slow):
 
 
 def test_a_size_between_swept_ones_that_loses_cuts_the_rule_but_leaves_the_swept_sizes():
-    selection = audited(lambda name, nodes, _, size: 3 if name == "binomial" and 3000 < size < 4096 else None)
+    selection = audited(lambda name, nodes, _, size: name == "binomial" and (3 if 3000 < size < 4096 else 1.8))
     assert [size for size in (2048, 3001, 4088, 4096) if pick(selection, 4, size) == "binomial"] == [2048, 4096]
 
 
@@ -98,6 +98,18 @@ def test_counts_that_lose_with_the_lower_algorithm_get_the_upper_one():
 
     selection = audited(seconds, names=("binomial", "knomial"))
     assert [pick(selection, ranks) for ranks in range(4, 9)] == ["binomial", *["knomial"] * 4]
+
+
+@pytest.mark.parametrize(("seconds_there", "picked"), [(1.5, "binomial"), (1.9, "default")])
+def test_a_swept_point_that_loses_its_rule_gets_that_of_smaller_sizes_if_it_gains_enough(seconds_there, picked):
+    def seconds(name, nodes, per_node, size):
+        if name == "knomial" and (size < 4096 or per_node == 1):
+            return 3
+        return seconds_there if name == "binomial" and size >= 4096 else None
+
+    selection = audited(seconds, nodes=(2, 8), per_node=4, names=("binomial", "knomial"))
+    assert [pick(selection, ranks, 4096) for ranks in (8, 32)] == [picked, "knomial"]
+    assert len(selection.audit.losses) == (2 if picked == "default" else 0)
 
 
 @pytest.mark.parametrize(("slowdown", "kept"), [(1.04, True), (1.06, False)])
