@@ -22,8 +22,8 @@ def test_the_manual_leads_from_a_sweep_to_the_commands_that_it_shows():
             Path(file).write_text(content)
         else:  # In this process, which saves starting Python and Dask for each.
             said += command(words + " cluster=serial" * words.startswith("run")).said.replace(str(Path.cwd()), "/abs")
-    for launch in blocks("tuning.md", "text")[:2]:
-        assert " ".join(launch.replace("\\", "").split()) in said
+    for page in ("openmpi.md", "mpich.md"):
+        assert " ".join(blocks(page, "text")[0].replace("\\", "").split()) in said
     assert "loads and obeys rules.txt" in said
     assert "loads and obeys tuning.json" in said
     assert "allreduce on 12 ranks at 1MiB: openmpi.segmented_ring(segment=65536)" in said
