@@ -6,13 +6,12 @@ import shutil
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import product
 from pathlib import Path
 
 from benchmarks.testbed import verdict
-from benchmarks.testbed.cases import LAYOUTS, RELEASES, Case
-from benchmarks.testbed.route import measure
+from benchmarks.testbed.cases import LAYOUTS, RELEASES, Case, Times
+from benchmarks.testbed.route import Testbed, measure
 
 
 def obstacle(cases: list[Case]) -> str | None:
@@ -23,6 +22,25 @@ def obstacle(cases: list[Case]) -> str | None:
     if missing := [case.prefix for case in cases if not case.prefix.is_dir()]:
         return f"{missing[0]} is missing; run .ci/mpi"
     return None
+
+
+def side_by_side(testbeds: list[Testbed], jobs: int) -> tuple[dict[Case, Times], list[str]]:
+    """The times of the cases that ran, and why the others did not."""
+    results, failures = {}, []
+    with ThreadPoolExecutor(jobs) as pool:
+        futures = {testbed.case: pool.submit(measure, testbed) for testbed in testbeds}
+        try:
+            for case, future in futures.items():
+                if error := future.exception():
+                    failures.append(f"Failed: {' on '.join(case)}: {error}")
+                else:
+                    results[case] = future.result()
+        except KeyboardInterrupt:  # It does not reach the jobs, which have sessions of their own.
+            pool.shutdown(wait=False, cancel_futures=True)
+            for testbed in testbeds:
+                testbed.down()
+            raise
+    return results, failures
 
 
 def main() -> int:
@@ -41,14 +59,14 @@ def main() -> int:
     if reason := obstacle(cases):
         print(f"Skipped: {reason}.")
         return 0
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(arguments.jobs) as pool:
-        timed = pool.map(partial(measure, parent=(arguments.keep or Path(scratch)).resolve()), cases)
-        results = dict(zip(cases, timed, strict=True))
+    with tempfile.TemporaryDirectory() as scratch:
+        testbeds = [Testbed(case, (arguments.keep or Path(scratch)).resolve()) for case in cases]
+        results, failures = side_by_side(testbeds, arguments.jobs)
     if arguments.calls:
         print(*verdict.calls(results), "", sep="\n")
     misses = [f"Missed: {miss}." for case, times in results.items() for miss in verdict.misses(case, times)]
-    print(*verdict.table(results), "", *(misses or ["Every target is met."]), sep="\n")
-    return bool(misses)
+    print(*verdict.table(results), "", *(misses + failures or ["Every target is met."]), sep="\n")
+    return bool(misses or failures)
 
 
 if __name__ == "__main__":

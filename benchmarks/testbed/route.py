@@ -28,8 +28,9 @@ _HASTEN = "[ ! -e /proc/self/autogroup ] || echo -15 > /proc/self/autogroup"
 class Testbed:
     """A cluster of its own and a folder, in which `app` is the timed program."""
 
-    def __init__(self, case: Case, folder: Path) -> None:
-        self.case, self.folder = case, folder
+    def __init__(self, case: Case, parent: Path) -> None:
+        self.case, self.folder = case, (folder := parent / "-".join(case))
+        folder.mkdir(parents=True)
         hosts = str(folder / "hosts")
         self._environment = os.environ | {
             "TESTBED": f"collsweep{os.getpid()}{folder.name}",
@@ -67,17 +68,19 @@ class Testbed:
         try:
             yield
         finally:
-            self.run(_CLUSTER, "down")
+            self.down()
+
+    def down(self) -> None:
+        """Also ends its jobs. It does nothing to a testbed that is down."""
+        self.run(_CLUSTER, "down")
 
 
-def measure(case: Case, parent: Path) -> Times:
-    testbed = Testbed(case, parent / "-".join(case))
-    testbed.folder.mkdir(parents=True)
+def measure(testbed: Testbed) -> Times:
     _build(testbed)
     with testbed.up():
         _calibrate(testbed)
-        times = _compare(testbed, {PLAIN: case.plain_line} | _tune(testbed))
-    print(f"Timed {' on '.join(case)}.", file=sys.stderr)
+        times = _compare(testbed, {PLAIN: testbed.case.plain_line} | _tune(testbed))
+    print(f"Timed {' on '.join(testbed.case)}.", file=sys.stderr)
     return times
 
 
