@@ -28,13 +28,14 @@ def side_by_side(testbeds: list[Testbed], jobs: int) -> tuple[dict[Case, Times],
     """The times of the cases that ran, and why the others did not."""
     results, failures = {}, []
     with ThreadPoolExecutor(jobs) as pool:
-        futures = {testbed.case: pool.submit(measure, testbed) for testbed in testbeds}
+        longest_first = sorted(testbeds, key=lambda testbed: -testbed.case.layout.leaves)
+        futures = {testbed.case: pool.submit(measure, testbed) for testbed in longest_first}
         try:
-            for case, future in futures.items():
-                if error := future.exception():
+            for case in (testbed.case for testbed in testbeds):
+                if error := futures[case].exception():
                     failures.append(f"Failed: {' on '.join(case)}: {error}")
                 else:
-                    results[case] = future.result()
+                    results[case] = futures[case].result()
         except KeyboardInterrupt:  # It does not reach the jobs, which have sessions of their own.
             pool.shutdown(wait=False, cancel_futures=True)
             for testbed in testbeds:

@@ -23,7 +23,7 @@ accuracy: fast  # or exact, which takes longer
 
 # Values to try for the algorithms that have such a parameter, such as fanout.
 # Most of what bcast and reduce can gain needs segments.
-parameters: {segment: [0, 16KiB]}
+parameters: {segment: [0, 8KiB, 32KiB]}
 
 # Further axes: where ranks lie, and what if the platform were different.
 # placement: [block, cyclic]

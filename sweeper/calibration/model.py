@@ -31,7 +31,7 @@ _MEMORY_COSTS = {"reduce_per_byte": 1e-10, "copy_per_byte": 1e-10, "page_fault_p
 _TIERED_COSTS = (*_MEMORY_COSTS, "exchange_per_byte")
 _EAGER_THRESHOLDS = tuple(256 << power for power in range(11))
 _EXCHANGE_FACTORS = ("reducing_exchange_factor", "duplex_factor")
-_QUEUEING = 4  # Messages that are on the wire for this many latencies queue there, and leave one after another.
+_QUEUEING = 2  # Messages that are on the wire for this many latencies queue there, and leave one after another.
 _STREAMS = (*(2 ** (power / 4) for power in range(25)), 1024)  # The last is more than a node has ranks.
 _TAPERS = (1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 10, 12, 14, 16, 24, 32)
 
