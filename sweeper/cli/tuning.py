@@ -79,7 +79,7 @@ def select(format: str, **given: Any) -> None:
 
 
 @command(
-    "FILE [--time] [options]",
+    "FILE [options]\n       %(prog)s FILE --time [--launcher='WORDS'] [options]",
     option("file", "FILE", "Open MPI's rules, or MPICH's tree"),
     option("--ranks", "N", "the ranks to start on this host (default: 8)"),
     option("--max-buffer", "SIZE", "skip calls that need more a rank (default: 16MiB)"),
@@ -109,7 +109,7 @@ def verify(verbose: bool = False, **given: Any) -> int:
     example:
       collsweep select outputs/default --robust --format openmpi --out rules.txt
       collsweep verify rules.txt
-      collsweep verify rules.txt --time --launcher "--hostfile hosts.txt"
+      collsweep verify rules.txt --time --launcher="--hostfile hosts.txt"
     """
     verdict = sweeper.verify(**given)
     show(verdict.text(verbose))

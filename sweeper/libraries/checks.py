@@ -175,6 +175,7 @@ class FileCheck:
     misfits: Sequence[str]  # What keeps the files from working as they say, also in rules that no call reaches.
     rivals: Sequence[Rival]
     watching: Launch = Launch()  # What every watched job needs, with the files or without.
+    as_deployed: Launch | None = None  # What undoes that, if it may hide a crash at the start of a job.
     defines: Mapping[str, str] = {}
     remarks: Sequence[str] = ()
     can_run = True  # False if the library would abort on loading the files.

@@ -136,6 +136,10 @@ class Library:
         """The launcher's options for a layout. Without a rank count, it fills all nodes in blocks."""
         raise NotImplementedError
 
+    def shows_network(self) -> bool:
+        """Whether `verify` can see the installed build's messages between nodes."""
+        return True
+
     def faked(self, nodes: Nodes, host: Host) -> Launch:
         """What makes its launcher take this host for the nodes. No message may leave the host."""
         raise NotImplementedError

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from sweeper.verification.opening import open_file
 # If the files change nothing, all their launches are the slower ones in 1 of 252 cases.
 LAUNCHES = 5
 _ELEMENT = 8
+_BUFFER = attrgetter("buffer")
 _LADDER = [_ELEMENT << 2 * step for step in range(14)]
 _MOST_SIZES = 32  # Of one collective.
 
@@ -105,7 +107,7 @@ class Timings:
     @property
     def override_pays(self) -> bool:
         """Whether putting the rivals behind the files is faster beyond the spread, and no call is slower for it."""
-        if not self.rivals:
+        if not self.rivals or self.too_late:
             return False
         mean = mean_of(self.ruled)
         faster = Gain.of([*mean.plain, *mean.tuned], mean.overridden).least > 1
@@ -175,7 +177,7 @@ def time_file(path: Path, allocation: Allocation, buffer: int, seconds: float) -
         if check.rivals:  # The override also changes the calls without a rule.
             variants.append({**variants[1], **{k: v for rival in check.rivals for k, v in rival.override.items()}})
             others = [call for call in _typical(nodes.ranks) if check.pick(call) is None and call.buffer <= buffer]
-        times = _alternate(timer, launcher, variants, [*affordable, *others])
+        times = _alternate(timer, launcher, variants, [*sorted(affordable, key=_BUFFER), *sorted(others, key=_BUFFER)])
     calls = [
         TimedCall(call.collective, call.size, call in ruled, predicted.get(call.collective, {}).get(call.size), *rows)
         for call, rows in sorted(times.items())
@@ -237,10 +239,8 @@ def _typical(ranks: int) -> Iterator[Call]:
 def _alternate(
     timer: _Timer, launcher: Sequence[str], variants: Sequence[Mapping[str, str]], calls: Sequence[Call]
 ) -> dict[Call, list[list[float]]]:
-    """Each call's times under each variant. The largest calls are dropped if a launch has no time for them."""
-    times: dict[Call, list[list[float]]] = {
-        call: [[] for _ in variants] for call in sorted(calls, key=lambda call: call.buffer)
-    }
+    """Each call's times under each variant. The last calls are dropped if a launch has no time for them."""
+    times: dict[Call, list[list[float]]] = {call: [[] for _ in variants] for call in calls}
     # Every other round is backwards, so that a drift of the machine favours none.
     order = [at for turn in range(LAUNCHES) for at in range(len(variants))[:: -1 if turn % 2 else 1]]
     for done, at in enumerate(order):

@@ -11,6 +11,7 @@ from sweeper.libraries.assumptions import assumed, explained
 from sweeper.libraries.checks import NO_RULE, Call, FileCheck, Finding, Job, Made, Observed, Trial
 from sweeper.libraries.header import Header
 from sweeper.libraries.launching import Launch, Nodes
+from sweeper.libraries.library import Library
 from sweeper.libraries.policy import without_unsafe
 from sweeper.verification.installation import STALL_SECONDS, Installation
 from sweeper.verification.opening import open_file
@@ -52,7 +53,8 @@ def verify_file(path: Path, limits: Limits, commutative: bool | None = None, uni
     opened = open_file(path)
     installation = opened.installation
     with tempfile.TemporaryDirectory(prefix="collsweep-") as folder:
-        job = Job(installation.version, nodes_like(opened.header, limits.ranks), Path(folder))
+        nodes = _nodes_like(opened.header, limits.ranks, installation.library)
+        job = Job(installation.version, nodes, Path(folder))
         check = opened.check(job)
         assumes = assumed(commutative, uniform_types, check.table.assumes | opened.assumes)
         # Only a sample of calls is made, so a rule that is known to break other calls is a fault too.
@@ -63,15 +65,15 @@ def verify_file(path: Path, limits: Limits, commutative: bool | None = None, uni
             "`time=True` measures whether overriding it pays"
             for rival in check.rivals
         ]
-        verdict = Verdict(path, installation, limits, job.nodes, assumes, check.has_rules, check.remarks, faults)
+        verdict = Verdict(path, installation, limits, nodes, assumes, check.has_rules, check.remarks, faults)
         if check.can_run:
             _run(check, Probe(installation, job, check), verdict)
     return verdict
 
 
-def nodes_like(header: Header, ranks: int) -> Nodes:
+def _nodes_like(header: Header, ranks: int, library: Library) -> Nodes:
     """One rank a node if the table is for that alone, and else as many equal nodes as each has ranks, or fewer."""
-    if set(header.ranks_per_node) == {1}:
+    if set(header.ranks_per_node) == {1} and library.shows_network():
         return Nodes((1,) * ranks)
     nodes = max((nodes for nodes in range(2, math.isqrt(ranks) + 1) if ranks % nodes == 0), default=2)
     return Nodes.even(ranks, nodes, header.cyclic)
@@ -85,6 +87,7 @@ def _run(check: FileCheck, probe: Probe, verdict: Verdict) -> None:
         verdict.faults.append(f"this build of {title} hides what it runs, so only the results could be checked")
     stall = min(_PATIENCE * (1 + probe.seconds), STALL_SECONDS)
     made: list[Made] = []
+    abort = None
     for trial in trials:
         unusual = unusual_calls(trial.calls, trial.pick, verdict.assumes, verdict.limits.buffer)
         seen, abort = _attempt(probe, trial.calls, unusual, check.loading(trial.path), stall, verdict)
@@ -94,6 +97,10 @@ def _run(check: FileCheck, probe: Probe, verdict: Verdict) -> None:
         if abort:  # One abort fails the file, and each hang takes long to detect.
             verdict.faults.append(str(abort))
             break
+    if check.as_deployed and not abort:
+        deployed = [check.loading(trial.path).plus(check.as_deployed) for trial in trials[:2]]
+        aborts = [_caught(probe, (), launch, stall, ())[1] for launch in deployed]
+        verdict.faults += [str(abort) for abort in aborts if abort][:1]
     if visible:
         verdict.findings += check.findings(made, probe.control)
 

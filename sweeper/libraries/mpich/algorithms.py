@@ -77,6 +77,8 @@ _MIXED = Flaw("ranks that describe their data differently", UNIFORM_TYPES)
 _FLOATS = Flaw("sums of floats, which differ between ranks", above=("radix", 2), until=(4, 1, 2))
 _LONG_DOUBLES = Flaw("MPI_LONG_DOUBLE_INT", above=("radix", 2), until=(5, 0))
 _IN_PLACE = Flaw("MPI_IN_PLACE at some roots, or a rank 0 that is alone on its node", until=(4, 1, 3))
+# OFI's set-up has an allreduce that asks the generic tree, before the device is ready for the steps within a node.
+_AT_START = Flaw("MPI_Init in a build that uses libfabric", until=(5, 0))
 # Before 4.3, a tree names these by their place here. A forced algorithm takes the name in all versions.
 TREE_TYPES = ("kary", "knomial_1")
 _RECEXCH = _radix("RECEXCH") | {"single_phase_recv": Setting("RECEXCH_SINGLE_PHASE_RECV", "0")}
@@ -103,7 +105,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "allreduce": {
         "recursive_doubling": _PLAIN,
         "reduce_scatter_allgather": Leaf((BUILT_IN, ENOUGH_ELEMENTS)),
-        "smp": Leaf((COMMUTATIVE,), needs_shared_nodes=True),
+        "smp": Leaf((COMMUTATIVE,), needs_shared_nodes=True, flaws=(_AT_START,)),
         # These mislay offset or interleaved datatypes, which only a user's operation can have.
         "ring": Leaf((BUILT_IN,), since=(4, 1)),
         "k_reduce_scatter_allgather": Leaf((BUILT_IN,), _RECEXCH, since=(4, 1)),

@@ -1,5 +1,6 @@
 """Verifies a tree and the device's beside it, by MPICH's messages: those of the forced algorithm, or of a plain run."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -28,6 +29,7 @@ from sweeper.libraries.mpich.tree import format_tree, movable
 from sweeper.libraries.table import Rule, Table
 
 _GENERIC, _DEVICE = loading("")
+_NETMOD = "MPIR_CVAR_CH4_NETMOD"
 # Large messages too must be copied through shared memory, where the hooks see them.
 _COPIED = {"MPIR_CVAR_CH4_XPMEM_ENABLE": "0", "MPIR_CVAR_CH4_CMA_ENABLE": "0"}
 _AGAIN = "export its table again, by `select` with `format='mpich'` and `out=`"
@@ -37,7 +39,7 @@ class TreeCheck(FileCheck):
     hooks = (Path(__file__).with_name("hooks.c"),)
     rehearsals = 5  # Paths through shared memory start at a communicator's fifth call.
 
-    def __init__(self, path: Path, text: str, job: Job) -> None:
+    def __init__(self, path: Path, text: str, generic: Tree, job: Job) -> None:
         self._path, self._job, self._base, header = path, job, find_base(), read_header(text)
         beside = Path(f"{path}{DEVICE_SUFFIX}")
         device_text = checks.text_of(beside)
@@ -45,7 +47,7 @@ class TreeCheck(FileCheck):
         self._flags = dict(re.findall(r"(?<!\S)(MPIR_CVAR_\w*COLL\w*)=(\S+)", header.launch))
         self._flags = self._flags or dict.fromkeys([_GENERIC] if device_text is None else [_GENERIC, _DEVICE], "")
         loads_device = _DEVICE in self._flags and self._base.device is not None
-        self._generic = read_tree(path)
+        self._generic = generic
         self._device = read_device_tree(beside) if loads_device and device_text is not None else self._base.device
         self._branches = {name: self._branches_of(name, self._generic, self._device) for name in LEAVES}
         self.table = Table({name: tuple(map(Rule, self._picks(name))) for name in LEAVES}, "mpich")
@@ -54,7 +56,8 @@ class TreeCheck(FileCheck):
         self.rivals = site.rivals()
         # The rivals drive network cards and switches, which faked nodes must not reach.
         watching = _COPIED | {name: "0" for rival in self.rivals for name in rival.override}
-        self.watching = Launch((), watching | ({"MPIR_CVAR_CH4_NETMOD": "ucx"} if (ucx := has_ucx()) else {}))
+        self.watching = Launch((), watching | ({_NETMOD: "ucx"} if (ucx := has_ucx()) else {}))
+        self.as_deployed = Launch((), {_NETMOD: os.environ.get(_NETMOD, "")}) if ucx else None
         self.defines = {"UCX": str(int(ucx))}
         self.remarks = [] if ucx else ["This MPICH lacks UCX, so only the messages within nodes could be compared."]
 

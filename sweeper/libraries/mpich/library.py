@@ -15,7 +15,7 @@ from sweeper.libraries.checks import FileCheck, Job
 from sweeper.libraries.launching import Host, Launch, Nodes
 from sweeper.libraries.library import Library, Target, launch_layout
 from sweeper.libraries.mpich import algorithms, tree
-from sweeper.libraries.mpich.base import Base, find_base, read_base
+from sweeper.libraries.mpich.base import Base, find_base, has_ucx, read_base, read_tree
 from sweeper.libraries.mpich.branch import LARGEST, shaped
 from sweeper.libraries.mpich.check import TreeCheck
 from sweeper.libraries.mpich.nodes import faked
@@ -106,11 +106,14 @@ class MPICH(Library):
     def placing(self, ranks_per_node: int, cyclic: bool = False) -> list[str]:
         return ["-ppn", str(1 if cyclic else ranks_per_node)]
 
+    def shows_network(self) -> bool:
+        return has_ucx()
+
     def faked(self, nodes: Nodes, host: Host) -> Launch:
         return faked(nodes)
 
     def check_of(self, path: Path, text: str) -> Callable[[Job], FileCheck] | None:
-        return partial(TreeCheck, path, text) if re.search(r'"\s*collective\s*=', text) else None
+        return partial(TreeCheck, path, text, read_tree(path)) if re.search(r'"\s*collective\s*=', text) else None
 
 
 def _mapping(table: Table) -> list[str]:

@@ -27,7 +27,7 @@ class MeasuredGains(Printable, Timings):
         if self.too_large:
             lines.append(f"Skipped {count(self.too_large, 'call')} for memory; see `max_buffer=`.")
         if self.too_late:
-            lines.append(f"Skipped the {count(self.too_late, 'largest call')} for time; see `max_time=`.")
+            lines.append(f"Skipped {count(self.too_late, 'call')} for time; see `max_time=`.")
         lines += [*self._override(), self._verdict()]
         return "\n".join([self._table(self.calls if verbose else self.ruled), "", paragraphs(lines)])
 
@@ -54,7 +54,8 @@ class MeasuredGains(Printable, Timings):
         if self.override_pays:
             return [f"{said} That was faster; add to the launch line: {' '.join(rival.flag for rival in self.rivals)}"]
         lost = [call for call in self.calls if Gain.of(call.plain, call.overridden).most < 1]
-        why = f"made {_named(lost)} slower" if lost else "was not faster beyond the spread"
+        unproven = "was not timed on all calls" if self.too_late else "was not faster beyond the spread"
+        why = f"made {_named(lost)} slower" if lost else unproven
         return [f"{said} That {why}, so leave it as it is."]
 
     def _verdict(self) -> str:

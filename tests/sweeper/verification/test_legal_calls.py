@@ -85,7 +85,15 @@ def test_the_same_for_the_algorithms_that_use_nodes(library):
     assert verdict.passed, verdict.faults
     # In a build without shared memory, such as Debian's, `smp` sends what a plain run sends.
     ran = {(found.call.collective, found.ran) for found in verdict.findings}
-    assert {(name, "mpich.smp") for name in ("allreduce", "bcast", "reduce")} <= ran
+    assert {(name, "mpich.smp") for name in ("bcast", "reduce")} <= ran
+
+
+@on("mpich-4.2.3")
+def test_an_allreduce_by_smp_crashes_the_start_of_a_job_on_libfabric(library):
+    export_unchecked(table(library, allreduce=[rule("smp", min_ranks=4, max_size=8)]))
+    said = command("verify tuning --ranks 4 --max-buffer 16", 1).said
+    assert "would break on MPI_Init" in said
+    assert "the job aborted outside the calls under test" in said
 
 
 @on("openmpi-5.0")

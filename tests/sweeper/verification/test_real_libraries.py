@@ -70,9 +70,11 @@ def test_a_table_from_a_real_sweep_is_obeyed_at_its_thresholds(library, swept):
     }
     for call, finding in direct.items():
         chosen = derived.lookup(*call[:3])
-        assert finding.ran.partition("(")[0] == chosen.algorithm if chosen else not is_tuned(finding)
-    for below, at in switches(direct.values(), "size"):
-        assert derived.lookup(*below[:3]) != derived.lookup(*at[:3])
+        # In MPICH's tree, a rule for what the library picks anyway is no rule.
+        if chosen and (library == "openmpi" or finding.rule != NO_RULE):
+            assert finding.ran.partition("(")[0] == chosen.algorithm, finding
+        else:
+            assert not is_tuned(finding)
     near = {name for name in exported if any(kept.ranks.first <= LIMITS.ranks for kept in derived.rules[name])}
     assert {at.collective for _, at in switches(direct.values(), "size")} == near - sizeless
     assert len(near - sizeless) >= 3

@@ -88,7 +88,7 @@ def test_another_layout_gets_no_prediction_and_a_ladder_of_sizes(nodes):
 def test_calls_are_skipped_for_memory_and_for_time():
     select()
     assert "Skipped 1 call for memory" in timed(options="--max-buffer 2KiB")
-    assert "Skipped the 1 largest call for time" in timed(room=1)
+    assert "Skipped 1 call for time" in timed(room=1)
     assert "raise --max-time" in timed(1, room=0)
     assert "no rule to time on 6 ranks" in timed(2, nodes=[0, 0, 2, 2, 4, 4])
 
@@ -109,6 +109,7 @@ def test_the_flag_that_overrides_a_component_is_printed_only_if_that_was_faster(
     said = timed(overridden=overridden)
     assert "Ruled calls can go to adapt here" in said
     assert ("--mca coll_adapt_priority 0" in said) == printed
+    assert "coll_adapt_priority" not in timed(overridden=overridden, room=2)
 
 
 @needs_openmpi
