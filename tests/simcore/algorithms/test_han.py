@@ -21,11 +21,6 @@ PIPELINES = ("allreduce", "bcast", "reduce")
 SEGMENT = 65536
 
 
-def trail(collective, nodes, size, **options):
-    call = plan(find(collective, "openmpi.han"), {}, np.array([*map(int, nodes)]), size, **options)[1]
-    return [(entered.algorithm.collective, entered.algorithm.name, entered.depth) for entered in call.trail]
-
-
 @pytest.mark.parametrize("nodes", ["0", "000", "012"])
 def test_one_node_and_one_rank_a_node_are_left_to_tuned(nodes):
     for found in HAN:
@@ -40,7 +35,7 @@ def test_the_selector_is_asked_for_each_blocking_step_with_its_own_ranks_and_siz
         asked.add((collective, comm.size, call.nbytes))
         return Named("openmpi.default")(collective, comm, call)
 
-    trail("bcast", "001122", 100 * SEGMENT + 16, selector=selector)
+    plan(find("bcast", "openmpi.han"), {}, np.arange(6) // 2, 100 * SEGMENT + 16, selector=selector)
     assert asked == {("bcast", 3, SEGMENT), ("bcast", 2, SEGMENT), ("bcast", 2, 16)}
 
 

@@ -42,7 +42,7 @@ def test_recorded_observations(name, collective):
 @pytest.mark.parametrize("family", INSTALLED)
 def test_every_algorithm_has_been_observed(family):
     catalogued = {(found.collective, found.name) for found in algorithms() if found.family == family}
-    catalogued = {found for found in catalogued if not found[1].startswith("mpich.ch4")}
+    catalogued = {found for found in catalogued if not found[1].startswith("mpich.ch4")}  # See test_ch4.py.
     assert recorded(family) | recorded(f"{family}5") | (recorded("han") if family == "openmpi" else set()) == catalogued
 
 
