@@ -11,7 +11,6 @@ import numpy as np
 from simcore.arrays import Bools, Floats, Ints, distinct
 from simcore.engine import costs
 from simcore.engine.graph.paths import find_paths
-from simcore.engine.lockstep import find_lockstep
 from simcore.engine.outline import Outline, is_large
 from simcore.network import Platform
 from simcore.schedule import Kind, Schedule
@@ -26,10 +25,11 @@ def schedule_bounds(
 ) -> list[float]:
     """The schedules have one structure. Past `most` operations, only the root's host and a middle one are judged.
 
-    Loops that are too long to expand then count for nothing.
+    Loops that are too long to expand then count for nothing, but for `comm.repeat`, whose iterations are all alike.
     """
     first, protocol, sizes = schedules[0], platform.protocol, [schedule.amounts for schedule in schedules]
-    if most < np.inf and is_large(first) and not find_lockstep(first) and (outline := Outline(first)).huge:
+    repeated = any(block.alike for block in first.blocks)
+    if most < np.inf and is_large(first) and not repeated and (outline := Outline(first)).huge:
         rest = outline.without(tuple(outline.phases))
         if rest.hopeless:
             return [0.0] * len(sizes)
