@@ -11,7 +11,7 @@ from simcore.errors import InputError
 from sweeper.api.arguments import File, Name, PlatformSpec, public
 from sweeper.execution.replays import Replay, selector_of
 from sweeper.execution.runner import DaskClient
-from sweeper.execution.timing import time_cells
+from sweeper.execution.timing import CellTimer
 from sweeper.experiment.algorithms.candidate import table_candidate
 from sweeper.experiment.algorithms.entries import parse_entry
 from sweeper.experiment.files import Files
@@ -80,7 +80,7 @@ def replay(
 
         if not workload.trace.calls:
             raise InputError(f"{name} calls no collective that is blocking and has a known size; drop `tune=`")
-        library, timer = values.choice(tune, "library", LIBRARIES), partial(time_cells, cache=cache, client=client)
+        library, timer = values.choice(tune, "library", LIBRARIES), CellTimer(cache, client=client)
         place = {"workload": Path(name).stem, "platform": loaded.name}
         application = Application(place, Replay(workload.trace, source, placed, candidate, accuracy))
         policy = Policy(assumes=assumed(commutative, uniform_types))

@@ -1,11 +1,10 @@
 """The HTML report."""
 
-from functools import partial
 from pathlib import Path
 
 from sweeper.api.arguments import File, public
 from sweeper.execution.runner import DaskClient
-from sweeper.execution.timing import time_cells
+from sweeper.execution.timing import CellTimer
 from sweeper.inputs import values
 from sweeper.inputs.files import DEFAULT_CACHE, write_output
 from sweeper.libraries.assumptions import assumed
@@ -42,14 +41,13 @@ def report(
         >>> sweeper.report(tree, "report.html")
     """
     regret, result = values.keyword("max_regret", max_regret, values.share), read_result(source)
-    libraries, timer = (
+    libraries, gain = (
         libraries_among(result.collectives.values(), library),
-        partial(time_cells, cache=cache, client=client),
+        values.optional("min_gain", min_gain, values.share),
     )
     version = parse_version(library_version, libraries[0] if len(libraries) == 1 else None)
-    policy = Policy(
-        regret, version, assumed(commutative, uniform_types), values.optional("min_gain", min_gain, values.share)
-    )
-    path, page = Path(out or result.folder / "report.html"), report_html(result, policy, timer, library, audit)
+    policy = Policy(regret, version, assumed(commutative, uniform_types), gain)
+    with CellTimer(cache, client=client) as timer:
+        path, page = Path(out or result.folder / "report.html"), report_html(result, policy, timer, library, audit)
     write_output(path, page, [*result.files, Path(cache or "")])
     return path

@@ -3,14 +3,13 @@
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from simcore.errors import InputError
 from sweeper.api.arguments import File, Where, public
 from sweeper.execution.runner import DaskClient
-from sweeper.execution.timing import replays_of, time_cells
+from sweeper.execution.timing import CellTimer, replays_of
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
 from sweeper.inputs.files import DEFAULT_CACHE
@@ -21,6 +20,7 @@ from sweeper.libraries.registry import ANY, FALLBACK, FORMATS, LIBRARIES, SITE, 
 from sweeper.libraries.table_file import read_table
 from sweeper.reporting.panels import coordinates
 from sweeper.reporting.selection_table import PLAIN_FORMATS, SelectionTable
+from sweeper.reporting.site.layouts import check_layouts
 from sweeper.results.reader import Result, ResultSource, read_result
 from sweeper.results.slices import P, Wanted, only_at, wanted_of
 from sweeper.selection import tables
@@ -98,7 +98,7 @@ def select(
         found = SelectionTable(path, read=table, version=version, base=base, inputs=[path, cache])
     else:
         regret = MAX_REGRET if max_regret is None else values.keyword("max_regret", max_regret, values.share)
-        result, timer = read_result(source, trust_code), partial(time_cells, cache=cache, client=client)
+        result, timer = read_result(source, trust_code), CellTimer(cache, client=client)
         wanted = wanted_of(where, platform=platform, ranks_per_node=ranks_per_node)
         one_file, applications = format in FORMATS and not robust, []
         if workload or not result.collectives:
@@ -116,11 +116,14 @@ def select(
                 cells = read_measured(Path(measured))
                 with blamed(str(measured)):
                     curves = overridden(curves, cells)
+        if format == SITE and not robust:  # Before minutes of auditing.
+            check_layouts([curve.place for curve in curves])
         swept = [library] if library else tables.swept_libraries(curves)
         typed, policy = _release(swept[0] if len(swept) == 1 else None, library_version, format, base)
         gain = values.optional("min_gain", min_gain, values.share)
         policy = replace(policy, max_regret=regret, assumes=assumed(commutative, uniform_types), min_gain=gain)
-        derived = tables.selections(curves, library, policy, timer, robust=robust, refine=refine, audit=audit)
+        with timer:
+            derived = tables.selections(curves, library, policy, timer, robust=robust, refine=refine, audit=audit)
         derived = [with_replays(selection, applications, timer) for selection in derived] if applications else derived
         for note in local_work_notes(result, timer) if any(one.library == ANY for one in derived) else ():
             log.warning("%s", note)

@@ -67,10 +67,11 @@ class Runner:
         cluster: Cluster,
         client: "DaskClient | None" = None,
         watch: Watch = lambda _: None,
+        workers: "Workers | None" = None,  # The cluster's, if they are running already. They are left running.
     ) -> None:
         self._arrays, self._cache, self._watch = arrays, cache, watch
         self._serial = client is None and cluster.kind == "serial"
-        self._workers: Workers | None = None
+        self._workers = workers
         self._stack = ExitStack()
         self.progress = Progress(total=sum(int(array.uses.sum()) for array in arrays), reused=self._reuse(arrays))
         self.memory_limit = 0

@@ -3,8 +3,9 @@
 import itertools
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -25,11 +26,81 @@ from sweeper.experiment.experiment import Experiment
 from sweeper.inputs.errors import SweepError
 from sweeper.inputs.files import DEFAULT_CACHE
 
+if TYPE_CHECKING:
+    from sweeper.execution.clusters.workers import Workers
+
 log = logging.getLogger(__name__)
 
 _LOCAL = Cluster(kind="local")
 # Local workers must save this much of the estimated time. docs/clusters.md has the measurement.
-_WORTH_WORKERS_SECONDS = 8.0
+_WORTH_WORKERS_SECONDS, _WORTH_RUNNING_WORKERS_SECONDS = 8.0, 0.25
+
+
+class CellTimer:
+    """Gives a cell for each size of each series. `cache=None` keeps nothing.
+
+    The missing ones run through `client`, or else on `cluster`. With neither they run in this process, unless local
+    workers would save more time than they take to start. Within `with`, those stay for later calls.
+    """
+
+    def __init__(
+        self,
+        cache: str | Path | None = DEFAULT_CACHE,
+        cluster: Cluster | None = None,
+        client: "DaskClient | None" = None,
+    ) -> None:
+        self._cache, self._cluster, self._client = cache, cluster, client
+        self._stack, self._depth = ExitStack(), 0
+        self._workers: Workers | None = None
+
+    def __enter__(self) -> Self:
+        self._depth += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self._stop_workers()
+
+    def __call__(self, requests: Sequence[tuple[Work, Sequence[int]]]) -> list[list[Cell]]:
+        all_sizes = sorted({int(size) for _, sizes in requests for size in sizes})
+        if not all_sizes:
+            return [[] for _ in requests]
+        wanted = np.array([np.isin(all_sizes, sizes) for _, sizes in requests])
+        cells = CellArray((work for work, _ in requests), all_sizes, wanted)
+        with self, Cache(self._cache) as store:
+            runner = Runner([cells], store, self._cluster or Cluster(), self._client)
+            if self._cluster is None and self._client is None and self._worth_workers(runner):
+                try:
+                    with Runner([cells], store, _LOCAL, workers=self._started(runner.progress.seconds_left)) as local:
+                        local.run()
+                except SweepError as error:
+                    log.warning("Going on in this process: %s.", str(error).partition(";")[0])
+                    self._stop_workers()
+                runner.update_tasks()
+            with runner:
+                runner.run()
+        return [cells.read(row, sizes) for row, (_, sizes) in zip(cells.given_rows, requests, strict=True)]
+
+    def _worth_workers(self, runner: Runner) -> bool:
+        """Whether local workers save enough time, and each task fits into a worker's share of the memory."""
+        enough = _WORTH_RUNNING_WORKERS_SECONDS if self._workers else _WORTH_WORKERS_SECONDS
+        if (seconds := runner.progress.seconds_left) < enough:
+            return False
+        from sweeper.execution.clusters import start  # Dask takes half a second to import.
+
+        fits = max(task.memory_bytes for task in runner.tasks) <= start.memory_limit(_LOCAL)
+        return fits and seconds - runner.seconds_on(start.worker_count(_LOCAL, seconds)) >= enough
+
+    def _started(self, seconds: float) -> "Workers":
+        from sweeper.execution.clusters import start
+
+        self._workers = self._workers or self._stack.enter_context(start.open_workers(_LOCAL, seconds))
+        return self._workers
+
+    def _stop_workers(self) -> None:
+        self._workers = None
+        self._stack.close()
 
 
 def time_cells(
@@ -38,38 +109,8 @@ def time_cells(
     cluster: Cluster | None = None,
     client: "DaskClient | None" = None,
 ) -> list[list[Cell]]:
-    """A cell for each size of each series. `cache=None` keeps nothing.
-
-    The missing ones run through `client`, or else on `cluster`. With neither they run in this process, unless local
-    workers would save more time than they take to start.
-    """
-    all_sizes = sorted({int(size) for _, sizes in requests for size in sizes})
-    if not all_sizes:
-        return [[] for _ in requests]
-    wanted = np.array([np.isin(all_sizes, sizes) for _, sizes in requests])
-    cells = CellArray((work for work, _ in requests), all_sizes, wanted)
-    with Cache(cache) as store:
-        runner = Runner([cells], store, cluster or Cluster(), client)
-        if cluster is None and client is None and _worth_workers(runner):
-            try:
-                with Runner([cells], store, _LOCAL) as local:
-                    local.run()
-            except SweepError as error:
-                log.warning("Going on in this process: %s.", str(error).partition(";")[0])
-            runner.update_tasks()
-        with runner:
-            runner.run()
-    return [cells.read(row, sizes) for row, (_, sizes) in zip(cells.given_rows, requests, strict=True)]
-
-
-def _worth_workers(runner: Runner) -> bool:
-    """Whether local workers save enough time, and each task fits into a worker's share of the memory."""
-    if (seconds := runner.progress.seconds_left) < _WORTH_WORKERS_SECONDS:
-        return False
-    from sweeper.execution.clusters import start  # Dask takes half a second to import.
-
-    fits = max(task.memory_bytes for task in runner.tasks) <= start.memory_limit(_LOCAL)
-    return fits and seconds - runner.seconds_on(start.worker_count(_LOCAL, seconds)) >= _WORTH_WORKERS_SECONDS
+    """One call of a `CellTimer`."""
+    return CellTimer(cache, cluster, client)(requests)
 
 
 def candidate(collective: str, label: str, experiment: Experiment | None = None) -> Candidate:

@@ -23,7 +23,7 @@ from sweeper.results.slices import Place, Slice
 from sweeper.results.winners import undecided
 
 Timer = Callable[[Sequence[tuple[Work, Sequence[int]]]], list[list[Cell]]]
-"""Times further cells: `time_cells`, with the caller's cache and client."""
+"""Times further cells: a `CellTimer`, with the caller's cache and client."""
 log = logging.getLogger(__name__)
 
 

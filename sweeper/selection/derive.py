@@ -13,7 +13,7 @@ from simcore.arrays import Bools
 from simcore.labels import TABLE, Label
 from simcore.status import Status
 from sweeper.execution.tasks import Cell
-from sweeper.execution.timing import time_cells
+from sweeper.execution.timing import CellTimer
 from sweeper.experiment.algorithms.candidate import table_candidate
 from sweeper.libraries.dispatch import inner_calls, is_node_aware
 from sweeper.libraries.policy import Policy
@@ -47,7 +47,7 @@ def derive(
     A choice that calls other collectives is timed again under the table; where the curves have no series to time, it
     is left out, and there is no audit. Without a `timer`, further cells are not cached.
     """
-    policy, timer = policy or Policy(), timer or partial(time_cells, cache=None)
+    policy, timer = policy or Policy(), timer or CellTimer(None)
     plains = _plain_runs(curves, among, policy)
     main, *others = (against(curves, plain, timer) for plain in plains)
     collectives, can_time = sorted({curve.collective for curve in curves}), all(curve.series for curve in curves)

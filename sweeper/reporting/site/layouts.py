@@ -30,15 +30,7 @@ class Layout(NamedTuple):
 def layouts_of(tables: Sequence[Table], places: Sequence[Place]) -> list[Layout]:
     """`places` are those that the tables were derived at."""
     layouts = list(map(_layout, tables))
-    if several := {name: swept for name, swept in varying(places).items() if name not in LAYOUT}:
-        picks = (
-            f"`{name}={swept[0]!r}`" if name in PLACE_KEYWORDS else _where(name, swept[0])
-            for name, swept in several.items()
-        )
-        raise InputError(
-            f"a job shows only its layout, but there are tables for {describe(several)}; "
-            f"pick one, as with {' '.join(picks)}"
-        )
+    check_layouts(places)
     found: dict[str, Layout] = {}
     for layout in layouts:
         first = found.setdefault(layout.name, layout)
@@ -50,6 +42,19 @@ def layouts_of(tables: Sequence[Table], places: Sequence[Place]) -> list[Layout]
                 f"keep one of them, as with {_where('placement', placements[0])}"
             )
     return sorted(found.values(), key=lambda layout: (layout.ranks_per_node, layout.mapping))
+
+
+def check_layouts(places: Sequence[Place]) -> None:
+    """Refuses places that differ in more than their layout."""
+    if several := {name: swept for name, swept in varying(places).items() if name not in LAYOUT}:
+        picks = (
+            f"`{name}={swept[0]!r}`" if name in PLACE_KEYWORDS else _where(name, swept[0])
+            for name, swept in several.items()
+        )
+        raise InputError(
+            f"a job shows only its layout, but there are tables for {describe(several)}; "
+            f"pick one, as with {' '.join(picks)}"
+        )
 
 
 def _where(name: str, value: Any) -> str:

@@ -4,7 +4,6 @@ import logging
 import shlex
 from collections import Counter
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from simcore.units import format_time
 from sweeper.execution.cache import Cache
 from sweeper.execution.group import WORKLOADS
 from sweeper.execution.runner import Runner
-from sweeper.execution.timing import time_cells
+from sweeper.execution.timing import CellTimer
 from sweeper.experiment.cluster import BATCH_KINDS, Cluster
 from sweeper.inputs.wording import count, duration, memory
 from sweeper.inputs.yaml_file import format_mapping
@@ -118,7 +117,7 @@ def dry_run_text(sweep: Sweep, cache_path: Path, force: bool) -> str:
 def overview(sweep: Sweep, cache: Path | None) -> str:
     """The tables or, if those would fill many screens, a line for each. Then the workloads."""
     # Unless the sweep had local workers, this may be a login node, which gets no more than this process.
-    timer = partial(time_cells, cache=cache, cluster=None if sweep.experiment.cluster.kind == "local" else Cluster())
+    timer = CellTimer(cache, None if sweep.experiment.cluster.kind == "local" else Cluster())
     result, parts = read_result(sweep.folder), []
     if result.collectives:
         curves = curves_of(result)
