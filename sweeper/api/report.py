@@ -41,10 +41,8 @@ def report(
         >>> sweeper.report(tree, "report.html")
     """
     regret, result = values.keyword("max_regret", max_regret, values.share), read_result(source)
-    libraries, gain = (
-        libraries_among(result.collectives.values(), library),
-        values.optional("min_gain", min_gain, values.share),
-    )
+    libraries = libraries_among(result.collectives.values(), library)
+    gain = values.optional("min_gain", min_gain, values.share)
     version = parse_version(library_version, libraries[0] if len(libraries) == 1 else None)
     policy = Policy(regret, version, assumed(commutative, uniform_types), gain)
     with CellTimer(cache, client=client) as timer:

@@ -180,7 +180,7 @@ class Table:
 @lru_cache(maxsize=256)
 def _fitted(collective: str, label: Label) -> Label | None:
     algorithm = lookup(collective, label.name)
-    return algorithm and algorithm.label(label.parameters)
+    return algorithm.label(label.parameters) if algorithm else None
 
 
 @lru_cache(maxsize=4096)

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from distributed import Client
 
@@ -52,6 +53,17 @@ def test_much_work_goes_to_local_workers_and_into_the_cache(requests, expected, 
     assert time_cells(requests) == expected
     assert time_cells(requests, cluster=experiment().cluster) == expected
     assert run_here == []
+
+
+@pytest.mark.usefixtures("much_work")
+def test_a_timer_keeps_its_workers_until_its_block_ends(requests, expected, run_here, monkeypatch, caplog):
+    monkeypatch.setattr(timing, "_WORTH_RUNNING_WORKERS_SECONDS", 1e-6)
+    caplog.set_level("INFO", "sweeper")
+    before = psutil.Process().children()
+    with timing.CellTimer(None) as timer:
+        assert timer(requests) == timer(requests) == expected
+        assert psutil.Process().children() != before
+    assert (run_here, caplog.text.count("Dashboard"), psutil.Process().children()) == ([], 1, before)
 
 
 @pytest.mark.usefixtures("much_work")
