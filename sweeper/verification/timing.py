@@ -243,9 +243,10 @@ def _alternate(
     times: dict[Call, list[list[float]]] = {call: [[] for _ in variants] for call in calls}
     # Every other round is backwards, so that a drift of the machine favours none.
     order = [at for turn in range(LAUNCHES) for at in range(len(variants))[:: -1 if turn % 2 else 1]]
+    least = timer.left / len(order) / 2  # Or a few slow starts would leave the last launch no time, and void all.
     for done, at in enumerate(order):
         if times:
-            found = timer.times(launcher, variants[at], list(times), timer.left / (len(order) - done))
+            found = timer.times(launcher, variants[at], list(times), max(timer.left / (len(order) - done), least))
             times = {call: times[call] for call in found}
             for call, seconds in found.items():
                 times[call][at].append(seconds)

@@ -183,18 +183,18 @@ def test_a_guard_keeps_from_an_algorithm_the_calls_that_it_breaks(library, is_ri
         names = ("ring", "k_reduce_scatter_allgather", "recexch", "tree")
         calls = dict.fromkeys(names, Call("allreduce", 4, 1212, "displaced"))
     for name, call in calls.items():
-        text = export(table(library, **{call.collective: [rule(name)]})).read_text()
+        export(table(library, **{call.collective: [rule(name)]}))
         assert is_right(call, tuned=True), name
-        for guard in ("is_op_built_in", "is_block_regular"):
-            text = text.replace(f'"{guard}=yes"', '"is_multi_threaded=no"')
-        Path("tuning").write_text(text)
+        for tree in map(Path, ("tuning", "tuning.ch4")):
+            tree.write_text(re.sub("(is_op_built_in|is_block_regular)=yes", "is_multi_threaded=no", tree.read_text()))
         assert not is_right(call, tuned=True), name
 
 
 @needs_openmpi
 def test_a_broadcast_with_two_datatypes_is_right_under_the_file_of_the_readme():
     command("run platforms=fat-tree nodes=[8,16,32] sizes=8..4MiB collectives=bcast cluster=serial")
-    launch = command("select outputs/default --format openmpi --out rules.txt").out.splitlines()[-1].split()
+    launch = command("select outputs/default --format openmpi --out rules.txt").out.splitlines()[-1]
+    launch = re.sub(r"--map-by \S+", "", launch).split()  # All ranks are on this host.
     assert read_table("rules.txt").lookup("bcast", 8, 20004)
     subprocess.run(["mpicc.openmpi", DATA / "bcast-two-datatypes.c", "-o", "app"], check=True)
     local = "--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader"
