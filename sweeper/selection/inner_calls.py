@@ -13,7 +13,7 @@ from sweeper.selection.plain import run_alone
 from sweeper.selection.samples import Layout
 from sweeper.selection.trials import Trial
 
-_SIZES = [8 << 2 * power for power in range(12)]
+_SIZES = [8 << power for power in range(23)]
 _MOST_UNSWEPT = 6
 
 
@@ -34,13 +34,14 @@ def inner_trials(table: Table, curves: Sequence[Curves]) -> Iterator[tuple[Trial
 
 
 def _layouts(table: Table, kind: Sequence[Curves]) -> list[Layout]:
-    """The swept jobs, and some whose number of nodes is one that a rule has for its ranks."""
-    per_node = kind[0].ranks_per_node
-    swept = {curve.nodes: curve for curve in kind}
-    ends = {end for rules in table.rules.values() for rule in rules for end in rule.ranks if end <= max(swept)}
-    others = sorted(ends.difference(swept)) if table.plain and per_node > 1 else []
-    others = others[:: len(others) // _MOST_UNSWEPT + 1]
-    return [Layout(swept.get(nodes, kind[0]), nodes, per_node) for nodes in (*swept, *others)]
+    """The swept jobs, and some at the ends of rules: with as many ranks, or with as many nodes for the steps across."""
+    per_node, swept = kind[0].ranks_per_node, {curve.nodes: curve for curve in kind}
+    ends = {end for rules in table.rules.values() for rule in rules for end in rule.ranks}
+    counts = set(swept)
+    for wanted in ({end // per_node for end in ends}, ends if table.plain else ()):
+        others = sorted(nodes for nodes in wanted if min(swept) < nodes < max(swept) and nodes not in swept)
+        counts.update(others[:: len(others) // _MOST_UNSWEPT + 1])
+    return [Layout(swept.get(nodes, kind[0]), nodes, per_node) for nodes in sorted(counts)]
 
 
 def _sizes(collective: str, layout: Layout) -> list[int]:

@@ -17,15 +17,17 @@ from tests.sweeper.verification.releases import needs_openmpi
 pytestmark = pytest.mark.usefixtures("workdir")
 
 OPENMPI = {"algorithms": ["openmpi.*"], "collectives": ["allreduce", "bcast"], "sizes": [64, "8KiB", "1MiB"]}
+HAN = ["openmpi.han", "openmpi.han_simple"]
 PLACES = {"platforms": ["fat-tree", "torus"], "ranks_per_node": [1, 2]}
 
 
 def test_a_table_gives_each_swept_call_an_algorithm_within_the_regret():
     tree = sweep(**OPENMPI, **PLACES)
-    table = sweeper.select(tree, platform="torus", ranks_per_node=np.int64(2), commutative=True, uniform_types=True)
+    flat = {"library_version": "4.1", "min_gain": 0, "audit": False, "commutative": True, "uniform_types": True}
+    table = sweeper.select(tree, platform="torus", ranks_per_node=np.int64(2), **flat)
     picks = set()
     for collective, group in tree.children.items():
-        times = group["time"].sel(platform="torus", ranks_per_node=2)
+        times = group["time"].sel(platform="torus", ranks_per_node=2).drop_sel(algorithm=HAN)
         for nodes, size in ((nodes, size) for nodes in times["nodes"].values for size in times["size"].values):
             picks.add(label := table.lookup(collective, ranks=2 * nodes, size=size))
             cell = times.sel(nodes=nodes, size=size)
