@@ -24,7 +24,7 @@ from sweeper.execution.timing import time_cells
 from sweeper.experiment.algorithms.candidate import table_candidate
 from sweeper.experiment.platforms import given_platform
 from sweeper.libraries.checks import WHOLE_BUFFER
-from sweeper.libraries.dispatch import AlgorithmCall, is_node_aware
+from sweeper.libraries.dispatch import AlgorithmCall, on_release
 from sweeper.libraries.registry import LIBRARIES
 from sweeper.libraries.table import Table
 
@@ -49,16 +49,6 @@ class Compared(NamedTuple):
     call: str
 
 
-def _on_each_release(table: Table) -> Iterator[Table]:
-    library = LIBRARIES[table.library]
-    for plain in dict.fromkeys(map(library.plain, library.releases(None))):
-        rules = {
-            name: tuple(rule for rule in rules if plain or not is_node_aware(name, rule.algorithm))
-            for name, rules in table.rules.items()
-        }
-        yield replace(table, rules=rules, plain=plain)
-
-
 def _communicator(jobs: Jobs, full: int, draw: random.Random) -> tuple[int, int]:
     """Its nodes and its ranks on each: a whole job, a few ranks of each node, one of each, or one node."""
     nodes = draw.randint(jobs.nodes[0], jobs.nodes[-1])
@@ -69,12 +59,14 @@ def _communicator(jobs: Jobs, full: int, draw: random.Random) -> tuple[int, int]
 
 def compare(table: Table, preset: str, jobs: Jobs, communicators: int, seed: int) -> Iterator[Compared]:
     draw, platform, full = random.Random(seed), given_platform(preset), jobs.ranks_per_node or PRESETS[preset]
+    library = LIBRARIES[table.library]
+    releases = [on_release(table, plain) for plain in dict.fromkeys(map(library.plain, library.releases(None)))]
     requests, calls = [], []
     for _ in range(communicators):
         (nodes, per_node), collective = _communicator(jobs, full, draw), draw.choice(COLLECTIVES)
         largest = _LARGEST_BUFFER // (1 if collective in WHOLE_BUFFER else nodes * per_node)
         sizes = sorted({8 * round(2 ** draw.uniform(0, math.log2(largest / 8))) for _ in range(_SIZES_EACH)})
-        for ruled in _on_each_release(table):
+        for ruled in releases:
             runs, changed = (ruled, replace(ruled, rules={})), []
             for size in sizes:
                 call = AlgorithmCall(collective, "", nodes * per_node, size, per_node)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -69,6 +70,15 @@ def is_node_aware(collective: str, label: Label) -> bool:
     """Whether it lies in a layer above the flat algorithms, which hands on the communicators that it does not take."""
     algorithm = lookup(collective, label.name)
     return algorithm is not None and any(need.declines for need in algorithm.needs)
+
+
+def on_release(table: Table, plain: Label | None) -> Table:
+    """As a release with this node-aware layer runs it. Without a layer, the rules for that do nothing."""
+    rules = {
+        name: tuple(rule for rule in rules if plain or not is_node_aware(name, rule.algorithm))
+        for name, rules in table.rules.items()
+    }
+    return replace(table, rules=rules, plain=plain)
 
 
 def taker(call: AlgorithmCall, plain: Table) -> Label:

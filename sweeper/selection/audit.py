@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sweeper.inputs.wording import count
+from sweeper.libraries.dispatch import on_release
 from sweeper.libraries.policy import MAX_LOSS
 from sweeper.libraries.table import Rule, Span, Table
 from sweeper.selection import samples
@@ -55,7 +56,7 @@ def audited(
     # Narrowing one rule can hand a call to a plain run whose steps meet another.
     while True:
         table = _with_rules(table, bands)
-        inner = [trial for plain in plains for trial in inner_trials(replace(table, plain=plain.plain), curves)]
+        inner = [trial for plain in plains for trial in inner_trials(on_release(table, plain.plain), curves)]
         calls |= {trial[:3] for trial, _ in inner}
         timed = slowdowns([trial for trial, _ in inner], timer)
         losing = [(*trial, slowdown) for trial, slowdown in zip(inner, timed, strict=True) if slowdown > 1 + MAX_LOSS]
