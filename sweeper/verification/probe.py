@@ -16,10 +16,10 @@ _SOURCES = Path(__file__).parent
 class Aborted(Exception):
     """The job crashed or hung. The message names the call and quotes the library."""
 
-    def __init__(self, message: str, seen: Observed, call: Call | None) -> None:
+    def __init__(self, message: str, seen: Observed, call: Call | None, hung: bool) -> None:
         super().__init__(message)
         self.seen = seen  # The calls before it.
-        self.call = call
+        self.call, self.hung = call, hung
 
 
 class Probe:
@@ -65,7 +65,7 @@ class Probe:
         if reported or finished < len(calls) or status != 0:
             last = calls[finished] if 0 <= finished < len(calls) else None
             where = f"in {last.described()}" if last else "outside the calls under test"
-            raise Aborted(f"the job {how} {where}: {cause(output)}", seen, last)
+            raise Aborted(f"the job {how} {where}: {cause(output)}", seen, last, status is None and not reported)
         self.seconds = max(self.seconds, time.monotonic() - start)
         return seen
 

@@ -113,6 +113,9 @@ def _attempt(
         excused = {(call.collective, call.datatype) for call in verdict.always_wrong}
         unusual = [call for call in unusual if (call.collective, call.datatype) not in excused]
         seen, abort = _caught(probe, calls, launch, stall, unusual)
+        if abort and abort.hung and abort.call not in unusual and stall < STALL_SECONDS:
+            stall = STALL_SECONDS  # Only unusual calls are likely to hang, so the host may just be busy.
+            continue
         failed = [*(call for call in seen if not seen[call].right), *([abort.call] if abort and abort.call else [])]
         if not failed or failed[0] not in unusual:
             return seen, abort
