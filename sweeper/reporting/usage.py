@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from simcore.labels import TABLE, Label
 from simcore.units import format_size, format_time
 from sweeper.experiment.received import TIMINGS
 from sweeper.inputs.wording import count, some, version_text
@@ -117,9 +118,11 @@ def _reach_notes(selection: Selection) -> Iterator[str]:
         return
     said = f"The audit compared {count(audit.calls, 'call')} beside the swept ones with a plain run."
     if audit.losses:
-        (collective, layout, size, *_), label, slowdown = max(audit.losses, key=_severity)
+        (collective, layout, size, ruled, _), label, slowdown = max(audit.losses, key=_severity)
         call = f"{collective} of {format_size(size)} on {layout.nodes:,} x {layout.ranks_per_node:,} ranks"
         call += " from another root" if layout.other_root else ""
+        in_place = collective in library.unsized_calls and ruled.label != label and Label(ruled.label).family != TABLE
+        call += " in place, without a send count," if in_place else ""
         why = f"take {slowdown:.2f}x as long" if math.isfinite(slowdown) else "have no sure time"
         said += f" It took the rule from {count(len(audit.losses), 'swept point')}: under {label}, {call} would {why}."
     yield said

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from simcore.labels import Label
 from sweeper.libraries.dispatch import runs_as_named
 from sweeper.libraries.policy import MAX_LOSS
-from sweeper.libraries.registry import LIBRARIES
+from sweeper.libraries.registry import LIBRARIES, record_of
 from sweeper.libraries.table import ENDLESS, Rule, Span, Table
 from sweeper.results.winners import TIE
 from sweeper.selection import samples
@@ -53,11 +53,25 @@ class Band:
         self._main, self._sizes = samples.sizes(ranks, swept, [rule for rules in self._rules for rule in rules])
         self._kinds = [samples.layouts(ranks, kind, table) for kind in samples.kinds_of_job(grid.curves)]
         self.layouts = [layout for layouts, _ in self._kinds for layout in layouts] if any(self._rules) else []
+        self._unsized = self._for_unsized_calls()
         self._labels: dict[int, Label] = {}
         self._untried: dict[int, Label] = {}
         self._lost: set[tuple[int, Label]] = set()
         self._ample: set[Trial] = set()
         self._losses: dict[int, Loss] = {}
+
+    def _for_unsized_calls(self) -> Label | None:
+        """What runs the calls that the node-aware layer hands on by their size, and whose size is 0 to the flat rules.
+
+        A rule for size 0 would take such calls of any size where that layer does not come first. Elsewhere it is safe.
+        """
+        grid, (plain, *others) = self.grid, self._plains
+        if grid.sizeless or not plain.plain or grid.collective not in LIBRARIES[plain.library].unsized_calls:
+            return None
+        flat_up_to = max(max(curve.nodes, curve.ranks_per_node) for curve in grid.curves)
+        labels = [rule.algorithm for rule in self._rules[0] or self._rules[1]]
+        safe = [label for label in labels if not record_of(grid.collective, label).flaw_at_size_0]
+        return safe[-1] if safe and not others and self.ranks.first > flat_up_to else grid.default
 
     def propose(self, attempt: int) -> None:
         """Gives each size without an algorithm the one of this attempt. The outermost rules also reach outwards."""
@@ -86,7 +100,6 @@ class Band:
         """At the main sizes or at the others, each with the most that its time may be over the plain one."""
         collective, default = self.grid.collective, self.grid.default
         untried = {size: label for size, label in self._untried.items() if (size in self._main) == main}
-        unsized = collective in LIBRARIES[default.family].unsized_calls and not self.grid.sizeless
         for layout, complete in ((layout, complete) for some, complete in self._kinds for layout in some[layouts]):
             labels = {default, *untried.values()} if untried else ()
             for plain in self._plains:
@@ -94,8 +107,8 @@ class Band:
                 for size, label in untried.items():
                     trial = Trial(collective, layout, size, runs[label], runs[default])
                     trials = [(trial, self._limit(layout, size, complete, plain is self._plains[0]))]
-                    if unsized:
-                        flat = run_alone(layout.call(collective, default, 0), Table({}, plain.library))
+                    if self._unsized and plain.plain:
+                        flat = run_alone(layout.call(collective, self._unsized, 0), Table({}, plain.library))
                         trials.append((trial._replace(ruled=flat), 1 + MAX_LOSS))
                     yield from (pair for pair in trials if main or not self._is_implied(pair[0]))
 
@@ -146,6 +159,8 @@ class Band:
         return [loss for size, loss in self._losses.items() if size not in self._labels]
 
     def rules(self) -> Iterator[Rule]:
+        if self._labels and self._unsized and self._unsized != self.grid.default:
+            yield Rule(self._unsized, self.ranks, Span(0, 0))
         for label, run in self._runs():
             # One element below a main size is not worth an odd bound.
             first = run[1] if run[0] not in self._main and run[0] + self._unit in self._main else run[0]

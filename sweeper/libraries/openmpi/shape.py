@@ -19,8 +19,13 @@ def tuned_blocks(table: Table, collective: str) -> list[Block]:
     found = blocks(replace(table, rules={collective: flat}), collective, converts, _EXACT_COUNTS)
     if not (converts and collective == "allgather"):
         return found
-    # To tuned, an allgather in place with a send count of 0 has size 0, however large its blocks are.
-    return [block._replace(steps=_from_1(block.steps, table.default)) for block in found]
+    # To tuned, an allgather in place with a send count of 0 has size 0, however large its blocks are. So only a
+    # rule for just that size gets it.
+    at_0 = (table.lookup(collective, block.ranks.first, 0) for block in found)
+    return [
+        block if rule and rule.sizes == (0, 0) else block._replace(steps=_from_1(block.steps, table.default))
+        for block, rule in zip(found, at_0, strict=True)
+    ]
 
 
 def _from_1(steps: tuple[Step, ...], default: Label) -> tuple[Step, ...]:

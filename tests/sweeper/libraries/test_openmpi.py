@@ -184,6 +184,14 @@ def test_han_hands_over_the_calls_that_have_a_rule_and_no_others():
     assert picks(read(classic(chosen, OLD)), "bcast", sizes=[15, 32]) == ["pipeline", "default"]
 
 
+def test_an_allgather_in_place_meets_a_rule_for_just_size_0():
+    rules = [rule("ring", min_ranks=4, max_ranks=4, max_size=0), rule("bruck", min_size=64)]
+    given = replace(table(allgather=rules), assumes=frozenset({"uniform-types"}))
+    written = parse_table(exported(given, version=(5, 0)).text.encode(), "rules.txt")
+    assert [written.label("allgather", ranks, 0).stem for ranks in (3, 4, 5)] == ["default", "ring", "default"]
+    assert [written.label("allgather", 4, size).stem for size in (1, 63, 64)] == ["default", "default", "bruck"]
+
+
 def test_an_allgather_in_place_meets_no_rule_for_some_sizes_as_tuned_does_not_see_its_size():
     small, every = (
         read(classic(table(allgather=[rule("ring", max_ranks=8, **to)]), OLD)) for to in ({"max_size": 9}, {})

@@ -35,8 +35,10 @@ SIZES = [1024, 2048, 4096, 8192]
 FAT_TREE = given_platform("fat-tree")
 
 
-def audited(seconds, nodes=(4, 8), per_node=1, names=("binomial",), library="openmpi", version=None, measured=()):
-    """A table for bcast. `seconds(name, nodes, per_node, size)` may give None: then rules take 1, and all else 2."""
+def audited(
+    seconds, nodes=(4, 8), per_node=1, names=("binomial",), library="openmpi", version=None, measured=(), of="bcast"
+):
+    """`seconds(name, nodes, per_node, size)` may give None: then rules take 1, and all else 2."""
 
     def time(series, size):
         name = Label(series.algorithm.label).stem
@@ -51,11 +53,11 @@ def audited(seconds, nodes=(4, 8), per_node=1, names=("binomial",), library="ope
         labels = [Label(f"{library}.{name}") for name in ("default", *names)]
 
         def series(label):
-            return Series(FAT_TREE, "bcast", candidate("bcast", label), count, per_node)
+            return Series(FAT_TREE, of, candidate(of, label), count, per_node)
 
         times = np.array([[time(series(label), size) for size in SIZES] for label in labels], dtype=float)
         status = np.full(times.shape, Status.DONE)
-        return Curves("bcast", count * per_node, SIZES, labels, times, status, per_node, series=series)
+        return Curves(of, count * per_node, SIZES, labels, times, status, per_node, series=series)
 
     swept = list(map(curves, nodes))
     policy = Policy(version=version).assuming(ASSUMPTIONS)
@@ -159,6 +161,23 @@ def test_a_rule_that_slows_a_step_of_han_is_dropped():
 
     selection = audited(seconds, nodes=(2, 8), per_node=4, version=(5, 0))
     assert [pick(selection, ranks) for ranks in (8, 12)] == ["default", "binomial"]
+
+
+@pytest.mark.parametrize(
+    ("version", "nodes", "flat", "sizes"),
+    [
+        (None, [4], 2, [(1, 1 << 26)]),
+        (None, [4], 3, []),
+        ((5, 0), [4], 3, [(0, 0), (1, 1 << 26)]),
+        ((5, 0), [4, 16], 3, []),  # A communicator of one rank a node has 16 ranks too, and han declines it.
+    ],
+)
+def test_an_allgather_in_place_that_han_hands_on_is_no_slower(version, nodes, flat, sizes):
+    def seconds(name, *_):
+        return flat if name == "default" else None
+
+    table = audited(seconds, nodes, 4, ["ring"], version=version, of="allgather").table
+    assert [rule.sizes for rule in table.rules["allgather"] if rule.ranks.holds(16)] == sizes
 
 
 def test_a_measurement_outweighs_the_simulated_sizes_after_it():
