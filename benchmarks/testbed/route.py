@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.process import COLLSWEEP, ROOT
-from benchmarks.testbed.cases import COLLECTIVES, MEGABITS, PLAIN, PROMISES, Call, Case, Times
+from benchmarks.testbed.cases import COLLECTIVES, MEGABITS, PLAIN, PROMISES, RELEASES, Call, Case, Times
 from benchmarks.testbed.verdict import slower
 
 _HERE = Path(__file__).parent
@@ -123,6 +123,8 @@ def _tune(testbed: Testbed) -> dict[str, str]:
     testbed.run(*COLLSWEEP, "init", "experiment.yaml")
     testbed.run(*COLLSWEEP, "run", "experiment.yaml", *(f"{key}={value}" for key, value in keys.items()))
     select = [*COLLSWEEP, "select", "outputs/experiment", "--format", library]
+    if library == "openmpi":  # MPICH's release is that of the installed library.
+        select += ["--library-version", RELEASES[library].partition("-")[2]]
     return {name: launch_line(testbed.run(*select, *flags, "--out", name)) for name, flags in PROMISES.items()}
 
 
