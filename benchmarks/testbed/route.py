@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ _REPEATS = "-x 0 -i 15 -t 0.6"  # Short calls are the noisy ones, so they get mo
 _LAUNCHES = 3
 # Of two equal things, three launches of one are all slower by chance once in 20 times, but eight once in 12,870.
 _MOST_LAUNCHES = 8
+_TIMING = threading.Semaphore(2)  # Three jobs of 16 ranks fill two cores, and short calls then wait for those.
 _TIMEOUT = 1200  # seconds, for any one command
 # Linux may share the cores among sessions before it looks at `nice`, and launchers start sessions of their own.
 _HASTEN = "[ ! -e /proc/self/autogroup ] || echo -15 > /proc/self/autogroup"
@@ -138,9 +140,10 @@ def _compare(testbed: Testbed, lines: Mapping[str, str]) -> Times:
     calls = testbed.case.layout.calls
     times: Times = {call: {variant: [] for variant in lines} for call in calls}
     for launches in range(1, _MOST_LAUNCHES + 1):
-        for variant, line in lines.items():
-            for call, seconds in _launch(testbed, line, calls):
-                times[call][variant].append(seconds)
+        with _TIMING:
+            for variant, line in lines.items():
+                for call, seconds in _launch(testbed, line, calls):
+                    times[call][variant].append(seconds)
         if launches >= _LAUNCHES:
             calls = [call for call in calls if any(call in slower(times, variant) for variant in PROMISES)]
     return times
