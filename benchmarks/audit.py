@@ -109,7 +109,7 @@ def main() -> int:
     parser.add_argument("--presets", nargs="+", choices=PRESETS, default=PRESETS)
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--libraries", nargs="+", default=["openmpi", "mpich"])
-    parser.add_argument("--communicators", type=int, default=40, help="for each table")
+    parser.add_argument("--communicators", type=int, default=60, help="for each table")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-audit", action="store_false", dest="audit")
     parser.add_argument("--folder", type=Path, help="keeps the sweeps and their cache")

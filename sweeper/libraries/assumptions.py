@@ -25,10 +25,11 @@ class Flaw(NamedTuple):
     assumption: str | None = None  # The promise that rules those calls out, if there is one.
     above: tuple[str, int] | None = None  # It shows only where this parameter is above this value.
     until: Version | None = None  # The release that fixed it.
+    since: Version = ()
 
     def affects(self, label: Label, version: Version) -> bool:
         shows = not self.above or label.parameters.get(self.above[0], 0) > self.above[1]
-        return shows and not (self.until and version >= self.until)
+        return shows and version >= self.since and not (self.until and version >= self.until)
 
 
 class UnsafeRule(NamedTuple):

@@ -27,7 +27,7 @@ def tuning_files(table: Table, target: Target, file: str) -> TuningFiles:
     """`file` is where the main file will be, in the shell's syntax."""
     library = LIBRARIES[table.library]
     version = target.version or library.oldest
-    table, unsafe = without_unsafe(table, version)
+    table, unsafe = without_unsafe(table, target.version)
     launch = library.launch(table, file, version)
     releases = " and ".join(map(version_text, sorted(library.releases(target.version))))
     header = _header(table, f"{library.title} {releases}", " ".join(launch))

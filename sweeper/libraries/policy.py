@@ -53,7 +53,8 @@ class Policy:
         """The algorithm's first flaw that no promise makes harmless."""
         label = Label(label)
         harmful = (flaw for flaw in record_of(collective, label).flaws if flaw.assumption not in self.assumes)
-        return next((flaw for flaw in harmful if flaw.affects(label, self.version_of(label.family))), None)
+        releases = library_named(label.family).releases(self.version)
+        return next((flaw for flaw in harmful if any(flaw.affects(label, release) for release in releases)), None)
 
     def size_flaw(self, library: str, collective: str) -> Flaw | None:
         """The flaw of rules that choose by size, unless a promise makes it harmless."""

@@ -36,19 +36,23 @@ _REASONS_SHOWN = 3
 Record = dict[str, Any]
 
 
-def report_html(result: Result, policy: Policy, timer: Timer, library: str | None = None, audit: bool = True) -> str:
-    """Without a `library`, it has each."""
+def report_html(
+    result: Result, policy: Policy, timer: Timer | None = None, library: str | None = None, audit: bool = False
+) -> str:
+    """Without a `library`, it has each. With a `timer`, a default that was not swept is simulated."""
     assets = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "assets"), autoescape=True)
     assets.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page, content = assets.get_template("page.html"), content_of(result, policy, timer, library, audit)
     return page.render(name=result.tree.attrs["name"], content=content, plotly=get_plotlyjs())
 
 
-def content_of(result: Result, policy: Policy, timer: Timer, library: str | None = None, audit: bool = True) -> Record:
+def content_of(
+    result: Result, policy: Policy, timer: Timer | None = None, library: str | None = None, audit: bool = False
+) -> Record:
     groups, workloads = result.collectives, result.workloads
     panels = [panel for name, group in groups.items() for panel in panels_of(name, group)]
     libraries = libraries_among(groups.values(), library)
-    curves = completed(curves_of(result), timer, pruned=policy.max_regret > MAX_REGRET)
+    curves = completed(curves_of(result), timer, policy.max_regret > MAX_REGRET) if timer else curves_of(result)
     tables = [selection for name in libraries for selection in selections(curves, name, policy, timer, audit=audit)]
     replays = [] if workloads is None else list(replays_of(workloads))
     everything = groups | ({} if workloads is None else {"workloads": workloads})

@@ -53,7 +53,7 @@ _DOUBLING = Tuned("recursivedoubling")
 _HALVING = Tuned("recursivehalving basic_recursivehalving")
 _RABENSEIFNER = Tuned("redscat_allgather redscat_gather")
 _TWO_PROC = Tuned("two_procs", most_ranks=2)
-_VIA_REDUCE = Tuned(flaws=(_OFFSET,))  # From 5.0 their reduce goes to han, which has that flaw.
+_VIA_REDUCE = Tuned(flaws=(Flaw("offset or interleaved datatypes", since=(5, 0)),))  # Their reduce then goes to han.
 _ORDERED, _SEGMENTED = Tuned(flaws=(_ORDER,)), Tuned(flaws=(_SEGMENTS,))
 
 ALGORITHMS: dict[str, dict[str, Tuned]] = {

@@ -33,7 +33,7 @@ def site_of(layouts: Sequence[Layout], library: Library, target: Target) -> Site
     file = library.formats[library.format_for(target.version)]
     texts, tuned, cases, left_out = dict[str, str](), [], [], []
     for layout in layouts:
-        table, unsafe = without_unsafe(layout.table, version)
+        table, unsafe = without_unsafe(layout.table, target.version)
         left_out += unsafe
         path = f"layouts/{layout.name}/{file}"
         settings = library.environment(table, f"{_FOLDER}/{path}", version)

@@ -33,7 +33,7 @@ def test_the_ids_that_each_assumption_lets_into_a_file_of_open_mpis():
     assert found == {
         "commutative": reductions | {"reduce_scatter_block": {2, 4}},
         "uniform-types": {"allgather": {1, 7}, "allgatherv": {6}, "alltoall": {3}, "bcast": {4, 8, 9}},
-        None: {"gather": {2}, "scatter": {2}},
+        None: {"allreduce": {2}, "gather": {2}, "reduce_scatter": {1}, "reduce_scatter_block": {1}, "scatter": {2}},
     }
 
 

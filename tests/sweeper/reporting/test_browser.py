@@ -116,7 +116,8 @@ def test_the_controls_show_the_results_own_figures(page, awkward):
             (shown["size"] / shown.sel(nodes=4)).values, rel=1e-4
         )
         assert page.lines("scaling")[label]["y"] == pytest.approx(shown.sel(size=2**20).values, rel=1e-4)
-    assert "openmpi.binomial" in page.text("#rules")
+    assert "openmpi.default runs openmpi.han" in page.text("#rules")
+    assert "gain over a plain run: 1.00" in page.hover("gain", 1 / 2, 1 / 4)
     assert "openmpi.scatter_allgather" not in page.text("#rules")  # It breaks on mixed datatypes.
     assert "openmpi.default runs openmpi." in page.text("#ranking")
 

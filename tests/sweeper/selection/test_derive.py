@@ -118,8 +118,11 @@ def test_a_rule_reaches_further_rank_counts_only_at_sizes_with_enough_elements()
 
 def test_an_algorithm_that_calls_tuned_collectives_is_left_out_if_it_cannot_be_timed_again():
     allreduce = curves(default=3, nonoverlapping=1, ring=2)
-    assert picks(derive([allreduce], "openmpi").table) == ["nonoverlapping"] * 4
-    assert picks(derive([allreduce, curves("bcast", default=2, binomial=1)], "openmpi").table) == ["ring"] * 4
+    assert picks(derive([allreduce], "openmpi", Policy(version=(4, 1))).table) == ["nonoverlapping"] * 4
+    assert (
+        picks(derive([allreduce, curves("bcast", default=2, binomial=1)], "openmpi", Policy(version=(4, 1))).table)
+        == ["ring"] * 4
+    )
 
 
 @pytest.mark.parametrize(("collective", "name"), [("gather", "linear_sync"), ("scatter", "linear_nb")])

@@ -67,7 +67,9 @@ def test_an_algorithm_that_calls_others_is_scored_under_the_final_table():
     names = ["nonoverlapping", "scatter_allgather", "rabenseifner"]
     exclude = [{"collective": "allreduce", "algorithm": "openmpi.rabenseifner"}]
     alone = sweep(**keys | {"algorithms": [f"openmpi.{name}" for name in names], "exclude": exclude})
-    (selection,) = selections(curves_of(read_result("outputs/small")), policy=Policy().assuming(ASSUMPTIONS))
+    (selection,) = selections(
+        curves_of(read_result("outputs/small")), policy=Policy(version=(4, 1)).assuming(ASSUMPTIONS)
+    )
     (choice,) = (choice for choice in selection.choices if choice.curves.collective == "allreduce")
     Path("table.json").write_text(selections_json([selection]))
     under_table = sweep(**keys | {"algorithms": ["./table.json"]})["allreduce"]["time"].item()
@@ -146,11 +148,11 @@ def test_the_commands_that_are_shown_export_the_same_table():
 
 
 def test_a_file_on_standard_output_is_only_the_file():
-    sweep(**OPENMPI)
+    sweep(**OPENMPI, collectives=["bcast"])
     piped = command("select outputs/small --format openmpi")
     written = command("select outputs/small --format openmpi --out rules.txt")
     assert piped.out.replace('"$PWD/rules.txt"', str(Path("rules.txt").absolute())) == Path("rules.txt").read_text()
-    assert "mpirun --mca" in piped.err
+    assert "mpirun --map-by ppr:1:node --mca" in piped.err
     assert "A plain mpirun runs han" in written.said
     assert f"coll_tuned_dynamic_rules_filename {Path('rules.txt').absolute()}" in written.out
     assert max(map(len, command("select outputs/small").out.splitlines())) <= 80

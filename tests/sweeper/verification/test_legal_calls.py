@@ -102,9 +102,11 @@ def test_an_allreduce_by_smp_crashes_the_start_of_a_job_on_libfabric(library):
     [("allreduce", "nonoverlapping"), ("reduce_scatter", "non_overlapping"), ("reduce_scatter_block", "basic_linear")],
 )
 def test_an_algorithm_whose_reduce_goes_to_han_breaks_on_an_offset(library, collective, name):
-    export(replace(table(**{collective: [rule(name, min_ranks=4)]}), assumes=frozenset(ASSUMPTIONS)))
-    said = command("verify tuning --ranks 4 --max-buffer 16KiB --non-commutative", 1).said
-    assert "would break on datatypes with an offset" in said
+    Path("mine.yaml").write_text(f"collectives: {{{collective}: [{{min_ranks: 4, algorithm: openmpi.{name}}}]}}")
+    assert "Left out" in command("select mine.yaml --format openmpi --out tuning").said
+    command("select mine.yaml --library-version 4.1 --format openmpi --out tuning")
+    said = command("verify tuning --ranks 4 --max-buffer 16KiB", 1).said
+    assert "would break on offset or interleaved datatypes" in said
     assert re.search(f"the job aborted in {collective} of .* with displaced datatypes", said)
 
 
