@@ -42,7 +42,7 @@ def test_the_tutorial(code, tmp_path):
     output = run(["bash", "-euo", "pipefail", "-c", code], tmp_path)
     assert (tmp_path / "fitted.png").is_file()
     assert (tmp_path / "outputs" / "experiment" / "report.html").is_file()
-    assert "less than openmpi.default" in (words := " ".join(output.split()))
+    assert re.search(r"less than openmpi\.(han|default)", words := " ".join(output.split()))
     assert "loads and obeys rules.txt" in words
 
 

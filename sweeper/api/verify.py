@@ -51,7 +51,6 @@ def verify(
     Example:
         >>> verdict = sweeper.verify("rules.txt")
         >>> assert verdict.passed, verdict.faults
-        >>> sweeper.verify("rules.txt", time=True, nodes=8).gain.median
     """
     if (buffer := values.keyword("max_buffer", max_buffer, values.size)) > _MAX_BUFFER:
         raise InputError(f"`max_buffer=`: {max_buffer} is past the limit of 1GiB; ask for less")
