@@ -1,4 +1,4 @@
-"""Holds audited tables to a plain run on random calls that were neither swept nor audited. Prints Markdown.
+"""Holds audited tables to a plain run on random calls that were not swept. Prints Markdown.
 
 Exits with 1 unless under 0.5 % of the calls are predicted over 10 % slower than plain, and none over 25 %.
 """

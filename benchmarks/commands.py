@@ -123,11 +123,12 @@ def sweep_steps(size: Size) -> Iterator[Step]:
     cells = f"{sum(group['time'].size for group in tree.children.values()):,} cells"
     yield Step("run, from the cache", cells, "run sweep.yaml --out again")
     one = "--platform fat-tree --ranks-per-node 1" + (" --where latency=2us" if "settings" in experiment else "")
+    # The export's step audits one table. The others have a table for each of many places.
     for name, line in {
-        "select": "select result",
-        "select --robust": "select result --robust",
+        "select --no-audit": "select result --no-audit",
+        "select --robust --no-audit": "select result --robust --no-audit",
         "select --refine --format openmpi": f"select result {one} --refine --format openmpi --out rules.txt",
-        "report": "report result",
+        "report --no-audit": "report result --no-audit",
         "plot": f"plot result {one}",
         "export": "export result --out timings.csv",
         "diff": "diff result again",
@@ -138,7 +139,7 @@ def sweep_steps(size: Size) -> Iterator[Step]:
         yield Step(name, cells, line)
     yield Step("verify --ranks 4", "the rules selected above", "verify rules.txt --ranks 4", "mpicc")
     yield Step("sweeper.open_result", cells, lambda: sweeper.open_result("result"))
-    yield Step("sweeper.select", cells, lambda: sweeper.select(tree))
+    yield Step("sweeper.select", cells, lambda: sweeper.select(tree, audit=False))
     yield Step("sweeper.export", cells, lambda: sweeper.export(tree))
 
 
