@@ -149,6 +149,8 @@ def _table(selection: Selection, result: Result) -> Record:
     return {
         "library": selection.library,
         "title": library_title(selection),
+        # Where ranks share nodes, the releases' plain runs differ.
+        "gainOver": library_title(selection, first_only=bool(selection.table.plain)),
         "default": selection.table.plain or selection.table.default,
         "place": _place(selection.place),
         "score": selection.score()._asdict(),

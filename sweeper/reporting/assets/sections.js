@@ -6,7 +6,7 @@ function showSummary(selection, openTab) {
       soft("No algorithm that a rule can name has a valid time here."));
   }
   const { score, ruleCount, commands } = selection;
-  const owner = selection.library === "any" ? selection.default : `a plain run of ${selection.title}`;
+  const owner = selection.library === "any" ? selection.default : `a plain run of ${selection.gainOver}`;
   const headline = score.gain === null
     ? [element("strong", {}, counted(ruleCount, "rule")), `for ${selection.title}`]
     : [element("strong", {}, times(score.gain)), `predicted gain over ${owner}`];

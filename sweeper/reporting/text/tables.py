@@ -20,8 +20,8 @@ LEGEND = (
 )
 
 
-def library_title(selection: Selection) -> str:
-    releases = sorted(library_named(selection.library).releases(selection.policy.version))
+def library_title(selection: Selection, first_only: bool = False) -> str:
+    releases = sorted(library_named(selection.library).releases(selection.policy.version)[: 1 if first_only else None])
     return f"{title_of(selection.library)} {' and '.join(map(version_text, releases))}".strip()
 
 

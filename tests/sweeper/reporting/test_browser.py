@@ -102,6 +102,7 @@ def test_the_controls_show_the_results_own_figures(page, awkward):
     place = {"platform": PLATFORM, "ranks_per_node": 2, "root": 3}
     (selection,) = (selection for selection in selections(curves_of(awkward), "openmpi") if selection.place == place)
     assert page.text("#summary strong").startswith(f"{selection.score().gain:.2f}")
+    assert "gain over a plain run of Open MPI 5.0" in page.text("#summary")
     assert "mpirun" in page.text("#summary pre")
 
     page.click("#tab-bcast")
