@@ -147,10 +147,8 @@ def uncompared(selection: Selection) -> Iterator[str]:
 def _assumption_notes(selection: Selection) -> Iterator[str]:
     # Auditing a table for each promise would take several times as long, so these gains are all from before it.
     narrowed = selection.audit and selection.audit.losses
-    gain, gains = (
-        (selection.under(selection.policy) if narrowed else selection).score().gain or 1,
-        selection.gains_assuming(),
-    )
+    gain = (selection.under(selection.policy) if narrowed else selection).score().gain or 1
+    gains = selection.gains_assuming()
     what = "the gain before the audit" if narrowed else "the gain"
     for names, more in gains.items():
         options = " ".join(map(as_keyword, names))

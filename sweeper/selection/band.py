@@ -19,7 +19,7 @@ from sweeper.selection.regret import RegretGrid
 from sweeper.selection.samples import Layout
 from sweeper.selection.trials import Trial
 
-# Between two main sizes at which a rule is this far within its limit, it is taken to hold.
+# Between two main sizes at which a rule takes at most this share of the plain time, it is taken to hold.
 _AMPLE = 0.8
 
 
@@ -104,11 +104,13 @@ class Band:
             labels = {default, *untried.values()} if untried else ()
             for plain in self._plains:
                 runs = {label: run_alone(layout.call(collective, label, 0), plain) for label in labels}
+                flat = None
+                if untried and self._unsized and plain.plain:
+                    flat = run_alone(layout.call(collective, self._unsized, 0), Table({}, plain.library))
                 for size, label in untried.items():
                     trial = Trial(collective, layout, size, runs[label], runs[default])
                     trials = [(trial, self._limit(layout, size, complete, plain is self._plains[0]))]
-                    if self._unsized and plain.plain:
-                        flat = run_alone(layout.call(collective, self._unsized, 0), Table({}, plain.library))
+                    if flat:
                         trials.append((trial._replace(ruled=flat), 1 + MAX_LOSS))
                     yield from (pair for pair in trials if main or not self._is_implied(pair[0]))
 

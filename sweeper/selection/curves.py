@@ -45,9 +45,8 @@ class Curves:
     fixed: Place = field(default_factory=dict)  # The placement and settings that have one value in the whole sweep.
     optimism: Floats | None = None  # [size]: the factor by which measurements have raised the simulated times.
     unsure: dict[tuple[Label, int], float] = field(default_factory=dict)  # The unsure cells' times, by label and size.
-    stand_ins: Mapping[str, Candidate] = field(
-        default_factory=dict
-    )  # What a label's row is the times of, if not of it.
+    # For a label whose row has the times of something else, as the default's has those of a plain run.
+    stand_ins: Mapping[str, Candidate] = field(default_factory=dict)
 
     @property
     def nodes(self) -> int:
