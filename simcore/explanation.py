@@ -75,7 +75,8 @@ def _busiest_links(
     links = platform.links
     pairs, pair = distinct(messages.src * hosts.size + messages.dst)
     src, dst = np.divmod(pairs, hosts.size)
-    routes = platform.routes(hosts[src], hosts[dst])
+    domains = platform.domains(hosts)
+    routes = platform.routes(domains[src], domains[dst])
     hop, route = links.shared[routes].nonzero()
     ids = routes[hop, route].astype(np.int64)
     bandwidth = links.bandwidth[ids]

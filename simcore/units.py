@@ -13,6 +13,7 @@ _POWERS = {prefix: power for power, prefix in enumerate(["", *"kmgtp"])}
 _SIZE_UNIT = re.compile(r"(?:([kmgtp])(i?))?(b|bytes?|)", re.IGNORECASE | re.ASCII)
 _RATE_UNIT = re.compile(r"(?:([kmgtp])(i?))?(b|bits?|bytes?) ?(ps|/ ?s|/ ?sec|e|)", re.IGNORECASE | re.ASCII)
 _SPEED_UNIT = re.compile(r"([kmgtp]?)(?:f|flops?|flops?/s)|", re.IGNORECASE | re.ASCII)
+_MESSAGES_UNIT = re.compile(r"([kKMG]?) ?(?:msgs?|messages)?(?:/ ?s|pps)?")
 _SECONDS = {
     name: Decimal(seconds)
     for seconds, names in {
@@ -31,6 +32,7 @@ _EXAMPLES = {
     "bandwidth": "100Gbps or 12.5GB/s",
     "time": "300ns, 1.5us or 2ms",
     "speed": "10Gflops",
+    "message rate": "50M/s or 800k/s",
     "number": "2 or 0.75",
 }
 
@@ -113,6 +115,16 @@ def parse_speed(value: object) -> float:
     return float(number * 1000 ** _POWERS[(match[1] or "").lower()])
 
 
+def parse_rate(value: object) -> float:
+    """Messages per second, from 1."""
+    number, unit = _split(value, "message rate")
+    if not (match := _MESSAGES_UNIT.fullmatch(unit)):
+        raise _wrong(value, "message rate", f"the unit {unit!r} is unknown")
+    if (rate := float(number * 1000 ** _POWERS[match[1].lower()])) < 1:
+        raise _wrong(value, "message rate", "it must be at least 1/s")
+    return rate
+
+
 def format_size(nbytes: int) -> str:
     """Exact, in the largest binary unit that divides it: 4KiB, 1500B."""
     for power, prefix in ((40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")):
@@ -134,6 +146,10 @@ def format_bandwidth(bytes_per_second: float) -> str:
 
 def format_time(seconds: float) -> str:
     return _scaled(seconds, {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}) if seconds else "0s"
+
+
+def format_rate(per_second: float) -> str:
+    return _scaled(per_second, {"G/s": 1e9, "M/s": 1e6, "k/s": 1e3, "/s": 1})
 
 
 def format_speed(flops: float) -> str:

@@ -58,7 +58,7 @@ def schedule_bounds(
     def bound(nbytes: Floats) -> float:
         latency, moved = costs.transfer(protocol, nbytes[flows], paths.latency[pair], within[flows])
         links = np.bincount(paths.link, paths.load * np.bincount(pair, moved * repeats[flows]).repeat(paths.hops))
-        detached = arrives & costs.send_modes(protocol, sent_as, nbytes)[1]
+        detached = arrives & costs.send_modes(protocol, sent_as, nbytes, within).detached
         local = costs.durations(protocol, table.kind, nbytes, within)
         local += costs.arrival_overhead(protocol, nbytes, detached, within)
         needs = links, latency + moved / paths.cap[pair], np.bincount(strand, local * repeats)

@@ -3,6 +3,8 @@
 `within` marks the messages whose two ranks share a host.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from simcore.arrays import Array, Bools, Floats, Ints
@@ -13,10 +15,25 @@ from simcore.schedule import Kind
 ENVELOPE_BYTES = 16
 
 
-def send_modes(protocol: Protocol, kind: Array | Kind, nbytes: Floats) -> tuple[Bools, Bools]:
-    """Whether a send is eager, and so starts without its receive; and whether it is detached, and so ends at once."""
+class Modes(NamedTuple):
+    eager: Bools  # The message starts without its receive.
+    detached: Bools  # The send ends when posted, and both ranks pay their overheads for copying the message.
+    returns: Bools  # The send ends when posted, because it is detached or the kernel takes its data.
+
+
+def send_modes(protocol: Protocol, kind: Array | Kind, nbytes: Floats, within: Bools) -> Modes:
     standard = kind <= Kind.ISEND
-    return standard & (nbytes < protocol.eager_threshold), standard & (nbytes < protocol.detached_threshold)
+    eager = standard & _below(protocol, protocol.eager_threshold, nbytes, within)
+    returns = detached = standard & _below(protocol, protocol.detached_threshold, nbytes, within)
+    if protocol.socket_buffer:
+        returns = detached | standard & ~within & ~eager & (nbytes <= protocol.socket_buffer)
+    return Modes(eager, detached, returns)
+
+
+def _below(protocol: Protocol, threshold: int, nbytes: Floats, within: Bools) -> Bools:
+    if protocol.intra_node_eager_threshold is None or not within.any():
+        return nbytes < threshold
+    return nbytes < np.where(within, protocol.intra_node_eager_threshold, threshold)
 
 
 def transfer(protocol: Protocol, nbytes: Floats, route_latency: Floats, within: Bools) -> tuple[Floats, Floats]:
@@ -26,7 +43,8 @@ def transfer(protocol: Protocol, nbytes: Floats, route_latency: Floats, within: 
     if protocol.latency_per_byte or protocol.intra_node_latency_per_byte:
         per_byte = _by_locality(protocol.latency_per_byte, protocol.intra_node_latency_per_byte, wire, within)
         latency = latency + nbytes * per_byte
-    return latency, wire / _by_locality(protocol.bandwidth_factor, protocol.intra_node_bandwidth_factor, wire, within)
+    moved = wire / _by_locality(protocol.bandwidth_factor, protocol.intra_node_bandwidth_factor, wire, within)
+    return latency, moved + protocol.card_bytes * ~within if protocol.card_bytes else moved
 
 
 def _by_locality(between: FactorTable, inside: FactorTable | None, nbytes: Floats, within: Bools) -> Floats:
@@ -47,10 +65,9 @@ def exchange_delay(protocol: Protocol, nbytes: Floats, within: Bools, exchanges:
     return delay
 
 
-def queueing_delay(protocol: Protocol, kind: Array, nbytes: Floats, on_wire: Floats, step: Ints) -> Floats:
+def queueing_delay(modes: Modes, on_wire: Floats, step: Ints) -> Floats:
     """How long sends that are eager but not detached wait for those before them in their `step`, which is sorted."""
-    eager, detached = send_modes(protocol, kind, nbytes)
-    queued = eager & ~detached & (on_wire > 0)
+    queued = modes.eager & ~modes.detached & (on_wire > 0)
     before = np.cumsum(on_wire * queued) - on_wire * queued
     delay: Floats = (before - before[step.searchsorted(step)]) * queued
     return delay
@@ -76,7 +93,8 @@ def durations(protocol: Protocol, kind: Array | Kind, amounts: Floats, within: B
         if per_byte and np.any(rows := kind == work):
             seconds[rows] = per_byte(amounts[rows]) * amounts[rows]
     if protocol.send_overhead:
-        pays = (kind == Kind.SEND) & (amounts < protocol.detached_threshold) | (kind == Kind.SSEND)
+        pays = (kind == Kind.SEND) & _below(protocol, protocol.detached_threshold, amounts, within)
+        pays |= kind == Kind.SSEND
         seconds = seconds + _overhead(protocol, protocol.send_overhead, amounts, within) * pays
     if protocol.isend_overhead:
         pays = (kind == Kind.ISEND) | (kind == Kind.ISSEND)

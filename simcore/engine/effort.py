@@ -43,12 +43,12 @@ def effort_for(schedule: Schedule, platform: Platform, hosts: Ints, accuracy: st
 
 
 def _by_outline(schedule: Schedule, platform: Platform, hosts: Ints) -> Effort:
-    outline, nodes = Outline(schedule), count_nodes(hosts)
+    outline, nodes, domains = Outline(schedule), count_nodes(hosts), count_nodes(platform.domains(hosts))
     phases = [p for p in outline.phases if not (p.steps and p.fixed_peers) or in_step(p, platform, hosts)]
     walked = rounds = widest = 0
     for phase in phases:
         turns = sample_size(phase) if phase.steps else 1
-        each = len(phase.sends) if phase.steps else sum(burst_sample_size(send, nodes) for send in phase.sends)
+        each = len(phase.sends) if phase.steps else sum(burst_sample_size(send, domains) for send in phase.sends)
         walked, rounds = walked + turns * each * phase.ranks.size, rounds + turns
         widest = max(widest, (each + max(phase.lags) if phase.steps else each // 4) * phase.ranks.size)
     rest = outline.without(tuple(phases))

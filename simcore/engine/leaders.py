@@ -13,7 +13,7 @@ from simcore.arrays import Floats, Hashes, Ints, distinct, mix, run_positions, s
 from simcore.engine.batch import Batch
 from simcore.engine.graph.compiler import Compiler, Options
 from simcore.engine.graph.form import Graph, message_keys
-from simcore.engine.graph.paths import host_paths
+from simcore.engine.graph.paths import domain_paths
 from simcore.engine.outline import LARGE, count_messages
 from simcore.network import Platform, Protocol
 from simcore.schedule import Comm, Kind, Lookup, Schedule
@@ -179,7 +179,8 @@ def _is_inner(group: Group, hosts: Ints) -> bool:
 
 def _link_marks(platform: Platform, nodes: Ints) -> Hashes | None:
     """A mark of each node's route to itself; None if that shares a link with another node's, or with the way there."""
-    own, onward = (host_paths(platform, nodes, to) for to in (nodes, np.roll(nodes, 1)))
+    first = nodes * platform.domains_per_host
+    own, onward = (domain_paths(platform, first, to) for to in (first, np.roll(first, 1)))
     links = distinct(own.link * nodes.size + own.owner)[0] // nodes.size
     if (np.diff(links) == 0).any() or np.isin(links, onward.link).any():
         return None

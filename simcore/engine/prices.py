@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from simcore.arrays import Floats, Ints, distinct
+from simcore.arrays import Floats, Ints, distinct, mix
 from simcore.engine import costs
 from simcore.engine.graph.compiler import Compiled
 from simcore.network import Protocol
@@ -51,7 +51,7 @@ class Prices:
         amount, within = self._amount, self._within
         latency, moved = costs.transfer(protocol, amount, self._latency, within)
         latency += costs.exchange_delay(protocol, amount, within, self._exchanges.astype(int))
-        pays = (self._work == Cost.RECEIVE) & costs.send_modes(protocol, self._kind, amount)[1]
+        pays = (self._work == Cost.RECEIVE) & costs.send_modes(protocol, Kind.SEND, amount, within).detached
         work = costs.durations(protocol, self._kind, amount, within)
         work += costs.arrival_overhead(protocol, amount, pays, within)
         return (
@@ -60,9 +60,12 @@ class Prices:
             + self._totals(self._work, work)
         )
 
-    def sizes_below(self, threshold: int) -> Ints:
-        """For each schedule, a count that changes when a threshold passes the size of one of its messages."""
-        return np.bincount(self._owner[self._sends & (self._amount < threshold)], minlength=self._schedules)
+    def modes(self, protocol: Protocol) -> Ints:
+        """For each schedule, a number that changes when a threshold passes the size of one of its messages."""
+        modes = np.array(costs.send_modes(protocol, self._kind, self._amount, self._within)) & self._sends
+        marks = np.zeros(self._schedules, np.uint64)
+        np.add.at(marks, self._owner, mix(np.arange(self._owner.size) * 8 + [1, 2, 4] @ modes))
+        return marks.view(np.int64)
 
     def _totals(self, cost: Ints, seconds: Floats) -> Floats:
         totals = np.bincount(self._owner * len(Cost) + cost, self._count * seconds, self._schedules * len(Cost))

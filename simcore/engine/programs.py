@@ -31,6 +31,7 @@ class Traits:
     """What a program's vertices depend on, of a platform and its hosts. Lanes with equal traits can share a program."""
 
     nodes: tuple[int, ...]  # each rank's node
+    domains: tuple[int, ...]  # each rank's socket and card on it
     crowded: tuple[bool, ...]  # whether its host has more ranks than cores
     local_work: bool
     computing: bool
@@ -43,8 +44,11 @@ class Traits:
         crowded, protocol = ranks[node] > platform.cores[hosts], platform.protocol
         charged = charges_local_work(protocol), protocol.simulate_computation, protocol.call_overhead
         # Where swaps have a price, steps tell them from a send and a later receive.
-        unwaited_below = 0 if protocol.exchange_per_byte else protocol.detached_threshold
-        return Traits(tuple(first[node].tolist()), tuple(crowded.tolist()), *charged, unwaited_below)
+        limits = protocol.detached_threshold, protocol.intra_node_eager_threshold
+        unwaited_below = 0 if protocol.exchange_per_byte else min(limit for limit in limits if limit is not None)
+        domains = first[node] * platform.domains_per_host + platform.domains(hosts) % platform.domains_per_host
+        places = tuple(first[node].tolist()), tuple(domains.tolist()), tuple(crowded.tolist())
+        return Traits(*places, *charged, unwaited_below)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +150,7 @@ def run_program(lane: ProgramLane, accuracy: str) -> None:
 def _parts(program: Program, timed: Ints) -> Iterator[_Part]:
     """`timed` are the keys of further steps, which wait for nothing and only tell the time."""
     slots, traits = program.slots, program.traits
-    nodes, crowded = np.array(traits.nodes), np.array(traits.crowded)
+    nodes, domains, crowded = np.array(traits.nodes), np.array(traits.domains), np.array(traits.crowded)
     timed_slots = split_keys(timed, slots)[1]
     order = timed_slots.argsort()
     timed, timed_slots = timed[order], timed_slots[order]
@@ -160,7 +164,7 @@ def _parts(program: Program, timed: Ints) -> Iterator[_Part]:
         goes_on = (strands < nodes.size) & (table.end_slot < slots) | np.isin(strands, window.forks)
         waits = np.append(waits, timed[slice(*timed_slots.searchsorted([table.first_slot, table.end_slot]))])
         table = replace(table, kind=np.where(alone, np.int8(Kind.SLEEP), table.kind), until=until)
-        vertices = Vertices(table, nodes, slots, strands, goes_on, None, waits, window.sent_as)
+        vertices = Vertices(table, nodes, domains, slots, strands, goes_on, None, waits, window.sent_as)
         calls = program.whole_calls(table)[vertices.sends]
         yield _Part(vertices, window.amounts, np.flatnonzero(alone), vertices.sent[calls >= 0], calls[calls >= 0])
         strands, waits = strands[goes_on], vertices.later_waits

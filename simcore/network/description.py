@@ -9,6 +9,7 @@ import numpy as np
 
 from simcore.errors import InputError
 from simcore.network.links import LinkBuilder, LinkSpec
+from simcore.network.node import Nodes, NodeSpec
 from simcore.network.platform import MAX_HOSTS, Platform
 from simcore.network.protocol import NO_OVERHEAD, FactorTable, Protocol
 from simcore.network.settings import TOPOLOGY_KEYS, parse_settings, protocol_fields
@@ -23,6 +24,11 @@ _DEFAULTS = {
     "speed": 10e9,
     "intra_node_bandwidth": 10e9,
     "intra_node_latency": 200e-9,
+    "sockets": 1,
+    "inter_socket_latency": 0.0,
+    "binding": "packed",
+    "cards": 1,
+    "card_use": "nearest",
     "backbone_latency": 0.0,
     "taper": 1.0,
     "pod_taper": 1.0,
@@ -62,16 +68,18 @@ def build_platform(settings: Mapping[str, Any], name: str) -> Platform:
     links = LinkBuilder()
     cluster = _BUILDERS[topology](values, links)
     nodes = values.get("nodes", cluster.size)
+    insides = Nodes(_node(values), cluster.size, topology, links)
+    card_bytes = values["bandwidth"] / values.get("message_rate", np.inf)
     return Platform(
         name=name,
         hosts=[f"n{node}" for node in range(nodes)],
         cores=np.full(nodes, values["cores"]),
         speed=np.full(nodes, values["speed"]),
         links=links.build(),
-        protocol=_protocol(protocol_fields(values)),
+        protocol=_protocol(protocol_fields(values) | {"card_bytes": card_bytes}),
         network=cluster,
         settings=settings,
-        port_bandwidth=values["intra_node_bandwidth"],
+        nodes=insides,
     )
 
 
@@ -83,17 +91,29 @@ def _protocol(fields: dict[str, Any]) -> Protocol:
     return replace(_NEUTRAL, **(implied | fields))
 
 
+def _node(values: _Values) -> NodeSpec:
+    port = values["intra_node_bandwidth"]
+    memory = values.get("memory_bandwidth", DEFAULT_MEMORY_STREAMS * port)
+    # Without a limit of its own, the way out of a socket is as wide as all memory, and so never the bottleneck.
+    inter_socket = LinkSpec(values.get("inter_socket_bandwidth", memory), values["inter_socket_latency"])
+    sockets = values["sockets"], inter_socket, values["binding"]
+    return NodeSpec(values["cores"], port, memory, *sockets, values["cards"], values["bandwidth"], values["card_use"])
+
+
+def _cable(values: _Values, latency: float, scale: float = 1.0) -> LinkSpec:
+    """Each card has a rail of its own through the network, and one link stands for that of every rail."""
+    return LinkSpec(values["bandwidth"] * values["cards"] * scale, latency, duplex=True)
+
+
 def _spec(values: _Values, slots: int) -> ClusterSpec:
     """The network has whole switches, so it may have more slots than the platform has nodes."""
     if slots > MAX_HOSTS:
         raise InputError(f"this {values['topology']} has room for {slots:,} nodes, over the limit of {MAX_HOSTS:,}")
-    memory = values.get("memory_bandwidth", DEFAULT_MEMORY_STREAMS * values["intra_node_bandwidth"])
     return ClusterSpec(
         values["topology"],
         range(slots),
-        LinkSpec(values["bandwidth"], values["latency"], duplex=True),
+        _cable(values, values["latency"]),
         LinkSpec(values["intra_node_bandwidth"], values["intra_node_latency"], shared=False),
-        memory=LinkSpec(memory, 0.0),
     )
 
 
@@ -143,7 +163,7 @@ def _dragonfly(values: _Values, links: LinkBuilder) -> Cluster:
     cables, scale = _whole_cables(per_switch * switches / values["taper"] / max(1, groups - 1))
     latency = values.get("global_latency", values["latency"])
     shape = DragonflyShape(groups, switches, per_switch, values["local_cables"], cables)
-    return Dragonfly(spec, links, shape, LinkSpec(values["bandwidth"] * scale, latency, duplex=True))
+    return Dragonfly(spec, links, shape, _cable(values, latency, scale))
 
 
 _BUILDERS = {

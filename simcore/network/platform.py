@@ -10,6 +10,7 @@ import numpy as np
 from simcore.arrays import Floats, Ints
 from simcore.errors import InputError
 from simcore.network.links import NO_ROUTE, Link, Links
+from simcore.network.node import Nodes
 from simcore.network.protocol import Protocol
 
 MAX_HOSTS = 1 << 22
@@ -47,8 +48,19 @@ class Platform:
     settings: Mapping[str, typing.Any] = field(repr=False)  # Dotted keys: the description, or changes to `xml`.
     xml: str | bytes | None = field(default=None, repr=False)
     warnings: tuple[str, ...] = field(default=(), repr=False)  # What the file says that has no effect.
-    # What one rank can send within its host, in all its messages together, and what it can receive. SimGrid has none.
-    port_bandwidth: float | None = field(default=None, repr=False)
+    nodes: Nodes | None = field(default=None, repr=False)  # The insides of the hosts. SimGrid has none.
+
+    @property
+    def port_bandwidth(self) -> float | None:
+        return self.nodes.spec.port_bandwidth if self.nodes else None
+
+    @property
+    def domains_per_host(self) -> int:
+        return self.nodes.domains if self.nodes else 1
+
+    def domains(self, hosts: Ints) -> Ints:
+        """Where the ranks of a whole job are, as `routes` numbers that: on which host, socket and card."""
+        return self.nodes.domains_of(hosts) if self.nodes else hosts
 
     @cached_property
     def _index(self) -> dict[str, int]:
@@ -68,7 +80,7 @@ class Platform:
         )
 
     def routes(self, src: Ints, dst: Ints, allow_empty: bool = False) -> Ints:
-        """Link ids of shape (hops, pairs): a column is one route in order, padded anywhere with 0.
+        """Link ids of shape (hops, pairs) between `domains`: a column is one route, padded anywhere with 0.
 
         Where a SimGrid file leaves a route out, SimGrid takes it as empty and refuses to send on it. That is an
         error here too, unless `allow_empty`.
@@ -76,6 +88,10 @@ class Platform:
         src, dst = np.asarray(src, dtype=np.int64), np.asarray(dst, dtype=np.int64)
         if not len(src):
             return np.zeros((1, 0), dtype=np.int64)
+        if self.nodes:
+            each, inner = self.nodes.domains, self.nodes.hops(src, dst)
+            hops = self.network.routes(src // each, dst // each)
+            return np.vstack([hops, *inner]) if inner else hops
         hops = self.network.routes(src, dst)
         if not self.network.complete:
             missing = (hops == NO_ROUTE).any(axis=0) | ~(hops.any(axis=0) | allow_empty)
@@ -88,7 +104,7 @@ class Platform:
         return InputError(f"{self.name} has no route from {src!r} to {dst!r}; {fix}, or use other hosts")
 
     def route(self, src: str, dst: str) -> Route:
-        """The links from one host to another, in order; none where a SimGrid file leaves the route out."""
-        ends = self.host_indices([src, dst])
+        """The links from one host's first rank to another's; none where a SimGrid file leaves the route out."""
+        ends = self.host_indices([src, dst]) * self.domains_per_host
         hops = self.routes(ends[:1], ends[1:], allow_empty=True)
         return Route(tuple(self.links[link] for link in hops[:, 0].tolist() if link))

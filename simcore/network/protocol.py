@@ -85,8 +85,11 @@ class Protocol:
     exchange_per_byte: FactorTable = FREE  # The same, where two ranks on two hosts swap messages, and reduce neither.
     reducing_exchange_factor: float = 0.0  # On `exchange_per_byte`, for a swap whose messages are reduced.
     duplex_factor: float = 0.0  # The same, for a message whose sender receives from a third rank meanwhile.
+    socket_buffer: int = 0  # A send between hosts that needs a handshake, and is no larger, returns when posted.
+    card_bytes: float = 0.0  # What a card could send in the time that it spends on each message. From `message_rate`.
     call_overhead: float = 0.0  # Added once to a collective's time.
-    # For messages within a host. None leaves them the table of those between hosts.
+    # For messages within a host. None leaves them the setting of those between hosts.
+    intra_node_eager_threshold: int | None = None  # Stands for both thresholds.
     intra_node_latency_factor: FactorTable | None = None
     intra_node_bandwidth_factor: FactorTable | None = None
     intra_node_latency_per_byte: FactorTable = FREE

@@ -1,14 +1,16 @@
 """The keys of a platform description, and how their values are read."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from simcore.errors import InputError, suggestion
+from simcore.network.node import BINDINGS, CARD_USES, MAX_PARTS
 from simcore.network.platform import MAX_HOSTS
 from simcore.network.protocol import FactorTable, OverheadTable, Protocol
 from simcore.network.topologies.cluster import MAX_LEVELS
-from simcore.units import parse_bandwidth, parse_number, parse_size, parse_speed, parse_time
+from simcore.units import parse_bandwidth, parse_number, parse_rate, parse_size, parse_speed, parse_time
 
 VERSION = 1
 PROTOCOL = "protocol."
@@ -22,10 +24,10 @@ TOPOLOGY_KEYS = {
 }
 
 
-def _count(value: object) -> int:
+def _count(value: object, most: int = MAX_HOSTS) -> int:
     number = parse_number(value)
-    if number % 1 or not 1 <= number <= MAX_HOSTS:
-        raise InputError(f"{value!r} is not a whole number from 1 to {MAX_HOSTS:,}")
+    if number % 1 or not 1 <= number <= most:
+        raise InputError(f"{value!r} is not a whole number from 1 to {most:,}")
     return int(number)
 
 
@@ -35,10 +37,10 @@ def _version(value: object) -> int:
     return VERSION
 
 
-def _topology(value: object) -> str:
+def _word(value: object, known: Collection[str]) -> str:
     word = re.sub(r"[ _]", "-", f"{value!s:.80}".strip().lower())
-    if word not in TOPOLOGY_KEYS:
-        raise InputError(f"{value!r:.80} is unknown; {suggestion(word, TOPOLOGY_KEYS)}")
+    if word not in known:
+        raise InputError(f"{value!r:.80} is unknown; {suggestion(word, known)}")
     return word
 
 
@@ -124,7 +126,7 @@ def _overheads(value: object) -> OverheadTable:
 
 _READERS: dict[str, Callable[[object], Any]] = {
     "version": _version,
-    "topology": _topology,
+    "topology": partial(_word, known=TOPOLOGY_KEYS),
     "nodes": _count,
     "cores": _count,
     "speed": parse_speed,
@@ -133,6 +135,13 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "intra_node_bandwidth": parse_bandwidth,
     "intra_node_latency": _delay,
     "memory_bandwidth": parse_bandwidth,
+    "sockets": partial(_count, most=MAX_PARTS),
+    "inter_socket_latency": _delay,
+    "inter_socket_bandwidth": parse_bandwidth,
+    "binding": partial(_word, known=BINDINGS),
+    "cards": partial(_count, most=MAX_PARTS),
+    "card_use": partial(_word, known=CARD_USES),
+    "message_rate": parse_rate,
     "backbone_bandwidth": parse_bandwidth,
     "backbone_latency": _delay,
     "nodes_per_switch": _count,
@@ -151,6 +160,8 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "protocol.recv_overhead": _overheads,
     "protocol.eager_threshold": parse_size,
     "protocol.detached_threshold": parse_size,
+    "protocol.intra_node_eager_threshold": parse_size,
+    "protocol.socket_buffer": parse_size,
     "protocol.cross_traffic": _cross_traffic,
     "protocol.weight_s": _weight,
     "protocol.tcp_gamma": parse_size,

@@ -8,7 +8,7 @@ import numpy as np
 from simcore.network.links import Links
 from simcore.network.platform import Platform
 from simcore.network.protocol import FactorTable, OverheadTable, Protocol
-from simcore.units import format_bandwidth, format_size, format_speed, format_time
+from simcore.units import format_bandwidth, format_rate, format_size, format_speed, format_time
 
 _MAX_KINDS = 8
 
@@ -22,10 +22,21 @@ def describe(platform: Platform) -> dict[str, dict[str, str]]:
             "hosts": f"{len(platform.hosts):,} ({_span(platform.hosts[0], platform.hosts[-1])})",
             "cores": _span(str(platform.cores.min()), str(platform.cores.max())),
             "speed": _span(format_speed(platform.speed.min()), format_speed(platform.speed.max())) + " per core",
+            **_node(platform),
         },
         "links": _link_kinds(platform.links),
         "protocol": _protocol(platform.protocol),
     }
+
+
+def _node(platform: Platform) -> dict[str, str]:
+    """Only what differs from a node with one socket and one card."""
+    if not platform.nodes:
+        return {}
+    spec, card_bytes = platform.nodes.spec, platform.protocol.card_bytes
+    lines = {"sockets": f"{spec.sockets}, ranks {spec.binding}"} if spec.sockets > 1 else {}
+    lines |= {"cards": f"{spec.cards}, {spec.card_use}"} if spec.cards > 1 else {}
+    return lines | ({"message_rate": f"{format_rate(spec.card_bandwidth / card_bytes)} per card"} if card_bytes else {})
 
 
 def _span(first: str, last: str) -> str:
@@ -60,6 +71,10 @@ def _refinements(protocol: Protocol) -> dict[str, str]:
     lines |= {
         key: f"{value:g}" for key in ("reducing_exchange_factor", "duplex_factor") if (value := getattr(protocol, key))
     }
+    if (within := protocol.intra_node_eager_threshold) is not None:
+        lines["intra_node_eager_threshold"] = format_size(within)
+    if protocol.socket_buffer:
+        lines["socket_buffer"] = format_size(protocol.socket_buffer)
     return lines | ({"call_overhead": format_time(protocol.call_overhead)} if protocol.call_overhead else {})
 
 

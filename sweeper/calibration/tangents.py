@@ -133,7 +133,7 @@ class Tangents:
         return self.cells.model.protocol({**values, "call_overhead": 0.0})
 
     def _variants(self, values: Values, indices: Ints) -> list[Variant]:
-        links, eager = self.cells.links(values), self.cells.prices.sizes_below(int(values["eager_threshold"])).tolist()
+        links, eager = self.cells.links(values), self.cells.prices.modes(self._protocol(values)).tolist()
         return [Variant(cell, links[cell], eager[cell]) for cell in indices.tolist()]
 
 

@@ -10,6 +10,7 @@ from simcore.network import Platform, load_platform, parse_platform_xml
 from simcore.network.settings import PROTOCOL, flatten, parse_settings
 from sweeper.inputs.errors import blamed
 
+_SPEEDS = ("bandwidth", "latency", "rate")
 _MOST_LINKS_KEPT = 4_000_000
 
 
@@ -26,7 +27,7 @@ class PlatformSource:
     def __post_init__(self) -> None:
         with blamed(self.name):
             values = sorted(parse_settings(flatten(self.settings)).items())
-        wiring = [pair for pair in values if not (PROTOCOL in pair[0] or pair[0].endswith(("bandwidth", "latency")))]
+        wiring = [pair for pair in values if not (PROTOCOL in pair[0] or pair[0].endswith(_SPEEDS))]
         for name, pairs in (("digest", values), ("wiring", wiring)):
             object.__setattr__(self, name, hashlib.sha256(repr(pairs).encode() + (self.xml or b"")).hexdigest())
 

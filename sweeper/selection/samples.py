@@ -139,4 +139,5 @@ def _switches(curves: Curves) -> set[int]:
     """The message sizes at which the platform's protocol changes."""
     protocol = curves.request(curves.labels[0], ())[0].platform.load().protocol
     factors = (*protocol.latency_factor.rows, *protocol.bandwidth_factor.rows)
-    return {int(size) for size in (protocol.eager_threshold, protocol.detached_threshold, *dict(factors)) if size}
+    thresholds = protocol.eager_threshold, protocol.detached_threshold, protocol.intra_node_eager_threshold
+    return {int(size) for size in (*thresholds, *dict(factors)) if size}

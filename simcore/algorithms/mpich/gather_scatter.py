@@ -1,8 +1,9 @@
 """MPICH's gather, gatherv, scatter and scatterv algorithms. It has one of each."""
 
 from simcore.algorithms.call import Call, choose, unless_empty
+from simcore.algorithms.patterns.primitives import one_buffer
 from simcore.algorithms.patterns.rooted import gather_up, receive_at_once, scatter_at_once
-from simcore.algorithms.patterns.trees import binomial_levels, from_root
+from simcore.algorithms.patterns.trees import binomial_levels, from_root, subtree_sizes
 from simcore.algorithms.registry import algorithm, variant
 from simcore.schedule import Comm
 
@@ -22,6 +23,8 @@ variant("scatterv", "mpich.default", choose, name="mpich.linear", summary="MPICH
 def binomial_gather(comm: Comm, call: Call) -> None:
     """Blocks climb a binomial tree; a parent receives from its nearest child first."""
     tree, packed = from_root(comm, call.root), call.nbytes < PACKED_BELOW
+    if not packed:  # An inner rank keeps its descendants' blocks.
+        one_buffer(tree, (subtree_sizes(tree) - 1) * call.nbytes, where=(tree.rank > 0) & (tree.rank % 2 == 0))
     tree.copy(call.nbytes, where=packed | (tree.rank == 0))
     gather_up(tree, call.of())
     if packed:
@@ -58,9 +61,12 @@ def binomial_scatter(comm: Comm, call: Call) -> None:
     """Blocks go down a binomial tree; a parent sends to its largest subtree first."""
     tree = from_root(comm, call.root)
     if call.root:
+        one_buffer(tree, call.nbytes * tree.size, where=tree.rank == 0)
         tree.copy(call.nbytes * tree.size, where=tree.rank == 0)
     for level in reversed(binomial_levels(tree)):
         level.down(call.nbytes)
+        if level.distance > 1:  # Every inner rank asks for room for half of all blocks.
+            one_buffer(level.comm, call.nbytes * tree.size // 2, used=level.subtree * call.nbytes, where=level.is_child)
     tree.copy(call.nbytes, where=tree.rank % 2 == 0)
 
 

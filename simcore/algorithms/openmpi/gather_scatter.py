@@ -51,7 +51,8 @@ def binomial_gather(comm: Comm, call: Call) -> None:
     """Blocks climb a binomial tree; a parent receives from its nearest child first."""
     tree = from_root(comm, call.root)
     inner = (tree.rank % 2 == 0) & ((tree.rank > 0) | (call.root > 0))
-    one_buffer(tree, subtree_sizes(tree) * call.nbytes, where=inner)
+    # Every inner rank asks for room for all blocks, so its buffer is mapped anew long before its subtree's would be.
+    one_buffer(tree, tree.size * call.nbytes, used=subtree_sizes(tree) * call.nbytes, where=inner)
     tree.copy(call.nbytes, where=tree.rank % 2 == 0)
     rooted.gather_up(tree, call.of())
     if call.root:

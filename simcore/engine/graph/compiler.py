@@ -43,7 +43,7 @@ class Compiled:
         self, expansion: Expansion, symmetry: Symmetry | None, platform: Platform, hosts: Ints, options: Options
     ) -> None:
         self.expansion, self.symmetry, self.platform, self.hosts = expansion, symmetry, platform, hosts
-        self.options = options
+        self.options, self._domains = options, platform.domains(hosts)
         self._reduced: dict[bytes, Paths] = {}
         schedule = expansion.schedule
         self.ranks = np.arange(schedule.ranks)  # those simulated
@@ -116,13 +116,15 @@ class Compiled:
             return self.whole
         schedule, table = self.expansion.schedule, Operations.join(list(self.expansion.windows()))
         strands = np.arange(schedule.strands * schedule.ranks)
-        return Vertices(table, self.hosts, schedule.slots, strands, strands < 0)
+        return Vertices(table, self.hosts, self._domains, schedule.slots, strands, strands < 0)
 
     def _vertices(
         self, table: Operations, strands: Ints, goes_on: Bools, waits: Ints, sent_as: Array | None = None
     ) -> Vertices:
         slots, ports = self.expansion.schedule.slots, bool(self.platform.port_bandwidth)
-        return Vertices(table, self.hosts, slots, strands, goes_on, self.symmetry, waits, sent_as, ports=ports)
+        return Vertices(
+            table, self.hosts, self._domains, slots, strands, goes_on, self.symmetry, waits, sent_as, ports=ports
+        )
 
     def _tables(self) -> Iterator[Operations]:
         if self._kept:

@@ -111,12 +111,12 @@ def build_graph(
     If sharing links can lengthen no message by more than the fraction `negligible`, none is left to the clock.
     """
     kind, nbytes, within = vertices.message_kind, amounts[vertices.requests], vertices.within[vertices.requests]
-    eager, detached = costs.send_modes(protocol, kind, nbytes)
+    eager, detached, returns = costs.send_modes(protocol, kind, nbytes, within)
     eager |= kind >= Kind.SIGNAL
-    if (key := np.packbits([eager, detached]).tobytes() + bytes([lean])) not in vertices.shapes:
+    if (key := np.packbits([eager, returns]).tobytes() + bytes([lean])) not in vertices.shapes:
         if vertices.shapes and len(vertices.shapes) >= min(_SHAPES_KEPT, _VERTICES_KEPT // vertices.keys.size):
             del vertices.shapes[next(iter(vertices.shapes))]
-        vertices.shapes[key] = Edges(vertices, eager, vertices.receiving | ~(detached | (kind == Kind.SIGNAL)), lean)
+        vertices.shapes[key] = Edges(vertices, eager, vertices.receiving | ~(returns | (kind == Kind.SIGNAL)), lean)
     edges: Edges = vertices.shapes[key]
 
     paths = paths(vertices, edges.eager) if callable(paths) else paths
@@ -139,8 +139,8 @@ def _messages(
     if protocol.exchange_per_byte:
         latency += costs.exchange_delay(protocol, nbytes, within, vertices.exchanges)
     if protocol.detached_threshold < protocol.eager_threshold:
-        kind, step = vertices.table.kind[vertices.sends], vertices.row_step[vertices.sends]
-        latency += costs.queueing_delay(protocol, kind, nbytes, moved / paths.cap[path] * ~within, step)
+        modes = costs.send_modes(protocol, vertices.table.kind[vertices.sends], nbytes, within)
+        latency += costs.queueing_delay(modes, moved / paths.cap[path] * ~within, vertices.row_step[vertices.sends])
     if (local := vertices.message_kind[vertices.sending] >= Kind.SIGNAL).any():
         latency[local], moved[local] = 0, nbytes[local]
     alone = latency + moved / paths.cap[path]

@@ -156,8 +156,8 @@ class _Traffic:
             self.routes: list[Ints] = previous.routes
             self.pair_route: Ints = previous.pair_route
             return
-        count = len(platform.hosts)
-        ends, self.pair_route = distinct(hosts[self.src] * count + hosts[self.dst])
+        count, domains = len(platform.hosts) * platform.domains_per_host, platform.domains(hosts)
+        ends, self.pair_route = distinct(domains[self.src] * count + domains[self.dst])
         src, dst = np.divmod(ends, count)
         if platform.protocol.cross_traffic:
             src, dst = np.concatenate([src, dst]), np.concatenate([dst, src])

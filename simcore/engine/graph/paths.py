@@ -23,9 +23,9 @@ def find_paths(platform: Platform, hosts: Ints, src: Ints, dst: Ints, symmetry: 
         order = np.concatenate([np.flatnonzero(~computing), np.flatnonzero(computing)])
         network = find_paths(platform, hosts, src[~computing], dst[~computing], symmetry)
         return Paths.join([network, _core_paths(platform, hosts[src[computing]])]).take(order.argsort())
-    count = len(platform.hosts)
-    ends, route = distinct(hosts[src] * count + hosts[dst])
-    paths = host_paths(platform, *np.divmod(ends, count))
+    count, domains = len(platform.hosts) * platform.domains_per_host, platform.domains(hosts)
+    ends, route = distinct(domains[src] * count + domains[dst])
+    paths = domain_paths(platform, *np.divmod(ends, count))
     if symmetry:
         link = symmetry.link[paths.link]
         paths = replace(paths, link=link, load=paths.load / symmetry.link_copies[link])
@@ -36,7 +36,9 @@ def find_paths(platform: Platform, hosts: Ints, src: Ints, dst: Ints, symmetry: 
         # Ranks that exchange messages have classes of one size, so a class of ports has the load of one port.
         ends = np.stack([src[within], dst[within]], axis=1)
         ports = 2 * (symmetry.rank[ends] if symmetry else ends) + np.arange(2)
-        paths = _through_ports(paths, within, platform.links.bandwidth.size + count + ports, platform.port_bandwidth)
+        paths = _through_ports(
+            paths, within, len(platform.links) + len(platform.hosts) + ports, platform.port_bandwidth
+        )
     return paths
 
 
@@ -47,8 +49,8 @@ def _through_ports(paths: Paths, within: Bools, ports: Ints, bandwidth: float) -
     return replace(paths, hops=paths.hops + 2 * within, link=link, load=load)
 
 
-def host_paths(platform: Platform, src: Ints, dst: Ints) -> Paths:
-    """The paths between pairs of hosts, without the ranks' ports. A path may load a link twice."""
+def domain_paths(platform: Platform, src: Ints, dst: Ints) -> Paths:
+    """The paths between pairs of domains, without the ranks' ports. A path may load a link twice."""
     links, protocol = platform.links, platform.protocol
     route = platform.routes(src, dst)
     bandwidth = links.bandwidth[route]

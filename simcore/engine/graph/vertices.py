@@ -30,6 +30,7 @@ class Vertices:
         self,
         table: Operations,
         hosts: Ints,
+        domains: Ints,
         slots: int,
         strands: Ints,
         goes_on: Bools,
@@ -41,7 +42,7 @@ class Vertices:
     ) -> None:
         order = stable_order(table.strand)
         self.table = table = table.take(order)
-        self.slots, self._hosts, self._symmetry, self._ports = slots, hosts, symmetry, ports
+        self.slots, self._domains, self._symmetry, self._ports = slots, domains, symmetry, ports
         self.within = hosts[table.rank] == hosts[table.peer_rank]
         self.requests = np.flatnonzero(table.kind <= Kind.COMPUTE)
         self.receiving = table.kind[self.requests] == Kind.RECV
@@ -100,19 +101,19 @@ class Vertices:
     @cached_property
     def pairs(self) -> tuple[Ints, Ints, Ints]:
         """A source and a destination rank for each distinct path, and the path of each of `sends`."""
-        table, hosts = self.table, self._hosts
-        # Folded ranks of one host load its links alike only if their classes are of one size.
-        sites = hosts * (hosts.size + 1) + self._symmetry.rank_copies if self._symmetry else hosts
+        table, domains, count = self.table, self._domains, self._domains.size
+        # Folded ranks of one domain load its links alike only if their classes are of one size.
+        sites = domains * (count + 1) + self._symmetry.rank_copies if self._symmetry else domains
         ranks, site = distinct(sites)
-        ranks[site] = np.arange(hosts.size)
+        ranks[site] = np.arange(count)
         src, dst = table.rank[self.sends], table.peer_rank[self.sends]
         kind, stand_in = table.kind[self.sends], ranks[site]
         by_rank = self.within[self.sends] & (kind < Kind.SIGNAL) & self._ports
         src, dst = np.where(by_rank, src, stand_in[src]), np.where(by_rank, dst, stand_in[dst])
-        dst[kind == Kind.COMPUTE] = hosts.size
-        keys, path = distinct(src * (hosts.size + 1) + dst)
-        src, dst = np.divmod(keys, hosts.size + 1)
-        return src, np.where(dst == hosts.size, CORES, dst), path
+        dst[kind == Kind.COMPUTE] = count
+        keys, path = distinct(src * (count + 1) + dst)
+        src, dst = np.divmod(keys, count + 1)
+        return src, np.where(dst == count, CORES, dst), path
 
     @cached_property
     def exchanges(self) -> Ints:

@@ -1,6 +1,6 @@
 """Times a burst: loops that post many messages, and wait for them all at the end.
 
-The messages between two nodes become one flow, and the event engine shares the links among these.
+The messages between two domains become one flow, and the event engine shares the links among these.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from simcore.arrays import Array, Floats, Ints, distinct, run_positions, run_sum
 from simcore.engine import costs
 from simcore.engine.accuracy import tolerances
 from simcore.engine.graph.form import EdgeColumns, Graph, Paths, Shape, VertexColumns
-from simcore.engine.graph.paths import host_paths
+from simcore.engine.graph.paths import domain_paths
 from simcore.engine.outline import count_nodes
 from simcore.engine.rounds.clocks import Lane
 from simcore.engine.solver.events import Run
@@ -52,23 +52,24 @@ def _sample(send: Statement, nodes: int) -> Sample:
 
 
 class _Flows:
-    """A flow for each pair of nodes that the given messages join. Each message stands for `weight` of them."""
+    """A flow for each pair of domains that the given messages join. Each message stands for `weight` of them."""
 
-    def __init__(self, src: Ints, dst: Ints, weight: Floats, platform: Platform, hosts: Ints) -> None:
-        used, node = distinct(hosts)
+    def __init__(self, src: Ints, dst: Ints, weight: Floats, platform: Platform, domains: Ints) -> None:
+        used, node = distinct(domains)
         pairs, self.of_message = distinct(node[src] * used.size + node[dst])
         self.source, self.target = np.divmod(pairs, used.size)
-        self.within, self.messages = self.source == self.target, np.bincount(self.of_message, weight)
-        # On each node, the ranks that send and those that receive.
+        host = used // platform.domains_per_host
+        self.within, self.messages = host[self.source] == host[self.target], np.bincount(self.of_message, weight)
+        # In each domain, the ranks that send and those that receive.
         self.senders, self.receivers = (
-            np.bincount(node, np.bincount(end, minlength=hosts.size) > 0).clip(1) for end in (src, dst)
+            np.bincount(node, np.bincount(end, minlength=node.size) > 0).clip(1) for end in (src, dst)
         )
-        self.paths = paths = host_paths(platform, used[self.source], used[self.target])
+        self.paths = paths = domain_paths(platform, used[self.source], used[self.target])
         cap = paths.cap * self.messages
         if platform.port_bandwidth:
             inside, busiest_port = weight * self.within[self.of_message], np.ones(used.size)
             for end in (src, dst):
-                np.maximum.at(busiest_port, node, np.bincount(end, inside, hosts.size))
+                np.maximum.at(busiest_port, node, np.bincount(end, inside, node.size))
             ports = platform.port_bandwidth * self.messages / busiest_port[self.source]
             cap = np.where(self.within, np.minimum(cap, ports), cap)
         self._joined = replace(paths, cap=cap, penalty=paths.penalty / self.messages)
@@ -105,7 +106,8 @@ class _Totals(NamedTuple):
 
 class _Burst:
     def __init__(self, phase: Phase, platform: Platform, hosts: Ints) -> None:
-        self._ranks, nodes = hosts.size, count_nodes(hosts)
+        domains = platform.domains(hosts)
+        self._ranks, nodes = hosts.size, count_nodes(domains)
         self._sends = {send: _sample(send, nodes) for send in phase.sends}
         samples = self._sends.values()
         local = (statement for statement in phase.statements if Kind.COMPUTE < statement.kind < Kind.WAIT)
@@ -115,7 +117,7 @@ class _Burst:
         self._one_strand = len({statement.strand for statement in phase.statements}) == 1
         self._windows = phase.loops[-1].iterations / (min(phase.lags) + 1) if phase.lags else 0
         src, dst, weight = map(np.concatenate, zip(*((s.rank, s.peer, s.weight) for s in samples), strict=True))
-        self._flows = flows = _Flows(src, dst, weight, platform, hosts)
+        self._flows = flows = _Flows(src, dst, weight, platform, domains)
         parts = np.split(flows.of_message, np.cumsum([sample.weight.size for sample in samples])[:-1])
         # For each send: the flow of each sampled message, and its messages in each flow.
         self._shares = [
@@ -159,7 +161,8 @@ class _Burst:
                 nbytes, weight = sample.amounts(lane[send]), sample.weight
             if not 0 <= nbytes.min(initial=0) <= nbytes.max(initial=0) < np.inf:
                 return None
-            within, (_, detached) = flows.within[flow], costs.send_modes(protocol, send.kind, nbytes)
+            within = flows.within[flow]
+            detached = costs.send_modes(protocol, send.kind, nbytes, within).detached
             each = (
                 *costs.transfer(protocol, nbytes, flows.paths.latency[flow], within),
                 costs.durations(protocol, send.kind, nbytes, within),

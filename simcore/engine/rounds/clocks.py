@@ -74,8 +74,8 @@ class Clocks:
             case Wait():
                 self._wait(step)
             case Unawaited(send, seats):
-                _, detached = costs.send_modes(self._protocol, send.statement.kind, self._posted[send][1])
-                self.blocked |= (seats & ~detached).any(axis=1)
+                modes = costs.send_modes(self._protocol, send.statement.kind, self._posted[send][1], send.within)
+                self.blocked |= (seats & ~modes.returns).any(axis=1)
 
     def _amounts(self, operation: Operation) -> Floats:
         statement = operation.statement
@@ -137,7 +137,7 @@ class Clocks:
             return known[1]
         else:
             nbytes = sizes[0]
-        eager, detached = costs.send_modes(protocol, kind, nbytes)
+        eager, detached, returns = costs.send_modes(protocol, kind, nbytes, traffic.within)
         latency, moved = costs.transfer(protocol, nbytes, traffic.latency, traffic.within)
         if traffic.exchanges is not None:
             latency = latency + costs.exchange_delay(protocol, nbytes, traffic.within, traffic.exchanges)
@@ -153,7 +153,7 @@ class Clocks:
             uneven,
             np.logical_or.reduce(eager, axis=1),
             None if eager.all() else ~eager,
-            None if detached.all() else ~detached if detached.shape[1] == 1 else padded(~detached) > 0,
+            None if returns.all() else ~returns if returns.shape[1] == 1 else padded(~returns) > 0,
             padded(np.broadcast_to(overhead, latency.shape)) if overhead.any() else None,
         )
         if nbytes.shape[1] == 1:

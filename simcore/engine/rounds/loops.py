@@ -44,7 +44,7 @@ class _Run:
         early: Sequence[Statement] = (),
     ) -> None:
         seats, skipped = Seats(ranks, hosts), () if costs.charges_local_work(protocol) else LOCAL_WORK
-        self.walk = Walk(statements, seats, Router(platform, seats.host), skipped, early)
+        self.walk = Walk(statements, seats, Router(platform, platform.domains(hosts)[ranks]), skipped, early)
         crowding = np.bincount(seats.host)[seats.host] / platform.cores[seats.host]
         speed, self._each = platform.speed[seats.host] / crowding.clip(1), max(_CLOCKS_AT_ONCE // ranks.size, 1)
         self.clocks = [Clocks(speed, protocol, lanes[at : at + self._each]) for at in range(0, len(lanes), self._each)]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from simcore.arrays import Array, Bools, Floats, Ints, run_starts, stable_order
-from simcore.engine.graph.paths import host_paths
+from simcore.engine.graph.paths import domain_paths
 from simcore.network import Platform
 
 # Neighbour exchanges alternate between two rounds, and an allgather retraces those of a reduce-scatter.
@@ -12,10 +12,10 @@ _PADDING = 4
 
 
 class Router:
-    """Finds the traffic of messages between seats on the given hosts. It numbers the links as it meets them."""
+    """Finds the traffic of messages between seats in the given domains. It numbers the links as it meets them."""
 
-    def __init__(self, platform: Platform, host: Ints) -> None:
-        self.platform, self.host = platform, host
+    def __init__(self, platform: Platform, domain: Ints) -> None:
+        self.platform, self.domain, self.host = platform, domain, domain // platform.domains_per_host
         self.links = 0
         self._number = np.full(len(platform.links), -1)
         self._latest: dict[bytes, Traffic] = {}
@@ -36,15 +36,15 @@ class Router:
 
 
 class Traffic:
-    """Messages, sorted so that those of one pair of nodes lie together and load its path as one.
+    """Messages, sorted so that those of one pair of domains lie together and load its path as one.
 
     `order` lists the given messages as they lie here, and `place` is where each went. `plain` marks those that
     their receivers do not reduce. The methods take and give a row for each lane.
     """
 
     def __init__(self, router: Router, src: Ints, dst: Ints, plain: Bools) -> None:
-        platform, host = router.platform, router.host
-        pair = host[src] * len(platform.hosts) + host[dst]
+        platform, domain, host = router.platform, router.domain, router.host
+        pair = domain[src] * (len(platform.hosts) * platform.domains_per_host) + domain[dst]
         self.order = order = stable_order(pair)
         self.place = np.empty_like(order)
         self.place[order] = np.arange(order.size)
@@ -55,7 +55,7 @@ class Traffic:
         if platform.protocol.exchange_per_byte:
             key, back = src * host.size + dst, dst * host.size + src
             self.exchanges = np.sum([np.isin(src, dst), np.isin(key, back), np.isin(key, back[plain[order]])], 0)
-        paths = host_paths(platform, host[src[self._first]], host[dst[self._first]])
+        paths = domain_paths(platform, domain[src[self._first]], domain[dst[self._first]])
         self.latency, self._per_byte = paths.latency[self._path], 1 / paths.cap[self._path]
         self._ports: list[tuple[Ints, Array]] = []  # for each message: its port, and how many messages that has
         if platform.port_bandwidth and self.within.any():

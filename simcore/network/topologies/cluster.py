@@ -20,7 +20,6 @@ class ClusterSpec:
     cable: LinkSpec
     loopback: LinkSpec | None = None
     limiter: LinkSpec | None = None  # Bounds a host's or a switch's traffic, both directions together.
-    memory: LinkSpec | None = None  # Follows the loopback: all of a host's messages to itself share it.
 
 
 class Cluster(ABC):
@@ -33,7 +32,6 @@ class Cluster(ABC):
         self.spec = spec
         self.size = len(spec.numbers)
         self._loopback = self._add_host_links(links, spec.loopback, "_loopback")
-        self._memory = self._add_host_links(links, spec.memory, "_memory")
 
     def routes(self, src: Ints, dst: Ints) -> Ints:
         """Link ids of shape (hops, pairs), padded with 0."""
@@ -41,20 +39,14 @@ class Cluster(ABC):
             return self._paths(src, dst)
         local = (src == dst).nonzero()[0]
         if len(local) == len(src):
-            return self._local_hops(src)
+            return (src + self._loopback)[None]
         return self._with_loopback(self._paths(src, dst), src, local)
 
     def _with_loopback(self, hops: Ints, src: Ints, local: Ints) -> Ints:
         if self._loopback and len(local):
-            loopback = self._local_hops(src[local])
-            if len(hops) < len(loopback):
-                hops = np.concatenate([hops, np.zeros_like(hops)])
             hops[:, local] = 0
-            hops[: len(loopback), local] = loopback
+            hops[0, local] = src[local] + self._loopback
         return hops
-
-    def _local_hops(self, host: Ints) -> Ints:
-        return np.array([host + first for first in (self._loopback, self._memory) if first])
 
     @abstractmethod
     def _paths(self, src: Ints, dst: Ints) -> Ints:

@@ -38,8 +38,13 @@ def read_measured(path: str | Path) -> list[Measured]:
     return [cell for cell in cells if not (cell.mean and (cell.call, cell.algorithm) in slowest)]
 
 
-def read_files(paths: Sequence[Path], within_node: Sequence[Path] = (), launch: Launch | None = None) -> Measurements:
-    """The benchmarks of the files `within_node` ran on one node. It is an error if no file has a measurement."""
+def read_files(
+    paths: Sequence[Path], within_node: Sequence[Path] = (), launch: Launch | None = None, means: bool = False
+) -> Measurements:
+    """The benchmarks of the files `within_node` ran on one node. It is an error if no file has a measurement.
+
+    `means` says that the times of collectives in CSV are means over ranks.
+    """
     found, failures = Measurements(), []
     for at, path in enumerate([*paths, *within_node]):
         lines, skipped, before, one_node = _lines(path), Skipped(), len(found), at >= len(paths)
@@ -48,7 +53,7 @@ def read_files(paths: Sequence[Path], within_node: Sequence[Path] = (), launch: 
                 for assumption in read_benchmark_output(lines, found, skipped, launch or Launch(), one_node):
                     log.warning("%s: taken as %s", path, assumption)
             elif header := find_header(lines):
-                read_spreadsheet(lines, found, skipped, *header, one_node)
+                read_spreadsheet(lines, found, skipped, *header, one_node, means)
             else:
                 raise InputError(f"found no OSU or IMB table, and no CSV header; the columns are {FORMS}")
         if len(found) > before:

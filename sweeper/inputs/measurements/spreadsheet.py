@@ -18,7 +18,7 @@ _TITLE_LINES = 100
 _CELL = ("collective", "algorithm", "nodes", "ranks_per_node")
 _HALVES = ("send_us", "recv_us")
 _TIMES = ("seconds", "microseconds", *_HALVES)
-_NAMES = {name: name for name in (*_CELL, *_TIMES, "size", "element_bytes")} | {
+_NAMES = {name: name for name in (*_CELL, *_TIMES, "size", "element_bytes", "over_ranks")} | {
     "ppn": "ranks_per_node",
     "bytes": "size",
     "size_bytes": "size",
@@ -26,6 +26,7 @@ _NAMES = {name: name for name in (*_CELL, *_TIMES, "size", "element_bytes")} | {
     "time_us": "microseconds",
     "latency_us": "microseconds",
 }
+_MEANS, _SLOWEST = ("mean", "avg", "average"), ("max", "slowest")
 _GROUPING = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3})")
 
 Row = dict[str, str]
@@ -54,19 +55,28 @@ def find_header(lines: Sequence[str]) -> tuple[int, str] | None:
 
 
 def read_spreadsheet(
-    lines: Sequence[str], found: Measurements, skipped: Skipped, header: int, delimiter: str, within_node: bool
+    lines: Sequence[str],
+    found: Measurements,
+    skipped: Skipped,
+    header: int,
+    delimiter: str,
+    within_node: bool,
+    means: bool,
 ) -> None:
-    """Adds the rows below the line at index `header` to `found`, or to `skipped`."""
+    """Adds the rows below the line at index `header` to `found`, or to `skipped`.
+
+    With `means`, a collective's time is the mean over ranks, unless its row says otherwise.
+    """
     rows = list(_rows(lines, header, delimiter, skipped))
     decimal = _decimal_mark(rows, delimiter)
     thousands = re.compile(rf"(?<=\d)[{'.' if decimal == ',' else ','}](?=\d{{3}}(?!\d))")
     label = cache(canonical_label)
     for line, row in rows:
-        for name in row.keys() - {"collective", "algorithm"}:
+        for name in row.keys() - {"collective", "algorithm", "over_ranks"}:
             row[name] = thousands.sub("", _GROUPING.sub("", row[name])).replace(decimal, ".")
         try:
             if "collective" in row:
-                found.collectives.append(_measured(row, label))
+                found.collectives.append(_measured(row, label, means))
             else:
                 one_node = _whole(row, "nodes") == 1 if "nodes" in row else within_node
                 samples = found.within_node if one_node else found.between_nodes
@@ -150,7 +160,9 @@ def _seconds(row: Row) -> float:
     return parse_time(row["seconds"]) if "seconds" in row else parse_number(row["microseconds"]) / 1e6
 
 
-def _measured(row: Row, label: Callable[[str, str], str]) -> Measured:
+def _measured(row: Row, label: Callable[[str, str], str], mean: bool) -> Measured:
+    if over_ranks := row.get("over_ranks"):
+        mean = values.choice(over_ranks.lower(), "over_ranks", (*_MEANS, *_SLOWEST)) in _MEANS
     collective = values.collective(re.sub(r"[\s-]", "_", row["collective"]))
     return Measured(
         collective,
@@ -160,4 +172,5 @@ def _measured(row: Row, label: Callable[[str, str], str]) -> Measured:
         0 if collective == "barrier" else parse_size(row["size"]),
         _seconds(row),
         parse_size(row["element_bytes"]) if row.get("element_bytes") else None,
+        mean,
     )

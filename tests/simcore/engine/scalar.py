@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 
+from simcore.network.platform import Route
 from simcore.schedule import Kind
 from simcore.schedule.lazy import evaluate
 
@@ -129,7 +130,7 @@ class Scalar:
 
     def duration(self, request):
         protocol, kind, amount = self.protocol, request.kind, request.amount
-        if kind == Kind.SSEND or (kind == Kind.SEND and amount < protocol.detached_threshold):
+        if kind == Kind.SSEND or (kind == Kind.SEND and amount < self.limits(request)[1]):
             return float(protocol.send_overhead(amount))
         if kind in (Kind.ISEND, Kind.ISSEND):
             return float(protocol.isend_overhead(amount))
@@ -139,6 +140,20 @@ class Scalar:
             Kind.SLEEP: 1,
         }
         return amount * per_unit.get(kind, 0)
+
+    def within(self, send):
+        return self.hosts[send.rank] == self.hosts[send.peer]
+
+    def limits(self, send):
+        own = self.protocol.intra_node_eager_threshold
+        if own is not None and self.within(send):
+            return own, own
+        return self.protocol.eager_threshold, self.protocol.detached_threshold
+
+    def route(self, src, dst):
+        domains = self.platform.domains(self.hosts)
+        hops = self.platform.routes(domains[[src]], domains[[dst]], allow_empty=True)
+        return Route(tuple(self.platform.links[link] for link in hops[:, 0].tolist() if link))
 
     def post(self, request):
         if request.kind == Kind.COMPUTE:
@@ -151,11 +166,13 @@ class Scalar:
         elif request.kind <= Kind.SIGNAL:
             flow = self.message(request)
             standard = request.kind <= Kind.ISEND
-            if request.kind == Kind.SIGNAL or (standard and request.amount < self.protocol.detached_threshold):
+            eager_below, detached_below = self.limits(request)
+            buffered = eager_below <= request.amount <= self.protocol.socket_buffer > 0 and not self.within(request)
+            if request.kind == Kind.SIGNAL or (standard and (request.amount < detached_below or buffered)):
                 request.done = self.now
             else:
                 flow.completes.append(request)
-            eager = request.kind == Kind.SIGNAL or (standard and request.amount < self.protocol.eager_threshold)
+            eager = request.kind == Kind.SIGNAL or (standard and request.amount < eager_below)
             if eager:
                 self.start(flow)
             self.sends[channel := (request.rank, request.peer, request.tag)].append((request, flow, eager))
@@ -166,7 +183,7 @@ class Scalar:
             (send, flow, eager), receive = self.sends[channel].popleft(), self.receives[channel].popleft()
             flow.completes.append(receive)
             receive.done = max(flow.ended, self.now)
-            if send.kind <= Kind.ISEND and send.amount < self.protocol.detached_threshold:
+            if send.kind <= Kind.ISEND and send.amount < self.limits(send)[1]:
                 receive.overhead = float(self.protocol.recv_overhead(send.amount))
             if not eager:
                 self.start(flow)
@@ -179,18 +196,18 @@ class Scalar:
         if send.kind == Kind.SIGNAL:
             return Flow(0, 0, 1, 1, {}, [])
         protocol = self.protocol
-        src, dst = (self.platform.hosts[self.hosts[rank]] for rank in (send.rank, send.peer))
-        route, wire = self.platform.route(src, dst), send.amount + 16
+        route, wire = self.route(send.rank, send.peer), send.amount + 16
         cap = min(link.bandwidth for link in route.links)
         if protocol.tcp_gamma and route.latency:
             cap = min(cap, protocol.tcp_gamma / (2 * route.latency))
         loads = Counter()
-        for links, weight in ((route.links, 1), (self.platform.route(dst, src).links, protocol.cross_traffic)):
+        for links, weight in ((route.links, 1), (self.route(send.peer, send.rank).links, protocol.cross_traffic)):
             for link in links:
                 if link.shared and weight:
                     loads[link.name] += weight / link.bandwidth
-        if src == dst and self.platform.port_bandwidth:
+        if self.within(send) and self.platform.port_bandwidth:
             loads.update(dict.fromkeys([("from", send.rank), ("to", send.peer)], 1 / self.platform.port_bandwidth))
         penalty = route.latency + sum(protocol.weight_s / link.bandwidth for link in route.links)
         latency = route.latency * float(protocol.latency_factor(wire))
-        return Flow(latency, wire / float(protocol.bandwidth_factor(wire)), cap, penalty, loads, [])
+        moved = wire / float(protocol.bandwidth_factor(wire)) + (0 if self.within(send) else protocol.card_bytes)
+        return Flow(latency, moved, cap, penalty, loads, [])
