@@ -9,7 +9,7 @@ from simcore.engine.bounds import schedule_bounds
 from simcore.engine.costs import ENVELOPE_BYTES
 from simcore.engine.effort import Effort, effort_for
 from simcore.engine.graph.compiler import Compiled, Compiler, Options
-from simcore.engine.prices import Cost, Prices
+from simcore.engine.prices import Cost, Prices, tally
 from simcore.engine.programs import ProgramLane, Traits, Window, run_program, run_programs
 from simcore.engine.reach import Reach
 from simcore.engine.recording import Spans, Timeline, Transfers, compile_in_full, record
@@ -40,4 +40,5 @@ __all__ = [
     "run_program",
     "run_programs",
     "schedule_bounds",
+    "tally",
 ]

@@ -36,10 +36,10 @@ class Prices:
     That is about how often the longest chain of a tree, a ring or a pipeline meets them, relative to each other.
     """
 
-    def __init__(self, schedules: Sequence[tuple[Compiled, Sequence[Value]]]) -> None:
-        tallies = [_tally(*schedule) for schedule in schedules]
-        self._schedules = len(schedules)
-        self._owner = np.arange(len(tallies)).repeat([len(tally) for tally in tallies])
+    def __init__(self, tallies: Sequence[Floats]) -> None:
+        """Each schedule is given by its `tally`."""
+        self._schedules = len(tallies)
+        self._owner = np.arange(len(tallies)).repeat(list(map(len, tallies)))
         self._kind, self._amount, within, self._exchanges, self._count, self._latency, self._per_byte = np.concatenate(
             tallies
         ).T.copy()
@@ -72,8 +72,11 @@ class Prices:
         return np.asarray(totals, float).reshape(-1, len(Cost))
 
 
-def _tally(compiled: Compiled, amounts: Sequence[Value]) -> Floats:
-    """A row for the operations of each kind, amount, locality and exchange: those, their count and their mean path."""
+def tally(compiled: Compiled, amounts: Sequence[Value], repeats: Sequence[float] = ()) -> Floats:
+    """A row for the operations of each kind, amount, locality and exchange: those, their count and their mean path.
+
+    For a schedule whose loops were cut short, `repeats` says for how many each operation of a statement stands.
+    """
     windows = []
     for vertices, read in compiled.windows():
         table, nbytes, path = vertices.table, read(amounts), vertices.pairs[2]
@@ -81,13 +84,14 @@ def _tally(compiled: Compiled, amounts: Sequence[Value]) -> Floats:
         of_sends = np.zeros((3, len(table)))
         of_sends[:, vertices.sends] = vertices.exchanges, paths.latency[path], 1 / paths.cap[path]
         of_sends[:, table.kind >= Kind.SIGNAL] = 0
-        windows.append(np.vstack([table.rank, table.kind, nbytes, vertices.within, of_sends]))
-    rank, kind, nbytes, within, exchanges, latency, per_byte = np.hstack(windows)
+        weight = read(repeats) if repeats else np.ones(len(table))
+        windows.append(np.vstack([table.rank, table.kind, nbytes, vertices.within, weight, of_sends]))
+    rank, kind, nbytes, within, weight, exchanges, latency, per_byte = np.hstack(windows)
     size = np.unique(nbytes, return_inverse=True)[1]
     keys = ((size * len(Kind) + kind) * 2 + within) * 4 + exchanges
     _, first, alike, total = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     pairs, pair = distinct(alike * compiled.hosts.size + rank.astype(np.int64))
     most = np.zeros(first.size)
-    np.maximum.at(most, pairs // compiled.hosts.size, np.bincount(pair))
+    np.maximum.at(most, pairs // compiled.hosts.size, np.bincount(pair, weight))
     means = (np.bincount(alike, column, first.size) / total for column in (latency, per_byte))
     return np.column_stack([kind[first], nbytes[first], within[first], exchanges[first], most, *means])

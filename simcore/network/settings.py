@@ -13,7 +13,7 @@ from simcore.network.topologies.cluster import MAX_LEVELS
 from simcore.units import parse_bandwidth, parse_number, parse_rate, parse_size, parse_speed, parse_time
 
 VERSION = 1
-PROTOCOL = "protocol."
+PROTOCOL, FIT = "protocol.", "fit"
 # The keys that only some topologies have.
 TOPOLOGY_KEYS = {
     "crossbar": (),
@@ -76,6 +76,13 @@ def _delay(value: object) -> float:
     return seconds
 
 
+def _record(value: object) -> object:
+    """What a fit says of its own errors. It changes no time, and whoever chooses from the times reads it."""
+    if not isinstance(value, Mapping):
+        raise InputError(f"{value!r:.80} has no keys; fit the platform again, or remove it")
+    return value
+
+
 def _flag(value: object) -> bool:
     if not isinstance(value, bool):
         raise InputError(f"{value!r:.80} is neither true nor false")
@@ -126,6 +133,7 @@ def _overheads(value: object) -> OverheadTable:
 
 _READERS: dict[str, Callable[[object], Any]] = {
     "version": _version,
+    FIT: _record,
     "topology": partial(_word, known=TOPOLOGY_KEYS),
     "nodes": _count,
     "cores": _count,

@@ -7,7 +7,7 @@ from typing import Any
 from simcore.errors import InputError
 from simcore.network.links import LinkSpec
 from simcore.network.protocol import FactorTable, OverheadTable, Protocol
-from simcore.network.settings import PROTOCOL
+from simcore.network.settings import FIT, PROTOCOL
 from simcore.network.simgrid.document import Element, quantity
 
 
@@ -130,7 +130,7 @@ def read_config(props: Iterable[Element]) -> Config:
 def override(root: Element, values: Mapping[str, Any]) -> None:
     """Writes every value but the protocol's into the elements that it concerns, as if the file had been edited."""
     for key, value in values.items():
-        if key.startswith(PROTOCOL):
+        if key.startswith(PROTOCOL) or key == FIT:
             continue
         if key not in _ATTRIBUTES:
             raise InputError(
