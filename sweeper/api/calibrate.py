@@ -1,19 +1,15 @@
-"""Fitting a platform to benchmarks, and planning which benchmarks to run."""
+"""Fitting a platform to benchmarks."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import xarray as xr
 import yaml
 
 from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.api.arguments import File, PlatformSpec, listed, public
-from sweeper.api.select import select
-from sweeper.calibration import plan
 from sweeper.calibration.findings import platform_text
 from sweeper.experiment.platforms import is_preset, resolve_platform
 from sweeper.inputs import values
@@ -22,7 +18,6 @@ from sweeper.inputs.measurements.benchmark_tables import Launch
 from sweeper.inputs.measurements.files import read_files
 from sweeper.inputs.measurements.records import Measured
 from sweeper.libraries.registry import WITH_FILES
-from sweeper.results.reader import Result, ResultSource, read_result
 
 if TYPE_CHECKING:
     from sweeper.reporting.fit import FittedPlatform
@@ -39,6 +34,8 @@ def calibrate(
     ranks_per_node: int | None = None,
     algorithm: str | None = None,
     within_node: File | Iterable[File] = (),
+    means: bool = False,
+    force: bool = False,
 ) -> "FittedPlatform":
     """Fits a platform to benchmark output from a real machine.
 
@@ -49,8 +46,10 @@ def calibrate(
         plot: The PNG, SVG or PDF file to write the figure to; by default `out`, ending in .png.
         nodes, ranks_per_node: How the benchmarks ran, where their output does not say.
         algorithm: What the collectives ran; by default "openmpi.default", the flat decision. A plain run of Open MPI
-            5.0 is "openmpi.han", and one of MPICH "mpich.ch4".
+            5.0 is "openmpi.han", one of MPICH "mpich.ch4", and one that cannot be simulated "vendor.default".
         within_node: Further files, of benchmarks that ran on one node.
+        means: The times of collectives in CSV files are means over the ranks, and not the slowest rank's.
+        force: Keeps a fit that is too poor to tune from.
 
     Example:
         >>> fitted = sweeper.calibrate(["osu.txt"], platform="fat-tree", out="fitted.yaml")
@@ -62,7 +61,7 @@ def calibrate(
     out = _output("out", out, ".yaml", ".yml")
     plot = _output("plot", plot, ".png", ".svg", ".pdf") or (out and out.with_suffix(".png"))
     base = resolve_platform(platform) if platform else None
-    measurements = read_files(between, within, Launch(nodes, ranks_per_node, algorithm))
+    measurements = read_files(between, within, Launch(nodes, ranks_per_node, algorithm), means)
     _check_one_library(measurements.collectives)
 
     # SciPy and Matplotlib double the start-up time, which a plan or a mistake need not wait for.
@@ -70,7 +69,7 @@ def calibrate(
     from sweeper.reporting.figures import rendered
     from sweeper.reporting.fit import FittedPlatform
 
-    calibration = fit_platform(measurements, base)
+    calibration = fit_platform(measurements, base, force)
     named = platform.get("defaults") if isinstance(platform, Mapping) else [platform]
     bases = [str(spec) for spec in values.listed(named) if spec not in (None, "_self_")]
     # Keys cannot describe a SimGrid file's network, so the fitted platform extends its base.
@@ -91,50 +90,6 @@ def calibrate(
         write_output(plot, rendered(fitted.figure(), plot.suffix[1:].lower()), inputs)
         fitted.written.append(plot)
     return fitted
-
-
-@public
-def benchmark_plan(
-    tables: ResultSource | Iterable[ResultSource] = (),
-    *,
-    nodes: int | None = None,
-    ranks_per_node: int | None = None,
-    library: str | None = None,
-    out: File | None = None,
-) -> str:
-    """A shell script of the OSU benchmarks to run on a machine. `calibrate` reads its output.
-
-    Args:
-        tables: Results, their folders, or files of tables. The script also runs their closest calls.
-        nodes, ranks_per_node: Of the jobs; by default 8 and 16. Close calls beyond the given `nodes` are left out.
-        library: The machine's MPI library; by default that of the tables, or else "openmpi".
-        out: A file to write the script to.
-
-    Example:
-        >>> sweeper.benchmark_plan(nodes=16, ranks_per_node=64, out="plan.sh")
-    """
-    if nodes == 1:
-        raise InputError("a plan needs at least 2 nodes; raise `nodes=`")
-    sources, layout = [*map(_result_or_table, listed(tables))], (nodes or 8, ranks_per_node or 16)
-    derived = (
-        select(source.tree, audit=False, cache=None).selections if isinstance(source, Result) else source
-        for source in sources
-    )
-    calls = [call for source in derived for call in plan.close_calls(source, *layout)]
-    families = {Label(call.chosen).family for call in calls}
-    library = library or min(WITH_FILES, key=lambda name: name not in families)
-    library = values.choice(library, "library", WITH_FILES)
-    script = plan.script(library, *layout, plan.worth_running(calls, library, nodes) if sources else ())
-    if out:
-        inputs = (source.files if isinstance(source, Result) else [source] for source in sources)
-        write_output(Path(out), script, chain.from_iterable(inputs))
-    return script
-
-
-def _result_or_table(source: ResultSource) -> Result | Path:
-    if isinstance(source, xr.DataTree | xr.Dataset) or (path := values.path(source)).is_dir() or path.suffix == ".nc":
-        return read_result(source)
-    return path
 
 
 def _check_one_library(rows: Sequence[Measured]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from simcore.errors import InputError
-from sweeper.api.arguments import File, Where, public
+from sweeper.api.arguments import File, Where, listed, public
 from sweeper.execution.runner import DaskClient
 from sweeper.execution.timing import CellTimer, replays_of
 from sweeper.inputs import values
@@ -46,7 +46,7 @@ def select(
     min_gain: float | str | None = None,
     audit: bool = True,
     refine: bool = False,
-    measured: File | None = None,
+    measured: File | Iterable[File] = (),
     library_version: str | None = None,
     base: File | None = None,
     commutative: bool | None = None,
@@ -67,10 +67,10 @@ def select(
         workload: Derives the table for just the calls of this trace.
         robust: One table for all places, with the least worst regret.
         max_regret: The slowdown against the best algorithm that a rule may have; "3%" by default.
-        min_gain: What a rule must gain over a plain run; "10%" by default.
+        min_gain: What a rule must gain over a plain run. By default "10%", or a fitted platform's error if larger.
         audit: Simulates the unswept calls that rules reach, and narrows or widens the rules to where they hold.
         refine: Simulates between the swept sizes, to find each crossover.
-        measured: A file of measured times, which take the place of simulated ones.
+        measured: Files of measured times, which take the place of simulated ones and correct those near them.
         library_version: Uses only this release's algorithms. The default is the oldest, or that of `base`.
         base: MPICH's library or selection tree. An export defaults to that of the installed MPICH.
         commutative, uniform_types: Your promises about the program's calls. `commutative=False` overrides a file's.
@@ -81,6 +81,7 @@ def select(
     Example:
         >>> sweeper.select(tree, library="openmpi", platform="torus").export("rules.txt")
     """
+    measured = [values.keyword("measured", file, values.path) for file in listed(measured) if file is not None]
     format = format and values.choice(format, "format", (*PLAIN_FORMATS, *FORMATS, SITE))
     library = library and values.choice(library, "library", (*LIBRARIES, ANY))
     if format in FORMATS and (library := library or FORMATS[format].name) != FORMATS[format].name:
@@ -113,8 +114,8 @@ def select(
             with_pruned = bool(regret > MAX_REGRET or robust or measured)
             curves = completed(_narrowed(_swept(result, library), wanted, one_file), timer, with_pruned)
             if measured:
-                cells = read_measured(Path(measured))
-                with blamed(str(measured)):
+                cells = read_measured(*measured)
+                with blamed(", ".join(map(str, measured))):
                     curves = overridden(curves, cells)
         if format == SITE and not robust:  # Before minutes of auditing.
             check_layouts([curve.place for curve in curves])
@@ -128,7 +129,7 @@ def select(
         for note in local_work_notes(result, timer) if any(one.library == ANY for one in derived) else ():
             log.warning("%s", note)
         found = SelectionTable(
-            result.folder, derived, version=typed, base=base, inputs=[*result.files, measured, cache]
+            result.folder, derived, version=typed, base=base, inputs=[*result.files, *measured, cache]
         )
     if out is not None:
         found.export(out, format)

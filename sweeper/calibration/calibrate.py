@@ -1,6 +1,7 @@
 """Fitting a platform to measurements, and checking the fit on measurements that were held out."""
 
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -17,22 +18,28 @@ from sweeper.calibration.model import Model
 from sweeper.calibration.simulation import Cells, affordable
 from sweeper.calibration.tangents import Tangents
 from sweeper.experiment.platforms import resolve_platform
+from sweeper.inputs.fit_record import LARGE_BUFFER, FitRecord
 from sweeper.inputs.measurements.records import Measured, Measurements, Sample, disagreement, merged
 from sweeper.inputs.wording import count
+from sweeper.selection.vendor import measured_only, unsimulated_defaults
 
 log = logging.getLogger(__name__)
 
 _SWITCH_NODES = 1 << 18  # More than any machine has.
 _BETWEEN, _WITHIN = "ping-pong between nodes", "ping-pong within a node"
 _HOLD_OUT_EVERY = 4
-_WARNING_ERROR, _REFUSAL_FACTOR = 0.3, 2.0  # a median error, and a median factor between fit and measurement
+_LATENCIES_IN_LARGE = 8  # A large buffer is on the wire for this many.
+_WARNING_FACTOR, _REFUSAL_FACTOR = 1.3, 1.5  # the median factor between a predicted and a measured time
 # In seconds and bytes per second. No network comes near these limits, so times beyond them are in another unit.
 _LATENCIES, _BANDWIDTHS = (1e-9, 0.1), (1e5, 1e14)
 _LEAST_NETWORK_LATENCY = 0.4e-6  # The fastest networks take about twice as long.
 
 
-def fit_platform(measurements: Measurements, base: Platform | None = None) -> Calibration:
-    """Without a `base`, the machine is taken as one switch. Data that cannot be of one machine is an error."""
+def fit_platform(measurements: Measurements, base: Platform | None = None, force: bool = False) -> Calibration:
+    """Without a `base`, the machine is taken as one switch.
+
+    Data that cannot be of one machine is an error. So is a fit that is too poor to tune from, but for `force`.
+    """
     _check_one_machine(measurements)
     rows, comparisons = merged(measurements.collectives), []
     gap, bandwidth = _stream(measurements.streamed)
@@ -54,25 +61,44 @@ def fit_platform(measurements: Measurements, base: Platform | None = None) -> Ca
     between, within = curves.get(_BETWEEN), curves.get(_WITHIN)
     _check_units([between, within])
     platform = _starting_platform(base, rows)
-    prepared = affordable(rows, platform, 0)
+    unsimulated = unsimulated_defaults(rows, {})
+    apart = measured_only(rows, unsimulated)
+    prepared = affordable([row for row in rows if row not in apart], platform, 0)
     if not (prepared or comparisons or bandwidth):
         raise InputError("no measurement is left to fit; measure ping-pong, or a collective on several ranks")
-    crosses, shares = any(row.nodes > 1 for row in prepared), any(row.ranks_per_node > 1 for row in prepared)
+    layouts = frozenset((row.nodes, row.ranks_per_node) for row in prepared)
     gap = gap or (between.send_overhead if between else None)
     largest = max((row.size for row in prepared), default=np.inf)
-    model = Model(platform, between, within, gap, bandwidth, crosses, shares, largest)
-    result = Fit(model.start(), frozenset())
+    model = Model(platform, between, within, gap, bandwidth, layouts, largest)
+    result = Fit(model.start(), frozenset(), np.zeros(0))
     if prepared:
         log.info("Fitting %s through the simulator.", count(len(prepared), "cell"))
         result, comparison = _fit_collectives(Cells(model, prepared))
+        if found := unsimulated_defaults(rows, dict(zip(prepared, comparison.fitted, strict=True))) - unsimulated:
+            unsimulated |= found
+            apart = measured_only(rows, found)
+            prepared = {row: cell for row, cell in prepared.items() if row not in apart}
+            result, comparison = _fit_collectives(Cells(model, prepared))
         comparisons.append(comparison)
     fitted = _fitted_keys(model, result)
     _check_units(model.curves(result.values))
-    _check_errors(comparisons)
+    _check_errors(comparisons, force)
     model = model.with_fitted_links(result.values, keep_network=base is not None)
-    links = model.links(result.values) | ({} if base else {"nodes": max(_SWITCH_NODES, len(platform.hosts))})
+    links = model.link_keys(result.values) | ({} if base else {"nodes": max(_SWITCH_NODES, len(platform.hosts))})
     kept = frozenset(("latency", "bandwidth") if base else ())
-    return Calibration(with_settings(model.base, links), model.protocol(result.values), fitted, kept, comparisons)
+    large = _large_buffer(model.curves(result.values))
+    record = FitRecord.of(list(prepared), result.held_out.tolist(), large, unsimulated)
+    return Calibration(
+        with_settings(model.base, links), model.protocol(result.values), fitted, kept, comparisons, record
+    )
+
+
+def _large_buffer(curves: Sequence[Curve | None]) -> int:
+    """From this size on, most of a call's time is in its bytes."""
+    curve = next(filter(None, curves), None)
+    return (
+        1 << round(math.log2(max(_LATENCIES_IN_LARGE * curve.latency * curve.bandwidth, 1))) if curve else LARGE_BUFFER
+    )
 
 
 def _check_one_machine(measurements: Measurements) -> None:
@@ -98,8 +124,8 @@ def _starting_platform(base: Platform | None, rows: Sequence[Measured]) -> Platf
     nodes = max([2, *(row.nodes for row in rows)])
     if base is None:
         switch = resolve_platform("crossbar")
-        cores = max([int(switch.cores[0]), *(row.ranks_per_node for row in rows)])
-        return with_settings(switch, {"nodes": nodes, "cores": cores})
+        fullest = max((row.ranks_per_node for row in rows), default=1)
+        return with_settings(switch, {"nodes": nodes} | ({"cores": fullest} if fullest > 1 else {}))
     if nodes > len(base.hosts):
         raise InputError(f"the measurements need {nodes:,} nodes, but {base.name} has {len(base.hosts):,}; enlarge it")
     # A latency is fitted as a factor on that of the links, which must therefore not be 0.
@@ -130,16 +156,11 @@ def _fit_pingpong(title: str, timings: pingpong.Timings, stream: float | None) -
 def _fit_collectives(cells: Cells) -> tuple[Fit, Comparison]:
     """All algorithms of one call are held out together, because a table must choose where none was measured."""
     calls = {call: at for at, call in enumerate(dict.fromkeys(row.call for row in cells.rows))}
-    seen = np.array([calls[row.call] % _HOLD_OUT_EVERY != _HOLD_OUT_EVERY - 1 for row in cells.rows])
-    every, held_out = np.arange(seen.size), np.full(seen.size, np.nan)
     tangents = Tangents(cells)
-    result = fit(tangents, every[seen])
-    if not seen.all():
-        held_out[~seen] = tangents.times(result.values, every[~seen])
-        result = fit(tangents, every, result.values)
-    fitted = tangents.times(result.values, every)
+    result = fit(tangents, np.array([calls[row.call] for row in cells.rows]))
+    fitted = tangents.times(result.values, np.arange(len(cells.rows)))
     sizes = np.array([row.size for row in cells.rows], float)
-    return result, Comparison("collectives", sizes, cells.seconds, fitted, held_out, rows=cells.rows)
+    return result, Comparison("collectives", sizes, cells.seconds, fitted, result.held_out, rows=cells.rows)
 
 
 def _fitted_keys(model: Model, result: Fit) -> frozenset[str]:
@@ -153,16 +174,18 @@ def _fitted_keys(model: Model, result: Fit) -> frozenset[str]:
     return frozenset(keys | {f"{key}_factor" for key in keys & {"bandwidth", "intra_node_bandwidth"}})
 
 
-def _check_errors(comparisons: Sequence[Comparison]) -> None:
+def _check_errors(comparisons: Sequence[Comparison], force: bool) -> None:
+    """A ping-pong is held out in a few sizes, which a switch of protocol can spoil, so its whole fit is judged."""
     advice = "Check the units, the layouts and the algorithms' names, and that all runs are from one quiet machine"
     for comparison in comparisons:
-        failure = f"the model cannot fit the {comparison.title}"
-        factor = np.exp(np.median(np.abs(np.log(comparison.fitted / comparison.measured))))
-        if comparison.rows and factor > _REFUSAL_FACTOR:
-            raise InputError(f"{failure}: half of them are off by a factor of {factor:.1f} or more. {advice}")
-        error = max(np.median(errors) for errors in (comparison.errors, comparison.held_out_errors) if errors.size)
-        if error > _WARNING_ERROR:
-            log.warning("Warning: %s: the median error is %.0f %%. %s.", failure, 100 * error, advice)
+        held_out = comparison.rows and comparison.held_out_errors.size
+        predicted = comparison.held_out if held_out else comparison.fitted
+        factor = np.exp(np.nanmedian(np.abs(np.log(predicted / comparison.measured))))
+        failure = f"the model cannot fit the {comparison.title}: half of the times are off by a factor of {factor:.2f}"
+        if factor > _REFUSAL_FACTOR and not force:
+            raise InputError(f"{failure}, which is too poor to tune from. {advice}. `force=True` keeps the fit")
+        if factor > _WARNING_FACTOR:
+            log.warning("Warning: %s. %s.", failure, advice)
 
 
 def _check_units(curves: Sequence[Curve | None]) -> None:

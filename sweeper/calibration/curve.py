@@ -74,16 +74,21 @@ class Curve:
             tables[key] = OverheadTable(tuple(next(same) for _, same in groupby(rows, lambda row: row[1:])))
         return tables | {"isend_overhead": tables["send_overhead"]}
 
-    def transfer_tables(self, wire: Wire, overheads: Overheads, eager: int, prefix: str = "") -> dict[str, Any]:
-        """The tables for what is left of the curve once an eager message's overheads are paid."""
+    def transfer_tables(
+        self, wire: Wire, overheads: Overheads, eager: int, on_card: float = 0.0, *, within: bool = False
+    ) -> dict[str, Any]:
+        """The tables for what is left of the curve once an eager message's overheads, and the card, are paid.
+
+        `within` a node, all time per byte is spent in copies, which keep the ranks' ports busy.
+        """
         latency, bandwidth, per_byte = [], [], []
         for first in sorted({0, eager, *self.switches}):
             segment = next(segment for segment in reversed(self.segments) if segment.first <= first)
-            paid, slope = 0.0, segment.per_byte
+            paid, slope = on_card, segment.per_byte
             if first < eager:
-                paid = (overheads.send + overheads.recv) * segment.overhead_share(overheads)
+                paid += (overheads.send + overheads.recv) * segment.overhead_share(overheads)
                 slope -= 2 * overheads.per_byte
-            on_wire = min(slope, 1 / self.bandwidth) if slope > 0 else 1 / self.bandwidth
+            on_wire = 1 / self.bandwidth if slope <= 0 else slope if within else min(slope, 1 / self.bandwidth)
             # The engine adds the envelope to every message, but a measured latency includes it already.
             waits = max(segment.latency - paid - ENVELOPE_BYTES * on_wire, 1e-3 * segment.latency)
             # Thresholds count the envelope too. For large ones that hardly matters, and they stay round numbers.
@@ -92,7 +97,7 @@ class Curve:
             bandwidth.append((threshold, 1 / (on_wire * wire.bandwidth)))
             per_byte.append((threshold, slope - on_wire if slope > 1.001 * on_wire else 0.0))
         tables = {"latency_factor": latency, "bandwidth_factor": bandwidth, "latency_per_byte": per_byte}
-        return {prefix + key: by_size(rows) for key, rows in tables.items()}
+        return {("intra_node_" if within else "") + key: by_size(rows) for key, rows in tables.items()}
 
 
 def by_size(rows: Iterable[tuple[int, float]]) -> FactorTable:

@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,10 @@ import yaml
 from simcore.arrays import Floats
 from simcore.network import Platform, Protocol
 from simcore.network.protocol import FactorTable, OverheadTable
-from simcore.network.settings import PROTOCOL, VERSION, parse_setting
-from simcore.units import format_bandwidth, format_size, format_time
+from simcore.network.settings import FIT, PROTOCOL, VERSION, parse_setting
+from simcore.units import format_bandwidth, format_rate, format_size, format_time
 from sweeper.calibration.curve import Curve
+from sweeper.inputs.fit_record import KINDS, Coverage, FitRecord, range_text
 from sweeper.inputs.measurements.records import Measured
 from sweeper.inputs.wording import count
 
@@ -32,11 +33,17 @@ _LINKS = {
     "intra_node_bandwidth": "of one message within a node",
     "intra_node_latency": "within a node, without the overheads",
     "memory_bandwidth": "of all messages within a node together",
+    "sockets": "groups of cores that share a memory, in effect",
+    "inter_socket_latency": "more for a message to another socket",
+    "inter_socket_bandwidth": "of all messages that leave a socket for another",
+    "cards": "that a node's ranks use side by side, in effect",
+    "message_rate": "of a card",
     "taper": "how far the uplinks are oversubscribed, in effect",
 }
 _PROTOCOL = {
     "eager_threshold": "smaller messages leave without waiting for their receiver",
     "detached_threshold": "smaller sends return at once; larger ones leave one after another",
+    "socket_buffer": "a send that waits for its receiver returns at once, up to this size",
     "latency_factor": "on a route's latency, for messages above each size",
     "bandwidth_factor": "on the links' bandwidth",
     "latency_per_byte": "delay that loads no link",
@@ -50,6 +57,7 @@ _PROTOCOL = {
     "exchange_per_byte": "more where two nodes swap messages that they do not reduce",
     "reducing_exchange_factor": "on exchange_per_byte, where they reduce them",
     "duplex_factor": "on exchange_per_byte, where a rank sends to one and receives from another",
+    "intra_node_eager_threshold": "as both thresholds, within a node",
     "intra_node_latency_factor": "as latency_factor, within a node",
     "intra_node_bandwidth_factor": "as bandwidth_factor, within a node",
     "intra_node_latency_per_byte": "as latency_per_byte, within a node",
@@ -71,7 +79,7 @@ class Comparison(NamedTuple):
     sizes: Floats
     measured: Floats
     fitted: Floats
-    held_out: Floats  # What a first fit predicted for the measurements that it had not seen. NaN for the others.
+    held_out: Floats  # What a fit predicted that had not seen the measurement; NaN if there was none.
     curve: Curve | None = None  # of ping-pong
     rows: Sequence[Measured] = ()  # of collectives
 
@@ -94,8 +102,8 @@ class Comparison(NamedTuple):
         error = f"{fitted}; too few for a held-out error"
         if self.held_out_errors.size:
             median, high = np.percentile(self.held_out_errors, [50, 90])
-            held_out = count(self.held_out_errors.size, "held-out size" if curve else "held-out cell")
-            error = f"{median:.1%} on {held_out} (9 in 10 within {high:.1%}), {fitted}"
+            held_out = f"on {count(self.held_out_errors.size, 'held-out size')}" if curve else "while held out"
+            error = f"{median:.1%} {held_out} (9 in 10 within {high:.1%}), {fitted}"
         return f"{self.title.capitalize()}: {subject}. Median error {error}."
 
 
@@ -105,6 +113,19 @@ class Calibration(NamedTuple):
     fitted: frozenset[str]  # The keys that the measurements determine.
     kept: frozenset[str]  # The keys that keep the base's value, because the protocol's factors hold their fit.
     comparisons: list[Comparison]
+    record: FitRecord
+
+    @property
+    def findings(self) -> list[str]:
+        found = [comparison.finding for comparison in self.comparisons]
+        for kind, words in KINDS.items():
+            if groups := {name: of for (name, at), of in self.record.groups.items() if at == kind}:
+                found.append(f"With {words}: {_coverage(groups)}")
+        if names := ", ".join(sorted(self.record.unsimulated_defaults)):
+            found.append(
+                f"A plain run of {names} is not the simulated one, and was not fitted. A table needs its times."
+            )
+        return found
 
     @property
     def doubts(self) -> list[str]:
@@ -117,6 +138,14 @@ class Calibration(NamedTuple):
         return doubts
 
 
+def _coverage(groups: Mapping[str, Coverage]) -> str:
+    """Of the collectives that were fitted in one kind of layout."""
+    ends = {key: [end for of in groups.values() for end in of.ranges[key]] for key in ("nodes", "ranks_per_node")}
+    nodes, ranks = (range_text(key, (min(each), max(each))) for key, each in ends.items())
+    errors = (f"{name} {of.error:.0%}" if of.held_out else name for name, of in groups.items())
+    return f"fitted on {nodes} x {ranks} ranks. Mean held-out error: {', '.join(errors)}."
+
+
 def platform_text(calibration: Calibration, extends: Sequence[str] = (), notes: Sequence[str] = ()) -> str:
     """`extends` becomes the file's `defaults`, and `notes` open it as comments."""
     settings = {key: value for key, value in calibration.platform.settings.items() if value is not None}
@@ -127,10 +156,20 @@ def platform_text(calibration: Calibration, extends: Sequence[str] = (), notes: 
     for key, value in settings.items():
         if key in _LINKS:
             lines.append(f"{key}: {_link(key, value)} # {_origin(calibration, key)}: {_LINKS[key]}")
-        elif key != "version" and not key.startswith(PROTOCOL):
+        elif key not in ("version", FIT) and not key.startswith(PROTOCOL):
             lines.append(f"{key}: {_plain(value)}")
     protocol = [f"  {line}" for line in _protocol(calibration, settings, complete=bool(extends))]
-    return "\n".join([*lines, "protocol:", *protocol, ""])
+    return "\n".join([*lines, "protocol:", *protocol, *_record(calibration.record), ""])
+
+
+def _record(record: FitRecord) -> Iterator[str]:
+    yield f"{FIT}: # what was fitted, and the mean error on it while held out. Any other call is an extrapolation"
+    for key, value in record.document().items():
+        if isinstance(value, dict):
+            yield f"  {key}:"
+            yield from (f"    {kind}: {_plain(keys)}" for kind, keys in value.items())
+        else:
+            yield f"  {key}: {_plain(value)}"
 
 
 def _protocol(calibration: Calibration, settings: dict[str, Any], complete: bool) -> Iterator[str]:
@@ -163,7 +202,7 @@ def _entries(key: str, value: FactorTable | OverheadTable | float) -> dict[int, 
     elif key.endswith("factor"):
         rows = [(0, f"{value:.3g}")]
     else:
-        rows = [(0, format_size(int(value)) if key.endswith("threshold") else format_time(value))]
+        rows = [(0, format_size(int(value)) if key.endswith(("threshold", "buffer")) else format_time(value))]
     return {int(size): text for at, (size, text) in enumerate(rows) if not at or text != rows[at - 1][1]}
 
 
@@ -177,7 +216,8 @@ def _overhead(fixed: float, per_byte: float) -> str:
 
 def _link(key: str, value: object) -> str:
     number = parse_setting(key, value)
-    return f"{number:.4g}" if key == "taper" else (format_time if "latency" in key else format_bandwidth)(number)
+    formats = {"latency": format_time, "bandwidth": format_bandwidth, "rate": format_rate}
+    return formats.get(key.rpartition("_")[2], "{:.4g}".format)(number)
 
 
 def _origin(calibration: Calibration, key: str) -> str:
@@ -187,7 +227,7 @@ def _origin(calibration: Calibration, key: str) -> str:
 
 
 def _plain(value: object) -> str:
-    return yaml.safe_dump([value], default_flow_style=True, width=1 << 30).strip()[1:-1]
+    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=1 << 30).strip()[1:-1]
 
 
 def _comment(text: str) -> list[str]:

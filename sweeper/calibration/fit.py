@@ -5,27 +5,35 @@ iteration takes the cells' tangents, and lets SciPy solve the robust problem on 
 which times jump are searched among a few candidates.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from simcore.arrays import Floats, Ints
-from sweeper.calibration.model import Choice, Model, Values
+from simcore.arrays import Bools, Floats, Ints
+from sweeper.calibration.expectations import Choice
+from sweeper.calibration.model import Model, Values
 from sweeper.calibration.tangents import STEP, Tangents
 
-_ITERATIONS, _WIDE_ITERATIONS = 7, 3  # After the wide ones, a search tries only the neighbours of a choice.
-_NOISE = (0.01, 0.2)  # Limits of the estimated relative noise. Errors well beyond the noise count as outliers.
+_ITERATIONS, _WIDE_ITERATIONS = 9, 4  # After the wide ones, a search tries only the neighbours of a choice.
+_NOISE = (0.01, 0.2)  # Limits of the estimated relative noise.
+# The loss is a square within this share of the noise, and then a line. One that gave up on outliers altogether would
+# let a fit explain the easy half of the cells and drop the rest.
+_SOFTNESS = 0.35
 _DECISIVE = 2.0  # How far the loss, twice a log-likelihood, must fall for a choice to leave its expected option.
 _SETTLED = 0.01
+_FOLDS = 4
 _NEGLIGIBLE = 0.003  # A cost that adds less than this share to every cell is dropped.
+
+_Solution = tuple[float, dict[str, float]]  # a loss and its values
 
 
 class Fit(NamedTuple):
     values: Values
     determined: frozenset[str]  # The names of the values that the cells pin down.
+    held_out: Floats  # Each cell's time under values that were fitted without its call; NaN if there are too few.
 
 
 class _Priors:
@@ -38,6 +46,7 @@ class _Priors:
         self._unit = np.array([self.names.index(parameter.unit) if parameter.unit else -1 for parameter in parameters])
         self._centre = np.arcsinh([0.0 if parameter.optional else 3.0 for parameter in parameters])
         self._spread = np.array([parameter.spread for parameter in parameters])
+        self._firm = np.array([parameter.firm for parameter in parameters])
         self.floor = np.where([parameter.positive for parameter in parameters], 1e-3 * self._typical, 0.0)
         # A parameter needs a scale even while the one that is its unit is 0.
         self._least = np.zeros(len(parameters))
@@ -51,11 +60,14 @@ class _Priors:
         return np.asarray(np.maximum(self._typical * np.where(self._unit < 0, 1, x[self._unit]), self._least))
 
     def residuals(self, x: Floats) -> Floats:
-        return np.asarray((np.arcsinh(3 * x / self.scales(x)) - self._centre) / self._spread)
+        share = x / self.scales(x)
+        return np.asarray(
+            np.where(self._firm, share - (self._centre > 0), np.arcsinh(3 * share) - self._centre) / self._spread
+        )
 
     def slopes(self, x: Floats) -> Floats:
         """How fast each residual grows with its own value."""
-        return np.asarray(1 / np.hypot(x, self.scales(x) / 3) / self._spread)
+        return np.asarray(1 / np.where(self._firm, self.scales(x), np.hypot(x, self.scales(x) / 3)) / self._spread)
 
 
 class _Point:
@@ -87,20 +99,24 @@ class _Point:
         points = [copy(self) for _ in options]
         for point, values, (times, slopes) in zip(points, trials, estimates, strict=True):
             point.values, point.times, point._slopes = values, times, slopes
-            if slows is None:
+            if not slows:
                 point._gradient = self.tangents.gradient(values, self.indices, self._steps)
         return points
+
+    def is_like(self, other: "_Point") -> bool:
+        return np.allclose(self.times, other.times, rtol=1e-6, atol=0)
 
     def loss(self, values: Values, times: Floats) -> float:
         return float(np.sum(self._residuals(self.priors.vector(values), times) ** 2))
 
-    def solve(self) -> tuple[float, dict[str, float]]:
-        """The least loss and its values, if the cells change as the Jacobian says."""
+    def solve(self, seen: Bools | None = None) -> _Solution:
+        """The least loss and its values, if the cells change as the Jacobian says. Only those `seen` count."""
         jacobian = self.jacobian
 
         def residuals(y: Floats) -> Floats:
             x = y * self.scale
-            return self._residuals(x, np.maximum(self.times + jacobian @ (x - self.x), 1e-3 * self.times))
+            times = np.maximum(self.times + jacobian @ (x - self.x), 1e-3 * self.times)
+            return self._residuals(x, times if seen is None else np.where(seen, times, self.measured))
 
         bounds = self.priors.floor / self.scale, np.inf
         best = least_squares(residuals, self.x / self.scale + 1e-3, bounds=bounds, ftol=1e-4, max_nfev=60)
@@ -118,51 +134,64 @@ class _Point:
     def _residuals(self, x: Floats, times: Floats) -> Floats:
         """Their squares add up to a soft L1 loss on the cells, and a plain one on the priors."""
         errors = np.log(times / self.measured) / self.noise
-        robust = np.sign(errors) * np.sqrt(2 * (np.sqrt(1 + errors**2) - 1))
+        robust = np.sign(errors) * np.sqrt(2 * (np.hypot(_SOFTNESS, errors) - _SOFTNESS))
         return np.concatenate([robust, self.priors.residuals(x)])
 
 
-def fit(tangents: Tangents, indices: Ints, start: Values | None = None) -> Fit:
-    """Fits the cells at `indices`. From a `start` that is fitted to most of them, it takes fewer iterations."""
-    model = tangents.cells.model
-    priors, values = _Priors(model), dict(start or model.start())
-    times = tangents.times(values, indices)
-    decided: set[str] = set()
-    coarse, wide = any(choice.stride > 1 for choice in model.choices.values()), True
-    for iteration in range(_WIDE_ITERATIONS - 1 if start else 0, _ITERATIONS):
-        point = _Point(tangents, indices, priors, values, times)
+def fit(tangents: Tangents, calls: Ints) -> Fit:
+    """Fits all cells. `calls` numbers the call of each, in an order of which any beginning is a fair sample."""
+    model, every = tangents.cells.model, np.arange(calls.size)
+    point, decided = _descend(tangents, every[: tangents.cells.searched], model.start(), model.choices)
+    if calls.size > tangents.cells.searched:
+        point, _ = _descend(tangents, every, point.values, {})
+    held_out = np.full(calls.size, np.nan)
+    for fold in range(_FOLDS if calls.max() + 1 >= _FOLDS else 0):
+        unseen = calls % _FOLDS == fold
+        held_out[unseen] = tangents.times(point.solve(~unseen)[1], every[unseen])
+    return Fit(_rounded_off(point), frozenset({*point.determined(), *decided}), held_out)
+
+
+def _descend(
+    tangents: Tangents, indices: Ints, values: Values, choices: Mapping[str, Choice]
+) -> tuple[_Point, set[str]]:
+    """The best point for the cells at `indices`, and those of the `choices` that they narrow down."""
+    priors, decided, wide = _Priors(tangents.cells.model), set[str](), bool(choices)
+    point = _Point(tangents, indices, priors, values, tangents.times(values, indices))
+    for iteration in range(_ITERATIONS):
         # The first iteration searches no choice, which would only make up for a poor first guess.
-        if iteration:
-            target, narrowed = _search(point, wide)
-            decided = narrowed if wide else decided
-        else:
-            target = point.solve()[1]
+        _, (_, target), narrowed = _search(point, choices if iteration else {}, wide)
+        decided = narrowed if wide else decided
         values, times = _advance(point, target)
-        kept_choices = iteration and all(values[name] == point.values[name] for name in model.choices)
+        kept_choices = all(values[name] == point.values[name] for name in choices) and (iteration or not choices)
         settled = kept_choices and point.loss(values, times) > (1 - _SETTLED) * point.loss(point.values, point.times)
-        if settled and not (wide and coarse):
+        point = _Point(tangents, indices, priors, values, times)
+        if settled and not wide:
             break
         wide = wide and not settled and iteration + 1 < _WIDE_ITERATIONS
-    return Fit(_rounded_off(point, values), frozenset({*point.determined(), *decided}))
+    return point, decided
 
 
-def _search(point: _Point, wide: bool) -> tuple[dict[str, float], set[str]]:
-    """The best values with the best of each choice, and the choices that the cells narrow down."""
+def _search(point: _Point, choices: Mapping[str, Choice], wide: bool) -> tuple[_Point, _Solution, set[str]]:
+    """The point with the best of each choice, its solution, and the choices that the cells narrow down."""
     solution, decided = point.solve(), set()
-    for name, choice in point.model.choices.items():
+    for name, choice in choices.items():
         options = np.array(_candidates(choice, point.values[name], wide))
         points = [point, *point.with_options(name, options[1:].tolist())]
-        solutions = [solution, *(other.solve() for other in points[1:])]
+        solutions = [solution, *(solution if other.is_like(point) else other.solve() for other in points[1:])]
+        if wide and choice.opens and options.size > 1 and options[0] == choice.expected == choice.options[0]:
+            opened = {other: choices[other] for other in choice.opens}
+            points[1], solutions[1], _ = _search(points[1], opened, wide)
         losses = np.array([loss for loss, _ in solutions])
         plausible = options[losses < losses.min() + _DECISIVE]
         if plausible.max() <= 4 * plausible.min():
             decided.add(name)
-        losses[options == choice.expected] -= _DECISIVE
+        losses[options == choice.expected] -= _DECISIVE * choice.caution
         # Among options that no cell tells apart, a wide search takes the middle one, and a narrow one stays put.
         (ties,) = np.nonzero(losses < losses.min() + _DECISIVE / 20)
         best = ties[options[ties].argsort()[ties.size // 2]] if wide else ties[0]
-        point, solution = points[best], solutions[best]
-    return solution[1], decided
+        point = points[best]
+        solution = solutions[best][0], solutions[best][1] | {name: point.values[name]}
+    return point, solution, decided
 
 
 def _candidates(choice: Choice, present: float, wide: bool) -> list[float]:
@@ -182,9 +211,9 @@ def _advance(point: _Point, target: Values) -> tuple[dict[str, float], Floats]:
     return dict(point.values), point.times
 
 
-def _rounded_off(point: _Point, values: Values) -> dict[str, float]:
+def _rounded_off(point: _Point) -> dict[str, float]:
     """The solver never quite reaches 0, or the value of the tier below. This goes there where no cell would notice."""
-    x, result, parameters = point.priors.vector(values), dict(values), point.model.parameters
+    x, result, parameters = point.x, dict(point.values), point.model.parameters
     effects = (np.abs(point.jacobian) / point.times[:, None]).max(axis=0)
     for (name, parameter), effect, scale in zip(parameters.items(), effects, point.priors.scales(x), strict=True):
         value, is_tier = result[name], parameter.unit and parameters[parameter.unit].setting == parameter.setting

@@ -7,7 +7,7 @@ until another chain of messages becomes the longest. Times are kept without `cal
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Variant(NamedTuple):
 
     cell: int
     links: Links
-    eager_sizes: int
+    modes: int  # of its sends
 
 
 class Tangents:
@@ -54,13 +54,13 @@ class Tangents:
 
     def times(self, values: Values, indices: Ints, reach: float = 0.0) -> Floats:
         """See `estimates` for `reach`. Without it the times are the simulator's."""
-        ((times, _),) = self.estimates([values], indices, self._slopes[indices], None, reach)
+        ((times, _),) = self.estimates([values], indices, self._slopes[indices], (), reach)
         return times
 
     def estimates(
-        self, trials: Sequence[Values], indices: Ints, slopes: Floats, slows: Cost | None, reach: float
+        self, trials: Sequence[Values], indices: Ints, slopes: Floats, slows: Sequence[Cost], reach: float
     ) -> list[tuple[Floats, Floats]]:
-        """The times and slopes under each trial, which `slows` one cost, or else all, compared with `slopes`.
+        """The times and slopes under each trial, which `slows` some costs, or else all, compared with `slopes`.
 
         An earlier simulation serves if the prices have since moved by no more than the share `reach` of its time.
         """
@@ -74,7 +74,7 @@ class Tangents:
             earlier = np.array([self._simulated.get(variant, unknown) for variant in variants])
             moves = np.abs(prices - earlier[:, :-1])
             # A cost that had no slope may have gained one.
-            weights = _matched(slopes, earlier, slows) + _matched(np.ones_like(slopes), earlier, None)
+            weights = _matched(slopes, earlier, slows) + _matched(np.ones_like(slopes), earlier, ())
             near = (moves == 0).all(axis=1) | ((weights * moves).sum(axis=1) <= 2 * reach * earlier[:, -1])
             for at in np.flatnonzero(~near).tolist():
                 lanes.append(Lane(variants[at].cell, variants[at].links, protocol))
@@ -127,22 +127,22 @@ class Tangents:
         slopes[wanted] = np.maximum(self.cells.simulate(lanes) - times[row], 0) / rises[wanted]
         slopes[rows, largest] = 0
         slopes[rows, largest] = _ratio(np.maximum(times - (slopes * prices).sum(axis=1), 0), prices[rows, largest])
-        return _matched(slopes, np.column_stack([prices, times]), None)
+        return _matched(slopes, np.column_stack([prices, times]), ())
 
     def _protocol(self, values: Values) -> Protocol:
         return self.cells.model.protocol({**values, "call_overhead": 0.0})
 
     def _variants(self, values: Values, indices: Ints) -> list[Variant]:
-        links, eager = self.cells.links(values), self.cells.prices.modes(self._protocol(values)).tolist()
-        return [Variant(cell, links[cell], eager[cell]) for cell in indices.tolist()]
+        links, modes = self.cells.links(values), self.cells.prices.modes(self._protocol(values)).tolist()
+        return [Variant(cell, links[cell], modes[cell]) for cell in indices.tolist()]
 
 
-def _matched(slopes: Floats, simulated: Floats, slows: Cost | None) -> Floats:
-    """Slopes that give the simulated times. As far as it can, the cost that was slowed takes up the difference."""
+def _matched(slopes: Floats, simulated: Floats, slows: Sequence[Cost]) -> Floats:
+    """Slopes that give the simulated times. As far as they can, the costs that were slowed take up the difference."""
     prices, times, slopes = simulated[:, :-1], simulated[:, -1], slopes.copy()
-    if slows is not None:
+    if slowed := list(slows):
         missing = times - (slopes * prices).sum(axis=1)
-        slopes[:, slows] = np.maximum(slopes[:, slows] + _ratio(missing, prices[:, slows]), 0)
+        slopes[:, slowed] = np.maximum(slopes[:, slowed] + _ratio(missing, prices[:, slowed].sum(axis=1))[:, None], 0)
     return np.asarray(slopes * _ratio(times, (slopes * prices).sum(axis=1))[:, None])
 
 
@@ -155,7 +155,8 @@ def _with_raised(protocol: Protocol, cost: Cost, raised: Protocol) -> Protocol:
     if cost >= Cost.SEND:
         return replace(protocol, **{key: getattr(raised, key) for key in _TABLES[cost]})
     factor = 1 / (1 + STEP) if cost in (Cost.TRANSFER, Cost.INTRA_NODE_TRANSFER) else 1 + STEP
-    return replace(protocol, **{key: _scaled(getattr(protocol, key), factor) for key in _TABLES[cost]})  # type: ignore[arg-type]
+    fields: dict[str, Any] = {key: _scaled(getattr(protocol, key), factor) for key in _TABLES[cost]}
+    return replace(protocol, **fields, card_bytes=(raised if cost == Cost.TRANSFER else protocol).card_bytes)
 
 
 def _scaled(table: FactorTable, factor: float) -> FactorTable:

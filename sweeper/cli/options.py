@@ -53,7 +53,7 @@ CACHE = option("--cache", "FILE", "the cache of cells (default: %(default)s)", d
 TRUST_CODE = flag("--trust-code", "let the code that a result holds run as you")
 LIBRARY = option("--library", "NAME", f"only for {', '.join(LIBRARIES)}, or {ANY}")
 MAX_REGRET = option("--max-regret", "PERCENT", "the slowdown that a rule may have (default: 3%%)")
-MIN_GAIN = option("--min-gain", "PERCENT", "what a rule must gain over a plain run (default: 10%%)")
+MIN_GAIN = option("--min-gain", "PERCENT", "what a rule must gain over a plain run (default: 10%%, or the fit's error)")
 NO_AUDIT = flag("--no-audit", "do not simulate the unswept calls that rules reach", "store_false", dest="audit")
 LIBRARY_VERSION = option("--library-version", "X.Y", "for just this release (default: Open MPI 4.1 and 5.0)")
 ACCURACY = choice("--accuracy", "exact", "fast")

@@ -14,6 +14,8 @@ from sweeper.inputs.wording import as_options
 from sweeper.libraries.registry import FORMATS, LIBRARIES, SITE, WITH_FILES
 from sweeper.reporting.text.layout import paragraphs
 
+_PLAN_ONLY = ("minutes", "library", "measured", "library_version", "commutative", "uniform_types")
+
 
 @command(
     "DIR [--format FORMAT] [--out FILE] [options]",
@@ -33,7 +35,7 @@ from sweeper.reporting.text.layout import paragraphs
         shared.MIN_GAIN,
         shared.NO_AUDIT,
         flag("--refine", "simulate between sizes to find each crossover"),
-        option("--measured", "FILE", "timings that override the simulated ones"),
+        repeated("--measured", "FILE", "timings that override the simulated ones"),
         shared.LIBRARY_VERSION,
         option("--base", "FILE", "MPICH's library or tree (default: from mpichversion)"),
     ),
@@ -122,35 +124,49 @@ def verify(verbose: bool = False, **given: Any) -> int:
     option("--out", "FILE", "the platform file to write"),
     option("--platform", "BASE", "a preset or file with the topology (default: a switch)"),
     option("--plot", "FILE", "PNG, SVG or PDF (default: --out, ending in .png)"),
-    flag("--plan", "print a script of benchmarks to run"),
-    option("--library", "NAME", f"for --plan: {' or '.join(WITH_FILES)}"),
+    flag("--force", "write the platform even if the fit is too poor to tune from"),
     group(
         "how the benchmarks ran, which their output does not say",
         option("--nodes", "N", "of the collectives (--plan: 8)"),
         option("--ranks-per-node", "N", "of the collectives and IMB (--plan: 16)"),
         option("--algorithm", "LABEL", "of the collectives (default: openmpi.default)"),
         repeated("--within-node", "FILE", "benchmarks on one node"),
+        flag("--means", "a CSV file's times are means over the ranks"),
     ),
+    group(
+        "which benchmarks to run",
+        flag("--plan", "print a script and SLURM job of them"),
+        option("--minutes", "N", "its budget (default: 10)"),
+        option("--library", "NAME", " or ".join(WITH_FILES)),
+        repeated("--measured", "FILE", "the output of earlier rounds"),
+        shared.LIBRARY_VERSION,
+    ),
+    shared.PROMISES,
 )
-def calibrate(files: list[str], plan: bool = False, library: str | None = None, **given: Any) -> None:
+def calibrate(files: list[str], plan: bool = False, **given: Any) -> None:
     """Fit a platform to benchmark output from a real machine.
 
     A FILE is the output of the OSU or Intel MPI benchmarks, or a CSV file of
     ping-pong samples (size,seconds) or of collective times (collective,algorithm,
     nodes,ranks_per_node,size,seconds). With --plan it prints the benchmarks worth
-    running; a FILE is then a result folder or a table whose close calls to add.
+    running. A FILE is then a result folder or a table, for a second round on the
+    calls at which its table may lose most.
 
     example:
       collsweep calibrate --plan --nodes 16 --ranks-per-node 64 > plan.sh
       collsweep calibrate measured.txt --platform fat-tree --out fitted.yaml
+      collsweep calibrate --plan outputs/ours --measured measured.txt > second.sh
       collsweep calibrate osu_latency.txt --within-node shm.txt --out fitted.yaml
     """
     if plan:
-        if fit_only := [name for name in given if name not in ("nodes", "ranks_per_node", "out")]:
+        if fit_only := [name for name in given if name not in (*_PLAN_ONLY, "nodes", "ranks_per_node", "out")]:
             raise InputError(f"`{fit_only[0]}=` is for a fit; leave it out with --plan")
-        script = sweeper.benchmark_plan(files, library=library, **given)
+        script = sweeper.benchmark_plan(files, **given)
         print("" if "out" in given else script, end="")
         return
+    given.pop("library", None)  # The measurements' labels name it.
+    if plan_only := [name for name in given if name in _PLAN_ONLY]:
+        raise InputError(f"`{plan_only[0]}=` is for --plan; leave it out of a fit")
     if not (files or "within_node" in given):
         raise InputError("name files of measurements; `collsweep calibrate --plan` prints the benchmarks to run")
     if "out" not in given:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from simcore.network import Platform, load_platform, parse_platform_xml
-from simcore.network.settings import PROTOCOL, flatten, parse_settings
+from simcore.network.settings import FIT, PROTOCOL, flatten, parse_settings
 from sweeper.inputs.errors import blamed
+from sweeper.inputs.fit_record import FitRecord
 
 _SPEEDS = ("bandwidth", "latency", "rate")
 _MOST_LINKS_KEPT = 4_000_000
@@ -23,10 +24,14 @@ class PlatformSource:
     xml: bytes | None = field(default=None, compare=False, repr=False)
     digest: str = field(init=False)
     wiring: str = field(init=False, compare=False)  # The same digest, but blind to speeds and to the protocol.
+    fit: FitRecord | None = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         with blamed(self.name):
             values = sorted(parse_settings(flatten(self.settings)).items())
+            with blamed(FIT):
+                fit = None if self.settings.get(FIT) is None else FitRecord.parse(self.settings[FIT])
+        object.__setattr__(self, "fit", fit)
         wiring = [pair for pair in values if not (PROTOCOL in pair[0] or pair[0].endswith(_SPEEDS))]
         for name, pairs in (("digest", values), ("wiring", wiring)):
             object.__setattr__(self, name, hashlib.sha256(repr(pairs).encode() + (self.xml or b"")).hexdigest())

@@ -80,6 +80,9 @@ class Library:
     tells_shared_nodes = False  # Whether its files can keep rules to outer calls whose ranks share nodes.
     banner = ""  # A pattern in what its `mpiexec --version` prints.
     launcher = ""  # A shell line that starts "$@" on $nodes nodes, with $per_node ranks on each.
+    cyclic_launcher = ""  # The same in cyclic mapping, if the launcher can keep that to some of a job's nodes.
+    # For another launcher: the option that precedes a setting's name and value, and how its variable's name starts.
+    setting_option = setting_prefix = ""
 
     @property
     def default(self) -> Label:

@@ -23,7 +23,7 @@ class Policy:
     max_regret: float = MAX_REGRET
     version: Version | None = None  # Of the library; None is the oldest.
     assumes: frozenset[str] = frozenset()
-    min_gain: float | None = None  # None is MIN_GAIN for a library that loads files, and else no limit.
+    min_gain: float | None = None  # None follows the doubt, from MIN_GAIN up for a library that loads files.
     plain: Label | None = None  # What a plain run takes on the user's build, if that is not usual for its release.
 
     def assuming(self, more: Iterable[str]) -> "Policy":
@@ -32,10 +32,11 @@ class Policy:
     def version_of(self, library: str) -> Version:
         return self.version or library_named(library).oldest
 
-    def min_gain_of(self, library: str) -> float:
+    def min_gain_of(self, library: str, error: float | None = 0.0) -> float:
+        """For a gain from simulated times that are typically off by `error`; None if both times were measured."""
         if self.min_gain is not None:
             return self.min_gain
-        return MIN_GAIN if library in WITH_FILES else 0
+        return 0 if error is None else max(error, MIN_GAIN if library in WITH_FILES else 0)
 
     def refuses(self, collective: str, label: str) -> str | None:
         """Why a file for the algorithm's library may not name it, if it may not."""

@@ -34,7 +34,7 @@ class FittedPlatform(Printable):
     def __init__(self, calibration: Calibration, settings: dict[str, Any]) -> None:
         self._base, self._comparisons = calibration.platform, calibration.comparisons
         self.settings = settings  # The keys of the platform's file.
-        self.findings = [comparison.finding for comparison in calibration.comparisons]
+        self.findings = calibration.findings
         self.doubts = calibration.doubts
         self.written: list[Path] = []
 
@@ -47,8 +47,8 @@ class FittedPlatform(Printable):
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each size of a ping-pong and each cell of a collective, with three times in seconds.
 
-        `fitted` is the fit's time for the `measured` one. `held_out` is what a first fit predicted without having
-        seen the row, and NaN for the rows that it saw.
+        `fitted` is the fit's time for the `measured` one. `held_out` is what a fit predicted without having seen
+        the row, and NaN for the sizes of a ping-pong that were never held out.
         """
         rows = [
             {"benchmark": comparison.title, "size": round(size)}
@@ -75,7 +75,7 @@ class FittedPlatform(Printable):
                 against_measured(axes, comparison.measured, comparison.fitted, groups)
                 if comparison.held_out_errors.size:
                     held_out = comparison.measured, comparison.held_out
-                    axes.plot(*held_out, "k+", markersize=5, markeredgewidth=0.6, label="while held out")
+                    axes.plot(*held_out, "k+", markersize=3, markeredgewidth=0.4, label="while held out")
             axes.set_title(comparison.title.capitalize())
             axes.legend(fontsize="small", frameon=False, loc="upper left")
         return page

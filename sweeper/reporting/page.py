@@ -26,6 +26,7 @@ from sweeper.reporting.text.tables import library_title
 from sweeper.results.reader import Result, reason_texts
 from sweeper.results.slices import Slice, dimensions
 from sweeper.selection.curves import Timer, completed, curves_of
+from sweeper.selection.doubts import doubt_ranges
 from sweeper.selection.selection import Choice, Selection
 from sweeper.selection.tables import selections
 
@@ -130,7 +131,7 @@ def _decisions(decisions: DecisionMap) -> Record:
 
 def _table(selection: Selection, result: Result) -> Record:
     calls = selection.close_calls(CLOSE_MARGIN)
-    collectives = {}
+    collectives, doubts = {}, list(doubt_ranges(selection))
     for name in selection.grids:
         close = [call._asdict() for call in calls if call.collective == name]
         collectives[name] = {
@@ -142,9 +143,11 @@ def _table(selection: Selection, result: Result) -> Record:
                 for choice in selection.choices
                 if choice.curves.collective == name and 0 < choice.gain < np.inf
             },
+            "doubts": [each._asdict() | {"sizes": each.sizes.as_sizes()} for each in doubts if each.collective == name],
             "closeCalls": close[:_CLOSE_CALLS_SHOWN],
             "closeCallCount": len(close),
         }
+    least_gain = min((each.min_gain for each in doubts), default=selection.policy.min_gain_of(selection.library))
     notes = usage.comparisons(selection, TIMES) + usage.baselines([selection.library]) + usage.notes(selection)
     return {
         "library": selection.library,
@@ -155,7 +158,7 @@ def _table(selection: Selection, result: Result) -> Record:
         "place": _place(selection.place),
         "score": selection.score()._asdict(),
         "ruleCount": selection.table.rule_count,
-        "minGain": max(selection.policy.max_regret, selection.policy.min_gain_of(selection.library)),
+        "minGain": max(selection.policy.max_regret, least_gain),
         "commands": usage.commands(selection, usage.source_of(result)),
         "notes": list(map(as_options, notes)),
         "collectives": collectives,

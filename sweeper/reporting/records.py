@@ -19,6 +19,7 @@ from sweeper.libraries.table import Rule, Span, Table
 from sweeper.libraries.table_file import FORMAT_VERSION, as_document, rule_keys
 from sweeper.results.reader import reason_texts
 from sweeper.results.slices import joined, unsure_seconds, valid_seconds
+from sweeper.selection.doubts import DoubtRange, doubt_ranges
 from sweeper.selection.selection import Choice, Score, Selection, score
 
 _BOUNDS = ("min_ranks", "max_ranks", "min_size", "max_size")
@@ -140,6 +141,7 @@ def _derived(selection: Selection) -> dict[str, Any]:
         "library_version": version_text(selection.policy.version_of(selection.library)) or None,
         "max_regret": selection.policy.max_regret,
         "min_gain": selection.policy.min_gain_of(selection.library),
+        "doubt": [_doubt(each) for each in doubt_ranges(selection)],
         "calls_audited": selection.audit.calls if selection.audit else 0,
         "points_not_compared": sum(selection.undecided.values()),
         **_figures(selection.score()),
@@ -147,6 +149,10 @@ def _derived(selection: Selection) -> dict[str, Any]:
         "replays": [replay._asdict() | {"gain": round(replay.gain, 6)} for replay in selection.replays],
         "close_calls": [call._replace(margin=round(call.margin, 6))._asdict() for call in calls],
     }
+
+
+def _doubt(doubt: DoubtRange) -> dict[str, Any]:
+    return doubt._asdict() | {name: round(getattr(doubt, name), 4) for name in ("error", "min_gain")}
 
 
 def timings_frame(groups: Mapping[str, xr.Dataset]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,8 @@ from sweeper.results.reader import Result
 from sweeper.results.slices import Place
 from sweeper.results.winners import TIE
 from sweeper.selection.band import Loss
-from sweeper.selection.selection import Replayed, Selection
+from sweeper.selection.doubts import doubt_ranges, points_in_doubt
+from sweeper.selection.selection import Choice, Replayed, Selection
 from sweeper.selection.tables import PLACE_KEYWORDS
 
 
@@ -79,7 +80,7 @@ def warnings(table: Table, version: Version | None = None) -> list[str]:
 def notes(selection: Selection) -> list[str]:
     """Sentences to show with a derived table."""
     found = [*uncompared(selection), *map(_replay_note, selection.replays), *_measured_notes(selection)]
-    found += _reach_notes(selection)
+    found += [*_doubt_notes(selection), *_reach_notes(selection)]
     found += [f"Left out, as {reason}: {some(labels)}." for reason, labels in selection.left_out.items()]
     found += _assumption_notes(selection)
     if selection.choices and selection.score().gain is None:
@@ -87,8 +88,7 @@ def notes(selection: Selection) -> list[str]:
         found.append(
             f"Sweep {selection.table.default} too, to see the gain and to keep it wherever it is good enough.{exports}"
         )
-    limit = max(selection.policy.max_regret, selection.policy.min_gain_of(selection.library))
-    over = [name for name in selection.grids if selection.score(name).worst_regret > limit + 1e-6]
+    over = sorted({choice.curves.collective for choice in selection.choices if _passes_limit(selection, choice)})
     if whole := [name for name in over if selection.grids[name].sizeless and name != "barrier"]:
         found.append(
             f"Regret passes the limit in {some(whole)}: the library cannot safely choose by size there, "
@@ -97,6 +97,32 @@ def notes(selection: Selection) -> list[str]:
     if others := [name for name in over if name not in whole]:
         found.append(f"Regret passes the limit in {some(others)}: no one choice suits all that the table serves.")
     return found + warnings(selection.table, selection.policy.version)
+
+
+def _passes_limit(selection: Selection, choice: Choice) -> bool:
+    min_gain = selection.grids[choice.curves.collective].min_gain(choice.curves, choice.size)
+    return math.isfinite(choice.seconds) and choice.regret > max(selection.policy.max_regret, min_gain) + 1e-6
+
+
+def _doubt_notes(selection: Selection) -> Iterator[str]:
+    if not (ranges := list(doubt_ranges(selection))):
+        return
+    errors, gains = ([getattr(each, name) for each in ranges] for name in ("error", "min_gain"))
+    said = f"By its fit, the platform's times are off by {_shares(errors)} here, and a rule must gain {_shares(gains)}."
+    if points := points_in_doubt(selection):
+        said += f" For that doubt, {count(points, 'point')} {'keeps' if points == 1 else 'keep'} the default."
+    yield said
+    if beyond := [each for each in ranges if each.beyond]:
+        ways = ", ".join(dict.fromkeys(way for each in beyond for way in each.beyond))
+        yield (
+            f"The platform extrapolates at {sum(each.points for each in beyond):,} of "
+            f"{count(sum(each.points for each in ranges), 'point')}, in: {ways}. `collsweep calibrate --plan` on the "
+            "result measures the calls that are most in doubt."
+        )
+
+
+def _shares(values: Sequence[float]) -> str:
+    return " to ".join(dict.fromkeys(f"{end:.0%}" for end in (min(values), max(values))))
 
 
 def _reach_notes(selection: Selection) -> Iterator[str]:
@@ -171,6 +197,13 @@ def _replay_note(replay: Replayed) -> str:
 
 
 def _measured_notes(selection: Selection) -> Iterator[str]:
+    if names := [
+        name for name, grid in selection.grids.items() if any(curve.measured_default for curve in grid.curves)
+    ]:
+        yield (
+            f"A plain run of {some(names)} cannot be simulated. Its times are measured ones, or lie between those, and "
+            "no rule reaches a call without one near by."
+        )
     measured = [choice for choice in selection.choices if choice.curves.has_measured(choice.size)]
     if simulated := [choice for choice in measured if not choice.curves.was_measured(choice.label, choice.size)]:
         named = some(list(dict.fromkeys(f"{choice.curves.collective} {choice.label}" for choice in simulated)))

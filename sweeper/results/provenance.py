@@ -46,6 +46,9 @@ def provenance(experiment: Experiment) -> dict[str, Any]:
         "traces": json.dumps({name: _digests(workload) for name, workload in experiment.workloads.items()}),
         "trace_files": json.dumps({name: list(map(_packed, trace)) for name, trace in files.traces.items()}),
         "seeds": json.dumps(sorted(int(name.partition(":")[2]) for name in placements if ":" in name)),
+        "fits": json.dumps(
+            {name: source.fit.document() for name, source in experiment.platforms.items() if source.fit}
+        ),
         "versions": json.dumps(versions()),
         "core_fingerprint": core_fingerprint(),
     }

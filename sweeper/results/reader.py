@@ -23,7 +23,9 @@ from sweeper.execution.timing import series_at
 from sweeper.experiment.experiment import Experiment, parse_experiment
 from sweeper.experiment.received import CONFIG, TIMINGS
 from sweeper.inputs import values
-from sweeper.inputs.errors import check_version
+from sweeper.inputs.errors import blamed, check_version
+from sweeper.inputs.fit_record import FitRecord
+from sweeper.inputs.json_file import parse_json
 from sweeper.results.provenance import FORMAT_VERSION, stored_config
 from sweeper.results.tree import flags
 
@@ -64,6 +66,13 @@ class Result:
     def experiment(self) -> Experiment:
         """The experiment, from the result file alone."""
         return parse_experiment(stored_config(self.tree.attrs, str(self.path), self.trust_code))
+
+    @cached_property
+    def fits(self) -> dict[str, FitRecord]:
+        """What each fitted platform says of its errors. A result may lack the attribute."""
+        with blamed(f"{self.path}: fits"):
+            documents = values.mapping(parse_json(str(self.tree.attrs.get("fits", "{}"))))
+            return {name: FitRecord.parse(document) for name, document in documents.items()}
 
     def series(self, collective: str, **coordinates: Any) -> Series:
         """The series at these coordinates, for timing it at other sizes. See `sweeper.execution.timing.series_at`."""

@@ -109,7 +109,7 @@ class Band:
                     flat = run_alone(layout.call(collective, self._unsized, 0), Table({}, plain.library))
                 for size, label in untried.items():
                     trial = Trial(collective, layout, size, runs[label], runs[default])
-                    trials = [(trial, self._limit(layout, size, complete, plain is self._plains[0]))]
+                    trials = [(trial, self._limit(layout, size, label, complete, plain is self._plains[0]))]
                     if flat:
                         trials.append((trial._replace(ruled=flat), 1 + MAX_LOSS))
                     yield from (pair for pair in trials if main or not self._is_implied(pair[0]))
@@ -119,18 +119,22 @@ class Band:
         around = self._main[at - 1 : at + 1]
         return len(around) == 2 and all(trial._replace(size=size) in self._ample for size in around)
 
-    def _limit(self, layout: Layout, size: int, complete: bool, main_release: bool) -> float:
+    def _limit(self, layout: Layout, size: int, label: Label, complete: bool, main_release: bool) -> float:
         """Where the sweep has chosen there is none, and where a measurement has, no other algorithm can pass."""
         curves = layout.curves
         cell = curves.cell_holding(size) if layout.was_swept else None
         at_cell = cell is not None and layout.is_job and curves.table_size(cell) == size
         if cell is not None and curves.has_measured(cell):
-            return 0 if self._attempt else math.inf
+            if self._attempt:
+                return 0
+            # A default that cannot be simulated has a time of its own at the sizes between.
+            if curves.was_measured(label, cell) and not curves.measured_default:
+                return math.inf
         if at_cell and not self._attempt:
             return math.inf
         aimed_at = layout.is_job and main_release and not self.grid.sizeless
         if aimed_at and layout.was_swept and (cell is None or at_cell):
-            return 1 / (1 + self.grid.min_gain)
+            return 1 / (1 + self.grid.min_gain(curves, size))
         # A sample leaves the margin to the layouts that were not tried, and a whole job is what a rule is for.
         return 1 if aimed_at or not complete else 1 + MAX_LOSS
 

@@ -15,12 +15,14 @@ from simcore.status import Status
 from sweeper.execution.series import Series
 from sweeper.execution.tasks import Cell, Work
 from sweeper.experiment.algorithms.candidate import Candidate
+from sweeper.inputs.fit_record import Doubt, FitRecord
 from sweeper.inputs.wording import count
 from sweeper.libraries.dispatch import AlgorithmCall
 from sweeper.libraries.registry import WITH_FILES
 from sweeper.results.reader import Result
 from sweeper.results.slices import Place, Slice
 from sweeper.results.winners import undecided
+from sweeper.selection.vendor import MeasuredDefault
 
 Timer = Callable[[Sequence[tuple[Work, Sequence[int]]]], list[list[Cell]]]
 """Times further cells: a `CellTimer`, with the caller's cache and client."""
@@ -43,7 +45,10 @@ class Curves:
     series: Callable[[str], Series] | None = None  # For timing a label at further sizes.
     place: Place = field(default_factory=dict)
     fixed: Place = field(default_factory=dict)  # The placement and settings that have one value in the whole sweep.
-    optimism: Floats | None = None  # [size]: the factor by which measurements have raised the simulated times.
+    fit: FitRecord | None = None  # of a fitted platform
+    measured_default: MeasuredDefault | None = None  # Gives the plain run's times, where they cannot be simulated.
+    # For each label and size, the factor that measurements have put on its simulated time.
+    corrections: Mapping[Label, Floats] = field(default_factory=dict)
     unsure: dict[tuple[Label, int], float] = field(default_factory=dict)  # The unsure cells' times, by label and size.
     # For a label whose row has the times of something else, as the default's has those of a plain run.
     stand_ins: Mapping[str, Candidate] = field(default_factory=dict)
@@ -51,6 +56,19 @@ class Curves:
     @property
     def nodes(self) -> int:
         return -(-self.ranks // self.ranks_per_node)
+
+    @property
+    def mapping(self) -> str:
+        """How the ranks are dealt to the nodes. A random placement fills scattered nodes in blocks."""
+        return "cyclic" if {**self.fixed, **self.place}.get("placement") == "cyclic" else "block"
+
+    def doubt(self, size: int) -> Doubt | None:
+        return self.fit.doubt(self.collective, self.nodes, self.ranks_per_node, size) if self.fit else None
+
+    def fitted_by(self, fit: FitRecord | None) -> "Curves":
+        """With what a fit says of them. A default that it could not simulate has no times until some are given."""
+        unsimulated = fit and self.collective in fit.unsimulated_defaults
+        return replace(self, fit=fit, measured_default=MeasuredDefault() if unsimulated else None)
 
     def table_size(self, size: int) -> int:
         """The size that a table's rules compare for this swept size: whole elements, and the mean of unequal blocks."""
@@ -92,12 +110,19 @@ class Curves:
         """[size]: whether one of the labels is pending or has failed, and so might be the fastest."""
         return undecided(self.status[[label in labels for label in self.labels]])
 
-    def corrected(self, seconds: float, size: int) -> float:
+    def corrected(self, seconds: float, label: Label, size: int) -> float:
         """A further simulated time, made comparable with those of the curves."""
-        return seconds if self.optimism is None else seconds * float(self.optimism[self.sizes.index(size)])
+        return (
+            seconds * float(self.corrections[label][self.sizes.index(size)]) if label in self.corrections else seconds
+        )
+
+    def measured(self, label: Label) -> Bools:
+        """[size]"""
+        status = self.status[self.labels.index(label)] if label in self.labels else np.zeros(len(self.sizes))
+        return np.equal(status, Status.MEASURED)
 
     def was_measured(self, label: Label, size: int) -> bool:
-        return label in self.labels and self.status[self.labels.index(label), self.sizes.index(size)] == Status.MEASURED
+        return bool(self.measured(label)[self.sizes.index(size)])
 
     def has_measured(self, size: int) -> bool:
         return Status.MEASURED in self.status[:, self.sizes.index(size)]
@@ -110,7 +135,7 @@ class Curves:
 def curves_of(result: Result) -> list[Curves]:
     """All of a result's valid times. A size at which nothing was asked for is left out."""
     return [
-        _curves(result, cells)
+        _curves(result, cells).fitted_by(result.fits.get(cells.scalars["platform"]))
         for collective, timings in result.collectives.items()
         for cells in Slice.each(collective, timings, ("algorithm", "size"), all_labels=True)
     ]
@@ -164,7 +189,8 @@ def fill(missing: Sequence[tuple[Curves, int, Bools]], timer: Timer) -> None:
     requests = [curve.request(curve.labels[row], list(compress(curve.sizes, wanted))) for curve, row, wanted in missing]
     for (curve, row, wanted), cells in zip(missing, timer(requests), strict=True):
         curve.status[row, wanted] = [cell.status for cell in cells]
-        curve.seconds[row, wanted] = list(map(curve.corrected, seconds_of(cells), compress(curve.sizes, wanted)))
+        timed = zip(seconds_of(cells), compress(curve.sizes, wanted), strict=True)
+        curve.seconds[row, wanted] = [curve.corrected(seconds, curve.labels[row], size) for seconds, size in timed]
         unsure = (cell for cell in cells if cell.status == Status.UNSURE)
         curve.unsure.update({(curve.labels[row], cell.size): cell.seconds for cell in unsure})
 

@@ -29,6 +29,7 @@ from sweeper.selection.selection import Choice, Selection, choices_of
 
 UNFINISHED = "some algorithms are pending or have failed there. Run the sweep again, or exclude what fails"
 UNSURE = "the default's time is unsure there, or every time is. Sweep those points with accuracy=exact"
+UNMEASURED = "the default cannot be simulated there, and has no measurement near by. Give one with `measured=`"
 _SMALL, _LARGE = 8, 4 << 20  # The ends of the packaged experiment's sizes.
 # Tables that keep changing what their own algorithms call are given this many tries, and then drop those algorithms.
 _TRIES = 3
@@ -65,9 +66,11 @@ def derive(
                 default=plains[0].default,
                 tuned=() if can_time else collectives,
                 max_regret=policy.max_regret,
-                min_gain=policy.min_gain_of(among),
+                min_gain=partial(policy.min_gain_of, among),
                 sizeless=policy.is_sizeless(among, collective),
-                undecided={curve: _undecided(curve, labels, among, policy, undecided) for curve in swept},
+                undecided={
+                    curve: _undecided(curve, labels, plains[0].default, policy, among, undecided) for curve in swept
+                },
             )
         for label, reason in refused.items():
             left_out.setdefault(reason, []).append(f"{collective} {label}")
@@ -128,14 +131,20 @@ def _candidates(
     return [label for label in labels if label not in refused], refused
 
 
-def _undecided(curves: Curves, labels: Sequence[Label], among: str, policy: Policy, reasons: Counter[str]) -> Bools:
+def _undecided(
+    curves: Curves, labels: Sequence[Label], default: Label, policy: Policy, among: str, reasons: Counter[str]
+) -> Bools:
     """[size]: where the comparison is incomplete. Those points are added to the count of their reason."""
-    reason = library_named(among).unsimulated_default(
-        curves.collective, curves.ranks_per_node, policy.version_of(among)
-    )
-    undecided = np.ones(len(curves.sizes), dtype=bool) if reason else curves.undecided(labels)
-    reasons[reason or UNFINISHED] += int(undecided.sum())
-    return undecided
+    version, unknown = policy.version_of(among), np.zeros(len(curves.sizes), dtype=bool)
+    if curves.measured_default:
+        unknown = np.isinf(curves.times(default))
+        reasons[UNMEASURED] += int(unknown.sum())
+    elif reason := library_named(among).unsimulated_default(curves.collective, curves.ranks_per_node, version):
+        reasons[reason] += unknown.size
+        return ~unknown
+    unfinished = curves.undecided(labels) & ~unknown
+    reasons[UNFINISHED] += int(unfinished.sum())
+    return unknown | unfinished
 
 
 def _choices_alone(grid: RegretGrid) -> Iterator[Choice]:
@@ -155,6 +164,10 @@ def _rule_out_losers_at_the_ends(grid: RegretGrid, timer: Timer) -> None:
         requests = [curve.request(name, _missed_ends(curve)) for curve, label in new for name in (label, grid.default)]
         times = list(map(seconds_of, timer(requests)))
         for (curve, label), ruled, default in zip(new, times[::2], times[1::2], strict=True):
+            if measured := curve.measured_default:
+                default = np.array(
+                    [measured.seconds(curve.nodes, curve.ranks_per_node, at) for at in _missed_ends(curve)]
+                )
             if not (np.isfinite(default) & (ruled <= default * (1 + grid.max_loss) * TIE)).all():
                 for size in curve.sizes:
                     grid.slow_down(curve, size, label, np.inf)
@@ -191,7 +204,7 @@ def _choices(grids: Mapping[str, RegretGrid], table: Table, timer: Timer) -> tup
     swept = [choice for grid in grids.values() for choice in choices_of(table, grid)]
     cells = _retimed([choice for choice in swept if _needs_timing(choice, table)], table, timer)
     timed = {
-        choice: choice.with_time(choice.curves.corrected(seconds_of([cell]).item(), choice.size))
+        choice: choice.with_time(choice.curves.corrected(seconds_of([cell]).item(), choice.label, choice.size))
         for choice, cell in cells.items()
     }
     return [timed.get(choice, choice) for choice in swept], {timed[choice]: cell for choice, cell in cells.items()}
@@ -200,6 +213,8 @@ def _choices(grids: Mapping[str, RegretGrid], table: Table, timer: Timer) -> tup
 def _needs_timing(choice: Choice, table: Table) -> bool:
     curves = choice.curves
     if curves.series is None or curves.was_measured(choice.label, choice.size):
+        return False
+    if curves.measured_default and choice.label == table.default:
         return False
     if not np.isfinite(choice.seconds):  # The audit can give a point to an algorithm that was pruned there.
         return choice.label != table.default

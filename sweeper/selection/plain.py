@@ -12,6 +12,7 @@ from sweeper.experiment.algorithms.candidate import Candidate, table_candidate
 from sweeper.libraries.dispatch import AlgorithmCall, is_node_aware, may_nest, taker
 from sweeper.libraries.table import Rule, Span, Table
 from sweeper.selection.curves import Curves, Timer, fill
+from sweeper.selection.vendor import MeasuredDefault
 
 _TIMED = (Status.DONE, Status.MEASURED, Status.UNSURE)
 
@@ -28,10 +29,10 @@ def run_alone(call: AlgorithmCall, plain: Table) -> Candidate:
 
 def against(curves: Sequence[Curves], plain: Table, timer: Timer) -> list[Curves]:
     """The curves with the plain run's times in the place of the flat default's. Those that they lack are simulated."""
-    found = [_replaced(curve, plain) if plain.plain and plain.default in curve.labels else curve for curve in curves]
+    found = [_replaced(curve, plain) if plain.default in curve.labels else curve for curve in curves]
     missing = []
     for flat, curve in zip(curves, found, strict=True):
-        if curve is not flat and curve.series:
+        if curve is not flat and curve.series and not curve.measured_default:
             row = curve.labels.index(plain.default)
             lacking = np.isin(curve.status[row], (Status.EXCLUDED, Status.PRUNED)) & np.isin(flat.status[row], _TIMED)
             missing.append((curve, row, lacking))
@@ -40,6 +41,10 @@ def against(curves: Sequence[Curves], plain: Table, timer: Timer) -> list[Curves
 
 
 def _replaced(curves: Curves, plain: Table) -> Curves:
+    if curves.measured_default:
+        return _measured(curves, plain.default, curves.measured_default)
+    if not plain.plain:
+        return curves
     default, run = plain.default, run_alone(curves.call(plain.default, 0), plain)
     if run.label == default or not (run.label in curves.labels or curves.series):
         return curves
@@ -53,4 +58,18 @@ def _replaced(curves: Curves, plain: Table) -> Curves:
         columns = np.arange(len(source))
         seconds[row], status[row] = curves.seconds[source, columns], curves.status[source, columns]
         unsure |= {(default, size): time for (label, size), time in curves.unsure.items() if label == run.label}
-    return replace(curves, seconds=seconds, status=status, unsure=unsure, stand_ins={default: run})
+    corrections = dict(curves.corrections)
+    if run.label in corrections:
+        corrections[default] = corrections[Label(run.label)]
+    return replace(
+        curves, seconds=seconds, status=status, unsure=unsure, corrections=corrections, stand_ins={default: run}
+    )
+
+
+def _measured(curves: Curves, default: Label, measured: MeasuredDefault) -> Curves:
+    row, seconds, status = curves.labels.index(default), curves.seconds.copy(), curves.status.copy()
+    calls = [(curves.nodes, curves.ranks_per_node, size) for size in curves.sizes]
+    seconds[row] = [measured.seconds(*call) for call in calls]
+    status[row] = [Status.MEASURED if measured.was_measured(*call) else Status.DONE for call in calls]
+    unsure = {cell: time for cell, time in curves.unsure.items() if cell[0] != default}
+    return replace(curves, seconds=seconds, status=status, unsure=unsure)

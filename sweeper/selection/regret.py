@@ -1,6 +1,6 @@
 """Which algorithms are good enough in each cell of one collective's grid of rank counts and sizes."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -27,13 +27,13 @@ class RegretGrid:
         default: Label,
         tuned: Collection[str],  # An algorithm that calls one of these collectives is left out.
         max_regret: float,
-        min_gain: float,
+        min_gain: Callable[[float | None], float],  # For an error, as in `Policy.min_gain_of`.
         sizeless: bool,  # Whether one algorithm must serve all sizes.
         undecided: Mapping[Curves, Bools],  # [size]: where a time is missing, so that no rule can be made.
     ) -> None:
         self.curves, self.labels, self.collective = curves, labels, curves[0].collective
         self.default, self.tuned, self.max_regret, self.sizeless = default, tuned, max_regret, sizeless
-        self.min_gain, self.max_loss = min_gain, min(max_regret, MAX_LOSS)
+        self._min_gain, self.max_loss = min_gain, min(max_regret, MAX_LOSS)
         self._undecided = {curve: undecided[curve].copy() for curve in curves}
         self.ranks = sorted({curve.ranks for curve in curves})
         self.rows = [[curve for curve in curves if curve.ranks == ranks] for ranks in self.ranks]
@@ -49,6 +49,7 @@ class RegretGrid:
         }
         self.seconds = {curve: self._aligned(curve) for curve in curves}
         self._plain = {curve: curve.times(default)[:, None] for curve in curves}
+        self._needed = {curve: self._needed_gains(curve) for curve in curves}
         self.unsure_points = 0  # Those that keep the default because its time is unsure, or every time is.
         self._unsure = {curve: np.zeros(self.seconds[curve].shape, dtype=bool) for curve in curves}
         for curve in curves:
@@ -58,6 +59,16 @@ class RegretGrid:
     def regret(self) -> Floats:
         """[row, column, label]: infinite for a label that is not allowed, and for all where the default stays."""
         return np.array([self._checked_regret(row)[: len(self.edges)] for row in self.rows])
+
+    def min_gain(self, curves: Curves, size: int) -> float:
+        """What a rule must gain at a size, if a time is simulated."""
+        doubt = curves.doubt(size)
+        return self._min_gain(doubt.error if doubt else 0.0)
+
+    def _needed_gains(self, curves: Curves) -> Floats:
+        """[size, label]"""
+        measured = np.array([curves.measured(label) & curves.measured(self.default) for label in self.labels]).T
+        return np.where(measured, self._min_gain(None), [[self.min_gain(curves, size)] for size in curves.sizes])
 
     def _aligned(self, curves: Curves) -> Floats:
         """[size, label]"""
@@ -118,7 +129,7 @@ class RegretGrid:
             slowdown = np.where(np.isfinite(best), ratio(seconds, np.where(np.isfinite(best), best, 1)), 0)
             # A rule must not buy its gain on one platform, or at one size, with a loss at another.
             slowdown[seconds > plain * (1 + self.max_loss) * TIE] = np.inf
-            gains |= (cells[:, None] >= 0) & (seconds * (1 + self.min_gain) <= plain * TIE)[cells]
+            gains |= (cells[:, None] >= 0) & (seconds * (1 + self._needed[curve]) <= plain * TIE)[cells]
             slowdown[self._undecided[curve][:, None] | self._unsure[curve]] = np.inf
             worst = np.maximum(worst, np.where(cells[:, None] >= 0, slowdown[cells], 0))
         if self.sizeless:

@@ -116,7 +116,8 @@ class Crossover:
             if not all(grid.runs_as_timed(curve, label, curve.swept_size(size)) for curve in self.curves):
                 seconds[:, side] = np.inf
             elif label == grid.default:  # It is kept by the same margin as at swept sizes.
-                seconds[:, side] /= (1 + max(grid.max_regret, grid.min_gain)) * TIE
+                margins = np.array([max(grid.max_regret, grid.min_gain(curve, size)) for curve in self.curves])
+                seconds[:, side] /= (1 + margins) * TIE
         if not np.isfinite(seconds).all():
             return bool(np.isfinite(seconds[:, 1]).all())
         return bool(ratio(seconds[:, 1], seconds[:, 0]).max() * TIE < ratio(seconds[:, 0], seconds[:, 1]).max())
@@ -139,6 +140,8 @@ def crossovers(grid: RegretGrid, band: Band, in_gap: Bools, edges: Edges) -> lis
 
 def _simulated(grid: RegretGrid, curves: Curves, labels: tuple[Label, Label], column: int) -> bool:
     if curves.series is None or not set(labels) <= set(curves.labels):
+        return False
+    if curves.measured_default and grid.default in labels:
         return False
     sizes = [curves.sizes[cell] for cell in grid.cells[curves][column - 1 : column + 1]]
     return not any(curves.was_measured(label, size) for label in labels for size in sizes)

@@ -154,7 +154,7 @@ class Selection:
             leading = (
                 label
                 for label in sorted(times, key=times.__getitem__)
-                if curve.corrected(times[label], size) * _CLEAR_LEAD < choice.best_seconds
+                if curve.corrected(times[label], label, size) * _CLEAR_LEAD < choice.best_seconds
                 and grid.runs_as_timed(curve, label, size)
             )
             if leader := next(leading, None):

@@ -64,7 +64,8 @@ class Application(NamedTuple):
         element_bytes = math.gcd(*sizes.tolist(), *(call.element_bytes for call in calls))
         per_node, seconds = int(np.bincount(hosts).max()), means(seconds_of(cells))
         curves = Curves(collective, trace.ranks, sizes.tolist(), labels, seconds, status, per_node, element_bytes)
-        return replace(curves, place=self.place, unsure=unsure_times(labels, curves.sizes, timed, status))
+        unsure_cells = unsure_times(labels, curves.sizes, timed, status)
+        return replace(curves, place=self.place, unsure=unsure_cells).fitted_by(platform.fit)
 
 
 def _table_size(call: TraceCall) -> int:

@@ -19,15 +19,23 @@ class Trial(NamedTuple):
     ruled: Candidate
     plain: Candidate
 
+    @property
+    def measured_plain(self) -> float | None:
+        """The plain time, if that cannot be simulated."""
+        curves, nodes, ranks_per_node, _ = self.layout
+        if not curves.measured_default or self.collective != curves.collective:
+            return None
+        return curves.measured_default.seconds(nodes, ranks_per_node, self.size)
+
 
 def slowdowns(trials: Sequence[Trial], timer: Timer) -> list[float]:
-    """Each ruled time over the plain one; infinite unless both are valid and sure."""
+    """Each ruled time over the plain one; infinite unless both are known, valid and sure."""
     wanted: dict[tuple[str, Layout, Candidate, int], set[int]] = {}
-    cells = [
-        [_cell(trial, run) for run in (trial.ruled, trial.plain)] for trial in trials if trial.ruled != trial.plain
-    ]
-    for series, size in (cell for pair in cells for cell in pair):
-        wanted.setdefault(series, set()).add(size)
+    measured = {trial: trial.measured_plain for trial in trials if trial.ruled != trial.plain}
+    for trial, plain in measured.items():
+        for run in [trial.ruled, trial.plain] if plain is None else [trial.ruled] if plain < np.inf else []:
+            series, size = _cell(trial, run)
+            wanted.setdefault(series, set()).add(size)
     requests: list[tuple[Series, list[int]]] = [
         (layout.series(collective, run, element_bytes), sorted(sizes))
         for (collective, layout, run, element_bytes), sizes in wanted.items()
@@ -37,8 +45,12 @@ def slowdowns(trials: Sequence[Trial], timer: Timer) -> list[float]:
         for series, row in zip(wanted, timer(requests), strict=True)
         for cell, time in zip(row, seconds_of(row).tolist(), strict=True)
     }
-    timed = (ratio(seconds[ruled], seconds[plain]) if np.isfinite(seconds[plain]) else np.inf for ruled, plain in cells)
-    return [1.0 if trial.ruled == trial.plain else next(timed) for trial in trials]
+
+    def slowdown(trial: Trial) -> float:
+        plain = measured[trial] or seconds[_cell(trial, trial.plain)]
+        return ratio(seconds[_cell(trial, trial.ruled)], plain) if plain < np.inf else np.inf
+
+    return [slowdown(trial) if trial in measured else 1.0 for trial in trials]
 
 
 def _cell(trial: Trial, run: Candidate) -> tuple[tuple[str, Layout, Candidate, int], int]:

@@ -12,7 +12,7 @@ from sweeper.inputs.measurements.benchmark_tables import MARK, Launch, Row, Tabl
 from sweeper.inputs.measurements.records import Measured, Measurements, Skipped, canonical_label, sample
 
 DEFAULT_ALGORITHM = "openmpi.default"
-_PLAIN_RUNS = ("openmpi.han", "mpich.ch4")
+PLAIN_RUNS = ("openmpi.han", "mpich.ch4")
 _UNLABELLED = (
     f"{DEFAULT_ALGORITHM}, the flat decision; give `algorithm='openmpi.han'` for a plain run of Open MPI 5.0, "
     "`algorithm='mpich.ch4'` for one of MPICH, or the algorithm that was forced"
@@ -150,7 +150,7 @@ def _layout(table: Table, launch: Launch, within_node: bool) -> tuple[int, int]:
 
 def _label(collective: str, given: str, nodes: int, ranks_per_node: int) -> str:
     """A plain run leaves some collectives and layouts to the flat default."""
-    if (name := given.strip().lower()) not in _PLAIN_RUNS:
+    if (name := given.strip().lower()) not in PLAIN_RUNS:
         return canonical_label(collective, given)
     comm, _ = world(np.arange(min(nodes, 2)).repeat(min(ranks_per_node, 2)))  # Larger jobs are taken alike.
     selector = Named(name)
@@ -172,6 +172,7 @@ def _collective_reader(found: Measurements, table: Table, collective: str, launc
         # The element size is recorded only where it can change the schedule, so that other rows suit any sweep.
         few = collective in BUFFER_SIZED and size < 8 * nodes * per_node
         recorded = element_bytes if few or size % 8 else None
-        found.collectives.append(Measured(*cell, size, row[column] / 1e6, recorded, mean, unmarked=table.mark is None))
+        seconds, unmarked = row[column] / 1e6, table.mark is None
+        found.collectives.append(Measured(*cell, size, seconds, recorded, mean, launch.placement, unmarked))
 
     return add_row

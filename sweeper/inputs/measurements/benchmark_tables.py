@@ -43,6 +43,7 @@ class Launch(NamedTuple):
     nodes: int | None = None
     ranks_per_node: int | None = None
     algorithm: str | None = None
+    placement: str | None = None
 
 
 @dataclass
@@ -168,4 +169,5 @@ def _pattern_of_words(text: str) -> list[bool]:
 def _launch(text: str) -> Launch:
     words = values.mapping(dict(word.partition("=")[::2] for word in text.strip(",; ").split()), Launch._fields)
     nodes, per_node = (values.whole(words[key]) if key in words else None for key in ("nodes", "ranks_per_node"))
-    return Launch(nodes, per_node, words.get("algorithm"))
+    placement = values.choice(words["placement"], "placement", ("block", "cyclic")) if "placement" in words else None
+    return Launch(nodes, per_node, words.get("algorithm"), placement)

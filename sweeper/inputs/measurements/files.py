@@ -22,9 +22,10 @@ log = logging.getLogger(__name__)
 MAX_LINES = 1_000_000
 
 
-def read_measured(path: str | Path) -> list[Measured]:
-    """One time for each cell in a file: the slowest rank's, or else the mean over ranks where there is no root."""
-    if not (rows := read_files([Path(path)]).collectives):
+def read_measured(*paths: str | Path) -> list[Measured]:
+    """One time for each cell in the files: the slowest rank's, or else the mean over ranks where there is no root."""
+    path = ", ".join(map(str, paths))
+    if not (rows := read_files(list(map(Path, paths))).collectives):
         raise InputError(f"{path} has no times of collectives; the columns are {FORMS}")
     usable = [row for row in rows if not (row.mean and row.collective in ROOTED)]
     if len(usable) < len(rows):
@@ -32,7 +33,7 @@ def read_measured(path: str | Path) -> list[Measured]:
         if not usable:
             raise InputError(f"{path} has no usable measurement: {reason}")
         log.warning("%s: skipped %s: %s", path, count(len(rows) - len(usable), "row"), reason)
-    with blamed(str(path)):
+    with blamed(path):
         cells = merged(usable)
     slowest = {(cell.call, cell.algorithm) for cell in cells if not cell.mean}
     return [cell for cell in cells if not (cell.mean and (cell.call, cell.algorithm) in slowest)]

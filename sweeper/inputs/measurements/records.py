@@ -39,6 +39,7 @@ class Measured:
     seconds: float
     element_bytes: int | None = None
     mean: bool = False
+    placement: str | None = None  # "block" or "cyclic", if the file says it
     unmarked: bool = field(default=False, compare=False)  # Its file names neither its algorithm nor its layout.
 
     def __post_init__(self) -> None:
@@ -137,7 +138,7 @@ def merged(rows: list[Measured]) -> list[Measured]:
     """One row per cell, with the median of its repeats."""
     repeats, series = defaultdict(list), defaultdict(list)
     for row in rows:
-        repeats[row.call, row.algorithm, row.element_bytes, row.mean].append(row)
+        repeats[row.call, row.algorithm, row.element_bytes, row.mean, row.placement].append(row)
         if row.unmarked:
             run = row.collective, row.algorithm, row.nodes, row.ranks_per_node, row.mean
             series[run].append(Sample(row.size, row.seconds))

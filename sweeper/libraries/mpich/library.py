@@ -34,6 +34,7 @@ class MPICH(Library):
     tells_shared_nodes = True
     banner = "HYDRA"
     launcher = 'mpiexec -n $((nodes * per_node)) -ppn "$per_node" "$@"'
+    setting_option = "-genv"
 
     def plain(self, version: Version) -> Label:
         return algorithms.PLAIN

@@ -41,6 +41,8 @@ class OpenMPI(Library):
     )
     banner = r"Open ?(MPI|RTE)"
     launcher = 'mpirun -n $((nodes * per_node)) --map-by "ppr:$per_node:node" "$@"'
+    cyclic_launcher = launcher.replace('"$@"', '--rank-by node "$@"')
+    setting_option, setting_prefix = "--mca", "OMPI_MCA_"
 
     def releases(self, version: Version | None) -> tuple[Version, ...]:
         return (version,) if version else ((5, 0), self.oldest)

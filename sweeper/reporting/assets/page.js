@@ -80,7 +80,9 @@ function showCollective(view, selection) {
   showCurves(view);
   const { derived } = view;
   byId("close-calls").hidden = byId("rules").hidden = !derived;
+  byId("doubt").hidden = !derived?.doubts.length;
   if (!derived) return;
+  showDoubts(derived);
   showCloseCalls(view, derived, (row, column) => {
     chooseCell(row, column);
     byId("ranking").scrollIntoView({ block: "center" });

@@ -80,6 +80,16 @@ function showCloseCalls(view, derived, openCell) {
     rows.length > 0 && table(["call", "the table's choice", "rival", ">the rival's time"], rows));
 }
 
+function showDoubts({ doubts }) {
+  const whole = (fraction) => `${Math.round(100 * fraction)}%`;
+  const rows = doubts.map(({ nodes, sizes, error, min_gain, beyond }) =>
+    [String(nodes), sizes, whole(error), whole(min_gain), beyond.join(", ") || "–"]);
+  const remark = "How far off the platform was on calls like these, while its fit had not seen them. " +
+    `\`${content.planCommand}\` measures those in which the table may lose most.`;
+  fill("doubt", heading("Doubt", remark),
+    table([">nodes", "sizes", ">typical error", ">a rule must gain", "extrapolated in"], rows));
+}
+
 function showRules(selection, derived) {
   const rows = derived.rules.map(({ ranks, sizes, label, runs, score }) => [
     ranks,

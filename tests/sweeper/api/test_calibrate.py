@@ -72,7 +72,7 @@ def test_the_dataframe_has_each_measurement_beside_its_fit():
     columns = ["collective", "algorithm", "nodes", "ranks_per_node", "size", "measured"]
     expected = [["allreduce", "openmpi.ring", 8, 1, cell.size, cell.seconds] for cell in cells]
     assert collectives[columns].to_numpy().tolist() == expected
-    assert (pingpong.held_out.count(), collectives.held_out.count()) == (5, 2)
+    assert (pingpong.held_out.count(), collectives.held_out.count()) == (5, 8)
     assert np.allclose(frame.fitted, frame.measured, rtol=0.05, atol=0)
     assert "<svg" in Path("fit.svg").read_text()
 
@@ -113,7 +113,7 @@ def test_the_plan_is_what_the_command_prints(capsys):
     assert main(["calibrate", "--plan", "--nodes", "6", "--ranks-per-node", "5", "--library", "mpich"]) == 0
     script = benchmark_plan(nodes=6, ranks_per_node=5, library="MPICH", out="plan.sh")
     assert script == capsys.readouterr().out == Path("plan.sh").read_text()
-    assert "run 2 5 mpich.ring" in script
+    assert "run 6 5 mpich.ring" in script
     assert "run 8 1 openmpi.binomial" in benchmark_plan()
     with pytest.raises(InputError, match="did you mean 'mpich'"):
         benchmark_plan(library="mpic")

@@ -1,10 +1,12 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from sweeper.cli import main
 from sweeper.experiment.platforms import resolve_platform
+from sweeper.inputs.fit_record import FitRecord
 from tests.needs import DATA
 from tests.sweeper.calibration.machine import DOUBLING, as_csv, machine, measure, one_way, osu_latency
 from tests.sweeper.helpers import sweep
@@ -22,7 +24,7 @@ def test_a_sweep_runs_on_the_fitted_file(workdir, capsys):
     assert main(["calibrate", "latency.txt", "times.csv", "--out", "new/fitted.yaml"]) == 0
     said, text = capsys.readouterr(), (workdir / "new/fitted.yaml").read_text()
     assert "held-out sizes" in (words := " ".join(said.out.split()))
-    assert "3 held-out cells" in words
+    assert "With one rank a node: fitted on 8 x 1 ranks. Mean held-out error: allreduce" in words
     assert "- intra_node_latency" in said.err.partition("cannot determine")[2]
     assert "bandwidth: 5GB/s # fitted" in text
     assert "# assumed: of one message within a node" in text
@@ -64,6 +66,28 @@ def test_pingpong_within_a_node_and_a_name_that_stays_a_comment(workdir):
     assert one_way(resolve_platform("fitted.yaml"), DOUBLING, within=True) == pytest.approx(TIMES / 4, rel=0.03)
 
 
+def test_a_fit_that_is_too_poor_to_tune_from_is_written_only_by_force(workdir, capsys):
+    rows = measure(machine(), [("allreduce", "ring"), ("allreduce", "recursive_doubling")], DOUBLING[6:18])
+    (workdir / "times.csv").write_text(
+        as_csv(replace(row, seconds=row.seconds * 1.9 ** (at % 4)) for at, row in enumerate(rows))
+    )
+    assert main(words := ["calibrate", "latency.txt", "times.csv", "--out", "fitted.yaml"]) == 2
+    assert "too poor to tune from" in (said := " ".join(capsys.readouterr().err.split()))
+    assert "--force" in said
+    assert not list(workdir.glob("fitted.*"))
+    assert main([*words, "--force"]) == 0
+    assert FitRecord.parse(resolve_platform("fitted.yaml").settings["fit"]).doubt("allreduce", 8, 1, 1024).error > 0.4
+
+
+@pytest.mark.parametrize("base", ["fat-tree", "base.xml"])
+def test_a_second_fit_replaces_the_record_of_the_first(workdir, base):
+    shutil.copy(DATA / "platforms/torus.xml", "base.xml")
+    for name, collective, platform in (("first", "allreduce", base), ("second", "allgather", "first.yaml")):
+        (workdir / "times.csv").write_text(as_csv(measure(machine(), [(collective, "ring")], DOUBLING[8:20], nodes=2)))
+        assert main(["calibrate", "latency.txt", "times.csv", "--platform", platform, "--out", f"{name}.yaml"]) == 0
+    assert list(resolve_platform("second.yaml").settings["fit"]) == ["large_buffer", "allgather"]
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -75,6 +99,11 @@ def test_pingpong_within_a_node_and_a_name_that_stays_a_comment(workdir):
         ("latency.txt --out fitted.yaml --platform fat-trie", "fat-tree"),
         ("--plan --platform fat-tree", "is for a fit"),
         ("--plan --nodes 1", "at least 2 nodes"),
+        ("--plan --minutes 0", "--minutes"),
+        ("--plan --minutes soon", "--minutes"),
+        ("--plan --measured latency.txt", "is for the second round"),
+        ("--plan --force", "is for a fit"),
+        ("latency.txt --out fitted.yaml --minutes 3", "is for --plan"),
     ],
 )
 def test_bad_arguments_write_nothing(workdir, capsys, words, cause):

@@ -12,6 +12,8 @@ from simcore import load_platform
 from simcore.errors import InputError
 from simcore.network import with_settings
 from simcore.prepared import prepare, rank_times
+from simcore.units import parse_rate
+from sweeper import resolve_platform
 from sweeper.calibration import simulation
 from sweeper.calibration.calibrate import fit_platform
 from sweeper.calibration.findings import platform_text
@@ -76,7 +78,7 @@ def test_collectives_alone_are_enough_despite_noise_and_an_outlier():
     calibration = fit_platform(Measurements(collectives=rows))
     assert errors(written(calibration), truth, nodes=12).max() < 0.1
     (comparison,) = calibration.comparisons
-    assert comparison.held_out_errors.size == 6
+    assert comparison.held_out_errors.size == len(rows)
     assert np.median(comparison.held_out_errors) < 0.1
 
 
@@ -108,6 +110,106 @@ def test_the_bandwidth_that_a_nodes_ranks_share():
     calibration = fit_platform(Measurements(pingpong(truth), pingpong(truth, within=True), collectives=rows))
     assert float(written(calibration).settings["memory_bandwidth"].removesuffix("GB/s")) == pytest.approx(28, rel=0.1)
     assert "memory_bandwidth" in calibration.fitted
+
+
+def fitted_on_full_nodes(truth, runs, sizes, nodes, ranks_per_node=8):
+    rows = measure(truth, runs, sizes, nodes=nodes, ranks_per_node=ranks_per_node)
+    calibration = fit_platform(Measurements(pingpong(truth), pingpong(truth, within=True), collectives=rows))
+    return written(calibration), calibration
+
+
+def test_the_sockets_of_a_node():
+    truth = machine(sockets=2, inter_socket_latency="800ns", inter_socket_bandwidth="10GB/s")
+    runs = [("allreduce", "recursive_doubling"), ("allgather", "ring"), ("alltoall", "pairwise"), ("bcast", "binomial")]
+    fitted, calibration = fitted_on_full_nodes(truth, runs, [*SIZES, 4 * MIB], 1)
+    assert fitted.settings["sockets"] == 2
+    assert {"sockets", "inter_socket_bandwidth"} <= calibration.fitted
+    assert np.median(errors(fitted, truth, nodes=1, ranks_per_node=8)) < 0.05
+
+
+@pytest.mark.parametrize(("key", "value", "parse"), [("cards", 4, int), ("message_rate", "5M/s", parse_rate)])
+def test_the_cards_of_a_node_and_their_message_rate(key, value, parse):
+    truth = machine(**{key: value})
+    runs = [("alltoall", "linear"), ("alltoall", "pairwise"), ("allreduce", "recursive_doubling")]
+    # With one number of ranks on a node, a card's gap between messages and a sender's overhead look alike.
+    rows = [row for ranks in (1, 4, 8) for row in measure(truth, runs, [8, *SIZES], nodes=4, ranks_per_node=ranks)]
+    fitted = written(fit_platform(Measurements(pingpong(truth), pingpong(truth, within=True), collectives=rows)))
+    assert parse(fitted.settings[key]) == pytest.approx(parse(value), rel=0.2)
+    assert one_way(fitted, DOUBLING) == pytest.approx(one_way(truth, DOUBLING), rel=0.03)
+    assert np.median(errors(fitted, truth, nodes=3, ranks_per_node=8)) < 0.05
+
+
+def test_a_plain_node_stays_plain():
+    fitted, _ = fitted_on_full_nodes(machine(), RUNS, SIZES, 2)
+    assert not fitted.settings.keys() & {"sockets", "cards", "message_rate", "inter_socket_latency"}
+    assert not fitted.protocol.socket_buffer
+
+
+def test_the_sockets_and_cards_that_a_base_states_are_kept():
+    truth = machine()
+    rows = measure(truth, RUNS, SIZES, nodes=2, ranks_per_node=8)
+    fitted = written(fit_platform(Measurements(pingpong(truth), collectives=rows), machine(sockets=4, cards=2), True))
+    assert (fitted.settings["sockets"], fitted.settings["cards"]) == (4, 2)
+
+
+def test_the_eager_threshold_within_a_node():
+    truth = with_settings(machine(), {"protocol.intra_node_eager_threshold": "1KiB"})
+    runs = [("scatter", "basic_linear"), ("gather", "basic_linear"), ("bcast", "binomial")]
+    fitted, _ = fitted_on_full_nodes(truth, runs, DOUBLING[7:16], 1)
+    assert (fitted.protocol.intra_node_eager_threshold, fitted.protocol.eager_threshold) == (KIB, 16 * KIB)
+
+
+def test_socket_buffers_are_found_only_on_a_slow_network():
+    for latency, found in (("50us", 4 * MIB), ("1us", 0)):
+        truth = with_settings(machine(latency=latency, bandwidth="100MB/s"), {"protocol.socket_buffer": "4MiB"})
+        rows = measure(truth, [("scatter", "binomial"), ("scatter", "linear_nb")], DOUBLING[12:20])
+        assert fit_platform(Measurements(pingpong(truth), collectives=rows)).protocol.socket_buffer == found
+
+
+def test_a_ring_shows_sends_that_return_only_on_delivery():
+    """On a cloud's TCP, bcast of 1 MiB on 8 x 36 ranks took 2,849 us as a tree and 9,721 us as a ring."""
+    keys = {"defaults": ["ethernet"], "taper": 1, "bandwidth": "100Gbps", "latency": "14us"}
+    cloud = resolve_platform(keys | {"protocol": {"tcp_gamma": 70000}})
+    truth, runs = (
+        with_settings(cloud, {"protocol.detached_threshold": 512}),
+        [("bcast", "knomial"), ("bcast", "scatter_allgather_ring")],
+    )
+    tree, ring = measure(truth, runs, [MIB], ranks_per_node=36)
+    assert (tree.seconds, ring.seconds) == pytest.approx((2849e-6, 9721e-6), rel=0.2)
+    rows = measure(truth, runs, DOUBLING[10:20], nodes=2, ranks_per_node=12)
+    fitted = written(fit_platform(Measurements(pingpong(truth), pingpong(truth, within=True), collectives=rows), cloud))
+    assert measure(fitted, runs[1:], [MIB], ranks_per_node=36)[0].seconds == pytest.approx(ring.seconds, rel=0.1)
+
+
+def test_a_job_too_large_for_events_is_fitted_as_a_sweep_times_it(caplog):
+    truth = machine(cores=128, memory_bandwidth="28GB/s")
+    rows = measure(truth, [("allgather", "ring")], SIZES[2:], nodes=3, ranks_per_node=128)
+    assert not any(cell.prepared for cell in simulation.affordable(rows, truth, 0).values())
+    calibration = fit_platform(Measurements(pingpong(truth), pingpong(truth, within=True), collectives=rows))
+    assert "Leaving out" not in caplog.text
+    assert calibration.comparisons[-1].errors.max() < 0.1
+
+
+def test_large_jobs_do_not_crowd_small_ones_out(monkeypatch):
+    monkeypatch.setattr(simulation, "_BUDGET", 40_000)
+    rows = [
+        Measured("alltoall", "openmpi.pairwise", *layout, size, 1) for layout in ((4, 1), (5, 12)) for size in DOUBLING
+    ]
+    kept = [row.nodes for row in simulation.affordable(rows, machine(), 0)]
+    assert kept.count(4) > 2 * kept.count(5) > 0
+
+
+@pytest.mark.parametrize(("label", "factor"), [("openmpi.default", 0.3), ("vendor.default", 1)])
+def test_a_default_that_is_not_the_simulated_one_stays_out_of_the_fit(label, factor):
+    truth = machine()
+    rows = measure(truth, [*RUNS, ("bcast", "default")], SIZES)
+    plain = measure(truth, [("allreduce", "default")], SIZES)
+    rows += [replace(row, algorithm=label, seconds=factor * row.seconds) for row in plain]
+    calibration = fit_platform(Measurements(pingpong(truth), collectives=rows))
+    assert calibration.record.unsimulated_defaults == {"allreduce"}
+    assert calibration.comparisons[-1].measured.size == len(rows) - len(plain)
+    assert errors(written(calibration), truth, nodes=12).max() < 0.05
+    assert "A plain run of allreduce is not the simulated one" in " ".join(calibration.findings)
 
 
 def test_what_no_cell_shows_is_not_called_fitted():
@@ -147,7 +249,7 @@ def test_microseconds_given_as_seconds_are_refused():
 
 def kept_bytes(row, platform, streams):
     """The memory that a cell holds after it was timed under each of these memory bandwidths."""
-    model = Model(platform, crosses_nodes=True, shares_nodes=True)
+    model = Model(platform, layouts=frozenset([row.call[1:3]]))
     trials = [model.start() | {"memory_bandwidth": count} for count in streams]
     tracemalloc.start()
     try:

@@ -32,7 +32,7 @@ def cells():
         for layout in ((8, 1), (2, 4))
         for size in SIZES
     ]
-    return Counted(Model(base, crosses_nodes=True, shares_nodes=True), affordable(rows, base, 0))
+    return Counted(Model(base, layouts=frozenset([(8, 1), (2, 4)])), affordable(rows, base, 0))
 
 
 def simulated(cells, values):

@@ -95,3 +95,15 @@ def test_files_past_the_limits_are_refused(read, monkeypatch):
     monkeypatch.setattr(measured, "MAX_LINES", 2)
     with pytest.raises(InputError, match="limit of 2 lines"):
         read(CLEAN)
+
+
+@pytest.mark.parametrize(("means", "unmarked"), [(False, False), (True, True)])
+def test_a_row_or_the_caller_says_that_times_are_means(tmp_path, means, unmarked):
+    rows = "".join(f"bcast;openmpi.binomial;4;1;8;1,5;{word}\n" for word in ("Mean", " AVG", "max", ""))
+    (path := tmp_path / "times.csv").write_text(f"{HEADER.replace(',', ';')};Over ranks\n{rows}")
+    assert [row.mean for row in measured.read_files([path], means=means).collectives] == [True, True, False, unmarked]
+
+
+def test_an_unknown_statistic_is_named(read):
+    with pytest.raises(InputError, match=r"over_ranks.*median"):
+        read(f"{HEADER},over_ranks\nbcast,openmpi.binomial,4,1,8,1.5,median\n", "times.csv")

@@ -1,5 +1,6 @@
 """The report in headless Chromium."""
 
+import json
 import os
 import shlex
 import shutil
@@ -225,3 +226,14 @@ def test_a_large_sweep_stays_small_and_draws_only_what_is_chosen(page, awkward):
     page.choose(platform="p19")
     assert len(page.all(".js-plotly-plot")) == 4
     assert page.driver.execute_script("return document.querySelectorAll('*').length") < 5000
+
+
+def test_the_doubt_of_a_fitted_platform_is_shown(page, awkward):
+    group = made_up({"openmpi.default": [[1.2, 3]], "openmpi.basic_linear": 1}, sizes=(8, 64))
+    page.open(result := result_of(awkward, group))
+    assert not page.text("#doubt")
+    measured = {"nodes": 4, "ranks_per_node": 1, "sizes": 8, "small": {"error": "30%", "calls": 1000}}
+    result.tree.attrs["fits"] = json.dumps({"p": {"allreduce": {"one_rank_per_node": measured}}})
+    page.open(Result(result.path, result.tree))
+    assert page.text("#doubt tbody").splitlines() == ["4 8B 30% 30% \N{EN DASH}", "4 64B 39% 39% sizes"]
+    assert "For that doubt, 1 point keeps the default" in page.text("#summary")

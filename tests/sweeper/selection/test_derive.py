@@ -180,11 +180,11 @@ def test_a_measurement_also_counts_for_the_default_that_picks_its_algorithm(meas
     ],
 )
 def test_a_measured_time_loses_only_to_an_algorithm_that_the_simulation_prefers_too(measured, chosen, gain):
-    timed = [curves(sizes=[1024, 2048], default=2, ring=1, rabenseifner=1.1, basic_linear=1.2)]
+    timed = [curves(sizes=[1024], default=2, ring=1, rabenseifner=1.1, basic_linear=1.2)]
     cells = [Measured("allreduce", f"openmpi.{name}", 4, 1, 1024, seconds) for name, seconds in measured.items()]
     selection = derive(overridden(timed, cells), "openmpi")
-    assert picks(selection.table, sizes=[1024, 2048]) == [chosen, "ring"]
-    assert [choice.gain for choice in selection.choices] == pytest.approx([gain, 2])
+    assert picks(selection.table, sizes=[1024]) == [chosen]
+    assert [choice.gain for choice in selection.choices] == pytest.approx([gain])
 
 
 @pytest.mark.parametrize(("seconds", "loses"), [(0.9, False), (1, False), (1.1, True)])
