@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.accuracy.studies import STUDIES, Setup
+from benchmarks.accuracy.output import Setup
+from benchmarks.accuracy.studies import STUDIES
 
 _MEASURED = Path(__file__).resolve().parents[3] / "shared/public/measured"
 

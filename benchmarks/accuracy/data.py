@@ -10,8 +10,11 @@ from sweeper.inputs.measurements.files import read_files
 from sweeper.inputs.measurements.records import Measured
 from sweeper.libraries.openmpi.algorithms import names
 
-COLUMNS = ["collective", "algorithm", "nodes", "ranks_per_node", "size", "seconds", "element_bytes"]
-CELL = ["run", "collective", "nodes", "ranks_per_node", "size"]
+COLUMNS = ["collective", "algorithm", "nodes", "ranks_per_node", "size", "seconds", "element_bytes", "over_ranks"]
+SERIES = COLUMNS[:4]
+CALL = ["collective", "nodes", "ranks_per_node", "size"]
+CELL = ["run", *CALL]
+FULL_NODES = ("orfeo-epyc", "cscs-amd-openmpi", "cscs-amd-mpich", "cscs-grace-openmpi", "cscs-grace-mpich")
 # In these jobs, forcing an algorithm had no effect, as the data's own notes say.
 _UNFORCED_LUMI_JOBS = ("20250316T145859", "20250316T153444", "20250407T161421", "20250407T162251")
 
@@ -37,12 +40,23 @@ def cloudlab(folder: Path, name: str) -> pd.DataFrame:
         size=rows.bytes,
         seconds=rows.seconds if "seconds" in rows else rows.max_us / 1e6,
         element_bytes=rows.collective.map({"allreduce": 4, "bcast": 1}),
+        over_ranks="max",
     )
+
+
+def full_nodes(folder: Path, name: str) -> pd.DataFrame:
+    """The data's notes say which times are means, and that ORFEO's default bcast on two nodes is not plausible."""
+    rows = pd.read_csv(folder / "full-nodes" / f"{name}.csv").assign(run="")
+    if name.startswith("cscs"):
+        return rows.assign(over_ranks=rows.collective.map(lambda name: "mean" if name == "allreduce" else "max"))
+    implausible = (rows.nodes == 2) & (rows.collective == "bcast") & (rows.algorithm == "openmpi.default")
+    return rows[~implausible].assign(over_ranks="mean", element_bytes=1)
 
 
 def _pico(path: Path) -> pd.DataFrame:
     rows = pd.read_csv(path).query("kind != 'external'")
-    return rows.assign(ranks_per_node=rows.ppn, size=rows.block_bytes, seconds=rows.median_us / 1e6, element_bytes=4)
+    rows = rows.assign(ranks_per_node=rows.ppn, size=rows.block_bytes, seconds=rows.median_us / 1e6)
+    return rows.assign(element_bytes=4, over_ranks="max")
 
 
 def _openmpi_labels(collectives: pd.Series, numbers: pd.Series) -> list[str]:
@@ -63,6 +77,7 @@ def stackhpc(network: Path) -> pd.DataFrame:
             **asdict(row),
             "algorithm": f"openmpi.{_choice_before_4_1(row)}",
             "element_bytes": 4 if "reduce" in row.collective else 1,
+            "over_ranks": "mean",
         }
         for row in rows
     )

@@ -1,29 +1,46 @@
-"""Calibrating as a user does, and judging the platform on measurements that the fit never saw."""
+"""Calibrating as a user does, and judging the platform's times on measurements that the fit never saw."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.accuracy.data import CELL, COLUMNS
+from benchmarks.accuracy.data import CALL, CELL, COLUMNS, SERIES
 from simcore import simulate
 from simcore.arrays import Bools, Floats
+from simcore.cases import run_cases
 from simcore.network import Platform
+from simcore.prepared import prepare, rank_times
 from sweeper import calibrate
+from sweeper.calibration.simulation import case_of
+from sweeper.inputs.fit_record import FitRecord
+from sweeper.inputs.measurements.records import Measured
+from sweeper.reporting.fit import FittedPlatform
 
 SHARE = 0.3
 
 
-def calibrated(*sources: Path | pd.DataFrame) -> Platform:
-    """The platform that is fitted to these files, and to tables saved as CSV."""
+@contextmanager
+def as_files(*sources: Path | pd.DataFrame) -> Iterator[list[Path]]:
+    """Tables are saved as CSV."""
     with tempfile.TemporaryDirectory() as folder:
         files = [source if isinstance(source, Path) else Path(folder, f"{at}.csv") for at, source in enumerate(sources)]
         for source, file in zip(sources, files, strict=True):
             if isinstance(source, pd.DataFrame):
-                source.to_csv(file, index=False)
-        return calibrate(files).platform
+                (source.dropna(subset="algorithm")[COLUMNS] if "algorithm" in source else source).to_csv(
+                    file, index=False
+                )
+        yield files
+
+
+def calibrated(*sources: Path | pd.DataFrame) -> FittedPlatform:
+    """A poor fit is judged like any other."""
+    with as_files(*sources) as files:
+        return calibrate(files, force=True)
 
 
 def seen(groups: pd.Series, seed: int) -> Bools:
@@ -32,14 +49,34 @@ def seen(groups: pd.Series, seed: int) -> Bools:
     return np.isin(groups, np.random.default_rng(seed).permutation(distinct)[: round(SHARE * distinct.size)])
 
 
+def seen_calls(rows: pd.DataFrame, seed: int) -> Bools:
+    """All algorithms of a call fall on one side."""
+    return seen(rows.groupby(CELL).ngroup(), seed)
+
+
 def predict(platform: Platform, rows: pd.DataFrame) -> pd.Series:
-    """The time that a sweep gives each row that has an algorithm."""
+    """For each row that has an algorithm, the time that a sweep gives it, or the simulated mean over its ranks."""
     predicted = pd.Series(np.nan, rows.index)
-    calls = rows.groupby(["collective", "algorithm", "nodes", "ranks_per_node", "element_bytes"])
-    for (collective, label, nodes, ranks_per_node, element_bytes), group in calls:
-        hosts = np.repeat(platform.hosts[:nodes], ranks_per_node).tolist()
-        options = {"element_bytes": int(element_bytes), "accuracy": "fast"}
-        predicted[group.index] = simulate(platform, collective, label, hosts, group["size"].tolist(), **options)
+    for (*series, element_bytes, over_ranks), group in rows.groupby([*SERIES, "element_bytes", "over_ranks"]):
+        collective, label, nodes, ranks_per_node = series
+        cell = Measured(collective, label, int(nodes), int(ranks_per_node), 0, 1, int(element_bytes))
+        case = replace(case_of(cell, platform), sizes=group["size"].tolist())
+        if over_ranks == "mean":
+            lanes = [(prepared, platform.protocol) for prepared in prepare(case) if prepared]
+            predicted[group.index] = [ends.mean() for ends in rank_times(lanes)]
+        else:
+            predicted[group.index] = [outcome.seconds for outcome in run_cases([case], "fast")[0]]
+    return predicted
+
+
+def nearest_times(measured: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
+    """The baseline: the algorithm's times on its nearest measured layout, on a logarithmic line between its sizes."""
+    predicted, known = pd.Series(np.nan, rows.index), dict(list(measured.groupby(["collective", "algorithm"])))
+    for (collective, label, *layout), group in rows.groupby(SERIES):
+        if (same := known.get((collective, label))) is not None:
+            apart = np.abs(np.log(same[["nodes", "ranks_per_node"]] / layout)).sum(axis=1)
+            times = np.log(same[apart == apart.min()].groupby("size").seconds.median())
+            predicted[group.index] = np.exp(np.interp(np.log1p(group["size"]), np.log1p(times.index), times))
     return predicted
 
 
@@ -48,47 +85,15 @@ def one_way(platform: Platform, sizes: Sequence[int]) -> Floats:
     return simulate(platform, "bcast", "simgrid.binomial_tree", platform.hosts[:2], sizes, element_bytes=1)
 
 
-def held_out(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """The rows outside a seeded share of the cells. All algorithms of a cell fall on one side."""
-    return others(rows, seen(rows.groupby(CELL).ngroup(), seed)).assign(seed=seed)
+def others(rows: pd.DataFrame, seen: Bools, fitted: FittedPlatform) -> pd.DataFrame:
+    """The rows that were not `seen`, with the `predicted` time, its `stated` error, and the `nearest` measured time."""
+    rest, record = rows[~seen], FitRecord.parse(fitted.settings["fit"])
+    stated = [record.doubt(*call).error for call in rest[CALL].itertuples(index=False)]
+    return rest.assign(predicted=predict(fitted.platform, rest), stated=stated, nearest=nearest_times(rows[seen], rest))
 
 
-def others(rows: pd.DataFrame, fitted: Bools) -> pd.DataFrame:
-    """The rows that are not `fitted`, with the time `predicted` from those that are."""
-    platform = calibrated(rows[fitted].dropna(subset="algorithm")[COLUMNS])
-    return rows[~fitted].assign(predicted=lambda rest: predict(platform, rest))
-
-
-def slowdowns(rows: pd.DataFrame) -> pd.DataFrame:
-    """For each cell with the default and two others, our pick's and the default's time over the best measured."""
-    cells = []
-    for (seed, *cell), candidates in rows.groupby(["seed", *CELL]):
-        default = candidates.algorithm.str.endswith(".default", na=False)
-        if default.any() and len(candidates) >= 3:
-            # Where the default runs the same schedule as a forced algorithm, the forced one's measurement counts.
-            pick = candidates.loc[(candidates.predicted * (1 + 1e-6 * default)).idxmin()]
-            best = candidates.seconds.min()
-            cells.append((seed, *cell, pick.seconds / best, candidates.seconds[default].iloc[0] / best))
-    return pd.DataFrame(cells, columns=["seed", *CELL, "pick", "default"])
-
-
-def best_fixed(rows: pd.DataFrame) -> float:
-    """The slowdown of one algorithm per collective, chosen with hindsight. The default stands in for a missing one."""
-    times = rows.fillna({"algorithm": "other"}).pivot_table("seconds", CELL, "algorithm")
-    default = next(name for name in times if name.endswith(".default"))
-    times = times[times[default].notna() & (times.count(axis=1) >= 3)]
-    total = 0.0
-    for _, logs in np.log(times.div(times.min(axis=1), axis=0)).groupby("collective"):
-        total += min(
-            logs[name].fillna(logs[default]).sum()
-            for name in logs
-            if name != default and logs[name].count() >= len(logs) / 2
-        )
-    return float(np.exp(total / len(times)))
-
-
-def errors(rows: pd.DataFrame) -> pd.Series:
-    return (rows.predicted / rows.seconds - 1).abs()
+def errors(rows: pd.DataFrame, column: str = "predicted") -> pd.Series:
+    return (rows[column] / rows.seconds - 1).abs()
 
 
 def noise(seconds: pd.Series) -> float:

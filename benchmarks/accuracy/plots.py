@@ -15,8 +15,8 @@ from sweeper.reporting.fit import against_measured, against_size, size_axis
 def picks(rows: pd.DataFrame, cells: pd.DataFrame, path: Path) -> None:
     page = Figure(figsize=(10, 4.4), layout="constrained")
     slowdowns, times = page.subplots(1, 2)
-    means = cells.groupby("collective")[["pick", "default"]].agg(geometric_mean)
-    for who, label, offset, colour in (("default", "the default", -0.2, "grey"), ("pick", "our pick", 0.2, "C0")):
+    means = cells.groupby("collective")[["table", "default"]].agg(geometric_mean)
+    for who, label, offset, colour in (("default", "the default", -0.2, "grey"), ("table", "the table", 0.2, "C0")):
         bars = slowdowns.barh(np.arange(len(means)) + offset, means[who] - 1, 0.38, left=1, color=colour, label=label)
         slowdowns.bar_label(bars, [f"{value:.2f}x" for value in means[who]], padding=2, fontsize="small")
     slowdowns.set_yticks(range(len(means)), means.index)

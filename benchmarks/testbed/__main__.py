@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from benchmarks.testbed import verdict
-from benchmarks.testbed.cases import LAYOUTS, RELEASES, Case, Times
+from benchmarks.testbed.cases import LAYOUTS, RELEASES, Case, Findings
 from benchmarks.testbed.route import Testbed, measure
 
 
@@ -24,7 +24,7 @@ def obstacle(cases: list[Case]) -> str | None:
     return None
 
 
-def side_by_side(testbeds: list[Testbed], jobs: int) -> tuple[dict[Case, Times], list[str]]:
+def side_by_side(testbeds: list[Testbed], jobs: int) -> tuple[dict[Case, Findings], list[str]]:
     """The times of the cases that ran, and why the others did not."""
     results, failures = {}, []
     with ThreadPoolExecutor(jobs) as pool:
@@ -65,8 +65,10 @@ def main() -> int:
         results, failures = side_by_side(testbeds, arguments.jobs)
     if arguments.calls:
         print(*verdict.calls(results), "", sep="\n")
-    misses = [f"Missed: {miss}." for case, times in results.items() for miss in verdict.misses(case, times)]
-    print(*verdict.table(results), "", *(misses + failures or ["Every target is met."]), sep="\n")
+    misses = [f"Missed: {miss}." for case, found in results.items() for miss in verdict.misses(case, *found)]
+    if results:
+        print(*verdict.errors(results), "", *verdict.table(results), "", sep="\n")
+    print(*(misses + failures or ["Every target is met."]), sep="\n")
     return bool(misses or failures)
 
 

@@ -17,6 +17,12 @@ PROMISES = {PROMISED: ("--commutative", "--uniform-types"), UNPROMISED: ()}
 
 Call = tuple[str, int]  # a collective and a size
 Times = dict[Call, dict[str, list[float]]]  # the seconds in each launch, by variant
+MOST_ERROR = 0.15  # The target for the median error of predicted times.
+
+
+class Findings(NamedTuple):
+    times: Times
+    errors: list[float]  # of the first round's platform, on algorithms that it has not seen
 
 
 class Layout(NamedTuple):

@@ -1,6 +1,7 @@
 """The tutorial's steps on a testbed, and then timed launches with and without the files."""
 
 import os
+import random
 import re
 import shlex
 import subprocess
@@ -12,12 +13,31 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.process import COLLSWEEP, ROOT
-from benchmarks.testbed.cases import COLLECTIVES, MEGABITS, PLAIN, PROMISES, RELEASES, Call, Case, Times
+from benchmarks.testbed.cases import (
+    COLLECTIVES,
+    MEGABITS,
+    PLAIN,
+    PROMISED,
+    PROMISES,
+    RELEASES,
+    Call,
+    Case,
+    Findings,
+    Times,
+)
 from benchmarks.testbed.verdict import slower
+from simcore.labels import Label
+from sweeper import open_result
+from sweeper.inputs.measurements.files import read_measured
+from sweeper.libraries.dispatch import is_node_aware
+from sweeper.libraries.registry import LIBRARIES
+from sweeper.results.slices import valid_seconds
 
 _HERE = Path(__file__).parent
 _CLUSTER = _HERE / "cluster.py"
 _REPEATS = "-x 0 -i 15 -t 0.6"  # Short calls are the noisy ones, so they get more iterations.
+_RESULT = "outputs/experiment"
+_UNSEEN = 2  # algorithms of each collective
 _LAUNCHES = 3
 # Of two equal things, three launches of one are all slower by chance once in 20 times, but eight once in 12,870.
 _MOST_LAUNCHES = 8
@@ -77,27 +97,32 @@ class Testbed:
         self.run(_CLUSTER, "down")
 
 
-def measure(testbed: Testbed) -> Times:
+def measure(testbed: Testbed) -> Findings:
     _build(testbed)
     with testbed.up():
-        _calibrate(testbed)
+        _first_round(testbed)
+        errors = _errors(testbed)
+        _second_round(testbed)
         times = _compare(testbed, {PLAIN: testbed.case.plain_line} | _tune(testbed))
     print(f"Timed {' on '.join(testbed.case)}.", file=sys.stderr)
-    return times
+    return Findings(times, errors)
 
 
 def _build(testbed: Testbed) -> None:
     """Builds `app`, which also stands in for each of OSU's programs."""
     sleeps = [_HERE / "idle.c", "-rdynamic"] if testbed.case.library == "mpich" else []
     testbed.run("mpicc", "-O2", _HERE / "bench.c", *sleeps, f"-Wl,-rpath,{testbed.case.prefix / 'lib'}", "-o", "bench")
-    stand_ins = {f"osu_{name}": f"{name} -s 2 -m 8:4194304" for name in ("latency", "bw", *COLLECTIVES)}
+    stand_ins = {
+        f"osu_{name}": f"{name} -s 2 -m 8:4194304"
+        for name in ("latency", "bw", "barrier", "reduce_scatter", *COLLECTIVES)
+    }
     for name, options in (stand_ins | {"app": ""}).items():
         program = testbed.folder / name
         program.write_text(f'#!/bin/sh\n{_HASTEN}\nexec ./bench {options} "$@"\n')
         program.chmod(0o755)
 
 
-def _calibrate(testbed: Testbed) -> None:
+def _first_round(testbed: Testbed) -> None:
     library, layout = testbed.case.library, testbed.case.layout
     per_leaf = layout.nodes // layout.leaves
     (testbed.folder / "ours.yaml").write_text(
@@ -105,13 +130,20 @@ def _calibrate(testbed: Testbed) -> None:
         f"cores: {layout.ranks_per_node}\nbandwidth: {MEGABITS}Mbps\n"
     )
     jobs = ["--nodes", layout.nodes, "--ranks-per-node", layout.ranks_per_node]
-    testbed.run(*COLLSWEEP, "calibrate", "--plan", "--library", library, *jobs, "--out", "plan.sh")
+    testbed.run(*COLLSWEEP, "calibrate", "--plan", "--library", library, *jobs, "--minutes", 4, "--out", "plan.sh")
     testbed.job("sh plan.sh > measured.txt")
-    testbed.run(*COLLSWEEP, "calibrate", "measured.txt", "--platform", "ours.yaml", "--out", "fitted.yaml")
+    testbed.run(*COLLSWEEP, "init", "experiment.yaml")
+    _fit_and_sweep(testbed)
 
 
-def _tune(testbed: Testbed) -> dict[str, str]:
-    """The launch line that `select` prints for each variant."""
+def _second_round(testbed: Testbed) -> None:
+    plan = "calibrate", "--plan", _RESULT, *_for_table(testbed), *PROMISES[PROMISED]
+    testbed.run(*COLLSWEEP, *plan, "--minutes", 1, "--out", "second.sh")
+    testbed.job("sh second.sh >> measured.txt")
+    _fit_and_sweep(testbed)
+
+
+def _fit_and_sweep(testbed: Testbed) -> None:
     library, layout = testbed.case.library, testbed.case.layout
     keys = {
         "platforms": "fitted.yaml",
@@ -122,11 +154,43 @@ def _tune(testbed: Testbed) -> dict[str, str]:
         "placement": layout.placement,
         "cluster": "serial",
     }
-    testbed.run(*COLLSWEEP, "init", "experiment.yaml")
-    testbed.run(*COLLSWEEP, "run", "experiment.yaml", *(f"{key}={value}" for key, value in keys.items()))
-    select = [*COLLSWEEP, "select", "outputs/experiment", "--format", library]
-    if library == "openmpi":  # MPICH's release is that of the installed library.
-        select += ["--library-version", RELEASES[library].partition("-")[2]]
+    testbed.run(*COLLSWEEP, "calibrate", "measured.txt", "--platform", "ours.yaml", "--out", "fitted.yaml")
+    testbed.run(*COLLSWEEP, "run", "experiment.yaml", "--force", *(f"{key}={value}" for key, value in keys.items()))
+
+
+def _for_table(testbed: Testbed) -> list[str]:
+    """MPICH's release is that of the installed library."""
+    library = testbed.case.library
+    release = ["--library-version", RELEASES[library].partition("-")[2]] if library == "openmpi" else []
+    return ["--measured", "measured.txt", *release]
+
+
+def _errors(testbed: Testbed) -> list[float]:
+    """The sweep's times against launches of a seeded few algorithms that the fit has not seen on this layout."""
+    case, library, errors = testbed.case, LIBRARIES[testbed.case.library], []
+    layout, tree = (case.layout.nodes, case.layout.ranks_per_node), open_result(testbed.folder / _RESULT)
+    seen = {
+        (row.collective, row.algorithm)
+        for row in read_measured(testbed.folder / "measured.txt")
+        if row.call[1:3] == layout
+    }
+    for collective in COLLECTIVES:
+        calls = [call for call in case.layout.calls if call[0] == collective]
+        predicted = valid_seconds(tree[collective].to_dataset()).sel(size=[size for _, size in calls]).squeeze()
+        labels = map(Label, predicted.dropna("algorithm")["algorithm"].to_numpy().tolist())
+        flat = (label for label in labels if not label.is_default and not is_node_aware(collective, label))
+        unseen = [label for label in flat if (collective, label) not in seen]
+        for label in random.Random(0).sample(unseen, min(len(unseen), _UNSEEN)):
+            line = case.plain_line.replace("./app", f"{shlex.join(library.forcing(collective, label))} ./app")
+            with _TIMING:
+                timed = dict(_launch(testbed, line, calls))
+            errors += [abs(predicted.sel(algorithm=label, size=call[1]).item() / timed[call] - 1) for call in calls]
+    return errors
+
+
+def _tune(testbed: Testbed) -> dict[str, str]:
+    """The launch line that `select` prints for each variant."""
+    select = [*COLLSWEEP, "select", _RESULT, "--format", testbed.case.library, *_for_table(testbed)]
     return {name: launch_line(testbed.run(*select, *flags, "--out", name)) for name, flags in PROMISES.items()}
 
 

@@ -12,17 +12,20 @@ def launches(plain, promised, unpromised):
     return {PLAIN: plain, PROMISED: promised, UNPROMISED: unpromised}
 
 
-def test_a_low_mean_and_a_call_beyond_the_spread_are_misses():
+def test_a_low_mean_a_large_error_and_a_call_beyond_the_spread_are_misses():
     times = {
         ("bcast", 1024): launches([3, 4, 5], [2, 2, 2], [5.1, 8, 8]),
         ("reduce", 1024): launches([3, 4, 5], [4.9, 5, 6], [4, 4, 4]),
     }
     slower = "promises none: bcast of 1KiB runs at 0.50x"
-    assert list(verdict.misses(Case("openmpi", "block"), times)) == [
+    assert list(verdict.misses(Case("openmpi", "block"), times, [0.1])) == [
         "Open MPI on 4 x 4, block gains 1.26x, and not 1.3x",
         f"Open MPI on 4 x 4, block, {slower}",
     ]
-    assert list(verdict.misses(Case("openmpi", "cyclic"), times)) == [f"Open MPI on 4 x 4, cyclic, {slower}"]
+    assert list(verdict.misses(Case("openmpi", "cyclic"), times, [0.1, 0.2, 0.3])) == [
+        "Open MPI on 4 x 4, cyclic is predicted with a median error of 20.0%",
+        f"Open MPI on 4 x 4, cyclic, {slower}",
+    ]
 
 
 def test_each_layout_has_the_same_calls():
