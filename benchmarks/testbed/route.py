@@ -28,6 +28,7 @@ from benchmarks.testbed.cases import (
 from benchmarks.testbed.verdict import slower
 from simcore.labels import Label
 from sweeper import open_result
+from sweeper.calibration.plan import can_force
 from sweeper.inputs.measurements.files import read_measured
 from sweeper.libraries.dispatch import is_node_aware
 from sweeper.libraries.registry import LIBRARIES
@@ -179,7 +180,7 @@ def _errors(testbed: Testbed) -> list[float]:
         predicted = valid_seconds(tree[collective].to_dataset()).sel(size=[size for _, size in calls]).squeeze()
         labels = map(Label, predicted.dropna("algorithm")["algorithm"].to_numpy().tolist())
         flat = (label for label in labels if not label.is_default and not is_node_aware(collective, label))
-        unseen = [label for label in flat if (collective, label) not in seen]
+        unseen = [label for label in flat if (collective, label) not in seen and can_force(library, collective, label)]
         for label in random.Random(0).sample(unseen, min(len(unseen), _UNSEEN)):
             line = case.plain_line.replace("./app", f"{shlex.join(library.forcing(collective, label))} ./app")
             with _TIMING:

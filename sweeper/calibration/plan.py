@@ -72,12 +72,12 @@ def runnable(calls: Iterable[Call], library: Library, most_nodes: int | None) ->
     for call in calls:
         can_place = call.nodes <= (most_nodes or call.nodes) and (library.cyclic_launcher or not call.cyclic)
         if can_place and call.collective not in _NOT_IN_OSU:
-            labels = tuple(label for label in call.labels if _can_force(library, call.collective, label))
+            labels = tuple(label for label in call.labels if can_force(library, call.collective, label))
             found += [call._replace(labels=labels)] if len(labels) > 1 else []
     return found
 
 
-def _can_force(library: Library, collective: str, label: Label) -> bool:
+def can_force(library: Library, collective: str, label: Label) -> bool:
     with suppress(InputError):
         return label.family == library.name and (label.is_default or bool(library.forcing(collective, label)))
     return False
