@@ -2,11 +2,13 @@ from .api.cache import check_cache as check_cache
 from .api.calibrate import calibrate as calibrate
 from .api.catalogue import describe_platform as describe_platform
 from .api.catalogue import list_algorithms as list_algorithms
+from .api.compare import compare as compare
 from .api.explain import explain as explain
 from .api.init import init as init
 from .api.plan import benchmark_plan as benchmark_plan
 from .api.plot import plot as plot
 from .api.plot import save_plots as save_plots
+from .api.profile import profile as profile
 from .api.replay import replay as replay
 from .api.report import report as report
 from .api.results import diff as diff

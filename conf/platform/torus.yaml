@@ -1,23 +1,22 @@
 # 1,024 nodes on a three-dimensional torus.
 # The 5 GB/s each way is that of Fujitsu's first Tofu network (https://en.wikipedia.org/wiki/Torus_fusion).
-# The memory bandwidth is scaled to this smaller node: a quarter of the 120 GB/s that CSCS measured for MPICH's bcast
-# of 64 MiB on one AMD node (https://github.com/eth-cscs/ext_mpi_collectives, ppam_2024).
+# Its nodes and its MPI library are those of fat-tree.yaml, which has their sources.
 # Every other figure is an assumption.
 version: 1
 topology: torus
 dimensions: 8x8x16
-cores: 16
 bandwidth: 5GB/s
 latency: 150ns # per hop
 injection_bandwidth: 20GB/s # a node can fill four of its six links at once
-intra_node_bandwidth: 8GB/s
+cores: 64
+intra_node_bandwidth: 10GB/s
 intra_node_latency: 100ns
-memory_bandwidth: 30GB/s
+memory_bandwidth: 120GB/s
 protocol:
-  eager_threshold: 16KiB
-  latency_factor: {16KiB: 3} # a rendezvous crosses the network three times
+  eager_threshold: 12KiB
+  latency_factor: {12KiB: 3} # a rendezvous crosses the network three times
   bandwidth_factor: 0.95
-  send_overhead: 400ns
-  recv_overhead: 400ns
-  reduce_per_byte: 0.25ns
-  copy_per_byte: 0.125ns
+  send_overhead: 200ns
+  recv_overhead: 200ns
+  reduce_per_byte: 0.15ns
+  copy_per_byte: 0.1ns

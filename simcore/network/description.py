@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from simcore.errors import InputError
+from simcore.network.cabling import Cabling
 from simcore.network.links import LinkBuilder, LinkSpec
 from simcore.network.node import Nodes, NodeSpec
 from simcore.network.platform import MAX_HOSTS, Platform
 from simcore.network.protocol import NO_OVERHEAD, FactorTable, Protocol
-from simcore.network.settings import TOPOLOGY_KEYS, parse_settings, protocol_fields
+from simcore.network.settings import SHAPE_KEYS, SLURM_KEYS, TOPOLOGY_KEYS, parse_settings, protocol_fields
 from simcore.network.topologies.cluster import Cluster, ClusterSpec
 from simcore.network.topologies.dragonfly import Dragonfly, DragonflyShape
+from simcore.network.topologies.fabric import Fabric
 from simcore.network.topologies.fat_tree import FatTree, Level
 from simcore.network.topologies.flat import Flat
 from simcore.network.topologies.torus import Torus
@@ -57,30 +59,41 @@ class _Values(dict[str, Any]):
         return _DEFAULTS[key]
 
 
-def build_platform(settings: Mapping[str, Any], name: str) -> Platform:
-    """The platform that these dotted keys describe."""
-    values = _Values(parse_settings(settings))
-    topology = values["topology"]
-    for key in values:
-        owners = [owner for owner, keys in TOPOLOGY_KEYS.items() if key in keys]
-        if owners and topology not in owners:
-            raise InputError(f"{key} belongs to a {' or '.join(owners)}, not a {topology}; remove it or set it to null")
-    links = LinkBuilder()
-    cluster = _BUILDERS[topology](values, links)
-    nodes = values.get("nodes", cluster.size)
-    insides = Nodes(_node(values), cluster.size, topology, links)
+def build_platform(settings: Mapping[str, Any], name: str, cabling: Cabling | None = None) -> Platform:
+    """The platform that these dotted keys describe, on the cables of a topology file or else on their `topology`."""
+    values, links = _Values(parse_settings(settings)), LinkBuilder()
+    if cabling:
+        warnings = (*cabling.warnings, *_assumed_uplinks(values, cabling, name))
+        cluster: Cluster = (fabric := _fabric(values, links, cabling))
+        hosts, joined = list(cabling.hosts), fabric.joined
+    else:
+        _check_keys(values)
+        cluster, warnings, joined = _BUILDERS[values["topology"]](values, links), (), None
+        hosts = [f"n{node}" for node in range(values.get("nodes", cluster.size))]
+    insides = Nodes(_node(values), cluster.size, values["topology"], links, bool(cabling and cabling.counted))
     card_bytes = values["bandwidth"] / values.get("message_rate", np.inf)
     return Platform(
         name=name,
-        hosts=[f"n{node}" for node in range(nodes)],
-        cores=np.full(nodes, values["cores"]),
-        speed=np.full(nodes, values["speed"]),
+        hosts=hosts,
+        cores=np.full(len(hosts), values["cores"]),
+        speed=np.full(len(hosts), values["speed"]),
         links=links.build(),
         protocol=_protocol(protocol_fields(values) | {"card_bytes": card_bytes}),
         network=cluster,
         settings=settings,
+        warnings=warnings,
         nodes=insides,
+        cabling=cabling,
+        joined=joined,
     )
+
+
+def _check_keys(values: _Values) -> None:
+    topology = values["topology"]
+    for key in values:
+        owners = [owner for owner, keys in (TOPOLOGY_KEYS | {"Slurm topology": SLURM_KEYS}).items() if key in keys]
+        if owners and topology not in owners:
+            raise InputError(f"{key} belongs to a {' or '.join(owners)}, not a {topology}; remove it or set it to null")
 
 
 def _protocol(fields: dict[str, Any]) -> Protocol:
@@ -164,6 +177,40 @@ def _dragonfly(values: _Values, links: LinkBuilder) -> Cluster:
     latency = values.get("global_latency", values["latency"])
     shape = DragonflyShape(groups, switches, per_switch, values["local_cables"], cables)
     return Dragonfly(spec, links, shape, _cable(values, latency, scale))
+
+
+def _fabric(values: _Values, links: LinkBuilder, cabling: Cabling) -> Fabric:
+    """Adds to the values what the file says."""
+    for key in values:
+        if key in (SHAPE_KEYS | {"cards"} if cabling.counted else SHAPE_KEYS - set(SLURM_KEYS)):
+            raise InputError(f"its topology file decides what {key} would; remove that key, or set it to null")
+    if "taper" in values and "uplinks" in values:
+        raise InputError("taper and uplinks both count the cables up from a leaf; keep one, and set the other to null")
+    if not np.isnan(cabling.rates).any():
+        values.setdefault("bandwidth", cabling.usual_rate)
+    if missing := [key for key in ("bandwidth", "latency") if key not in values]:
+        lines = " and ".join(f"`{key}: {_EXAMPLES[key]}`" for key in missing)
+        raise InputError(
+            f"a topology file does not say its cables' {' and '.join(missing)}; write a YAML file that names it in "
+            f"`defaults`, with {lines}"
+        )
+    values["topology"] = "fabric"
+    if not cabling.counted:
+        cabling = cabling.with_uplinks(values["taper"], values["pod_taper"], values.get("uplinks"))
+        return Fabric(_spec(values, len(cabling.hosts)), links, cabling.at_rate(_cable(values, 0).bandwidth), 1)
+    if (cards := cabling.most_cards) > 1 and values["card_use"] == "striped":
+        raise InputError("card_use: each card has a route of its own here, so write nearest or round-robin")
+    values["cards"] = cards
+    return Fabric(_spec(values, len(cabling.hosts)), links, cabling.at_rate(values["bandwidth"]), cards)
+
+
+def _assumed_uplinks(values: _Values, cabling: Cabling, name: str) -> list[str]:
+    if cabling.counted or values.keys() & {"taper", "uplinks"} or len(cabling.ends) == cabling.of_hosts.size:
+        return []
+    return [
+        f"{name}: Slurm does not say how many cables lead up from a leaf switch, so each has as many as it has hosts. "
+        "Give `uplinks` or `taper`."
+    ]
 
 
 _BUILDERS = {

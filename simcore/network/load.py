@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from simcore.errors import InputError
+from simcore.network.cabling import Cabling
 from simcore.network.description import build_platform
 from simcore.network.files import read_limited
 from simcore.network.platform import Platform
@@ -28,7 +29,7 @@ def load_platform(source: Source, name: str | None = None) -> Platform:
         ['n0', 'n1']
     """
     if isinstance(source, Mapping):
-        return _described({}, source, name or "platform")
+        return described(source, name or "platform")
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"{name or 'a platform'} must be keys and values or an XML file's path, not {source!r:.80}")
     path = Path(source)
@@ -43,17 +44,19 @@ def load_platform(source: Source, name: str | None = None) -> Platform:
 def with_settings(source: Platform | Source, settings: Mapping[str, Any]) -> Platform:
     """A platform with some keys changed, such as {"bandwidth": "200Gbps", "protocol.eager_threshold": "16KiB"}."""
     if isinstance(source, Mapping):
-        return _described(source, settings, "platform")
+        return described(source, "platform", changes=settings)
     platform = source if isinstance(source, Platform) else load_platform(source)
     if not settings:
         return platform
     if platform.xml is None:
-        return _described(platform.settings, settings, platform.name)
+        return described(platform.settings, platform.name, platform.cabling, settings)
     return parse_platform_xml(platform.xml, platform.name, {**platform.settings, **flatten(settings)})
 
 
-def _described(base: Mapping[str, Any], changes: Mapping[str, Any], name: str) -> Platform:
+def described(
+    keys: Mapping[str, Any], name: str, cabling: Cabling | None = None, changes: Mapping[str, Any] | None = None
+) -> Platform:
     try:
-        return build_platform(flatten(base) | flatten(changes), name)
+        return build_platform(flatten(keys) | flatten(changes or {}), name, cabling)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None

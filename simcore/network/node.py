@@ -30,10 +30,13 @@ class NodeSpec:
 
 
 class Nodes:
-    """The like nodes of a cluster. `name` starts the names of their links."""
+    """The like nodes of a cluster. `name` starts the names of their links.
 
-    def __init__(self, spec: NodeSpec, count: int, name: str, links: LinkBuilder) -> None:
-        self.spec, sockets = spec, spec.sockets
+    If they are `cabled`, the network has a cable for each card, and its routes join cards.
+    """
+
+    def __init__(self, spec: NodeSpec, count: int, name: str, links: LinkBuilder, cabled: bool = False) -> None:
+        self.spec, self._cabled, sockets = spec, cabled, spec.sockets
         # Striped cards act as one, which the cluster's own links stand for.
         self._cards = cards = 1 if spec.card_use == "striped" else spec.cards
         self.domains = sockets * cards  # of each node
@@ -42,7 +45,7 @@ class Nodes:
         self._memory = links.add(count * sockets, memory, partial(_name, name, "memory", sockets))
         if sockets > 1:
             self._exits = links.add(count * sockets, spec.inter_socket, partial(_name, name, "socket", sockets))
-        if cards > 1:
+        if cards > 1 and not cabled:
             self._ports = links.add(count * cards, card, partial(_name, name, "card", cards))
 
     def domains_of(self, hosts: Ints) -> Ints:
@@ -57,6 +60,11 @@ class Nodes:
         domains: Ints = (hosts * spec.sockets + seat * spec.sockets // seats) * self._cards + card
         return domains
 
+    def ends(self, domains: Ints) -> Ints:
+        """What the network calls them."""
+        hosts = domains // self.domains
+        return hosts * self._cards + domains % self._cards if self._cabled else hosts
+
     def hops(self, src: Ints, dst: Ints) -> list[Ints]:
         """Rows of link ids that the routes between these domains have besides those between their hosts."""
         source, target = (ends // self.domains for ends in (src, dst))
@@ -67,7 +75,7 @@ class Nodes:
             if self.spec.sockets > 1:
                 rows.append(self._exits.up(sender) * (within & (sender != receiver)))
             rows.append(self._memory.up(receiver) * within)
-        if self._cards > 1 and not within.all():
+        if self._cards > 1 and not self._cabled and not within.all():
             rows.append(self._ports.up(source * self._cards + src % self._cards) * ~within)
             rows.append(self._ports.down(target * self._cards + dst % self._cards) * ~within)
         return rows

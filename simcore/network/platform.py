@@ -9,6 +9,7 @@ import numpy as np
 
 from simcore.arrays import Floats, Ints
 from simcore.errors import InputError
+from simcore.network.cabling import Cabling
 from simcore.network.links import NO_ROUTE, Link, Links
 from simcore.network.node import Nodes
 from simcore.network.protocol import Protocol
@@ -49,6 +50,8 @@ class Platform:
     xml: str | bytes | None = field(default=None, repr=False)
     warnings: tuple[str, ...] = field(default=(), repr=False)  # What the file says that has no effect.
     nodes: Nodes | None = field(default=None, repr=False)  # The insides of the hosts. SimGrid has none.
+    cabling: Cabling | None = field(default=None, repr=False)  # From a topology file, to which `settings` add the rest.
+    joined: int | None = field(default=None, repr=False)  # If only so many of the first hosts all reach each other.
 
     @property
     def port_bandwidth(self) -> float | None:
@@ -89,8 +92,7 @@ class Platform:
         if not len(src):
             return np.zeros((1, 0), dtype=np.int64)
         if self.nodes:
-            each, inner = self.nodes.domains, self.nodes.hops(src, dst)
-            hops = self.network.routes(src // each, dst // each)
+            hops, inner = self.network.routes(self.nodes.ends(src), self.nodes.ends(dst)), self.nodes.hops(src, dst)
             return np.vstack([hops, *inner]) if inner else hops
         hops = self.network.routes(src, dst)
         if not self.network.complete:

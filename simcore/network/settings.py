@@ -22,6 +22,8 @@ TOPOLOGY_KEYS = {
     "torus": ("dimensions", "injection_bandwidth"),
     "dragonfly": ("nodes_per_switch", "taper", "switches_per_group", "local_cables", "global_latency"),
 }
+SLURM_KEYS = ("taper", "pod_taper", "uplinks")  # They stand for the cables that Slurm's files do not count.
+SHAPE_KEYS = frozenset({"topology", "nodes", *SLURM_KEYS}).union(*TOPOLOGY_KEYS.values())
 
 
 def _count(value: object, most: int = MAX_HOSTS) -> int:
@@ -156,6 +158,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "taper": _taper,
     "switches_per_pod": _count,
     "pod_taper": _taper,
+    "uplinks": _count,
     "dimensions": _dimensions,
     "injection_bandwidth": parse_bandwidth,
     "switches_per_group": _count,

@@ -11,7 +11,7 @@ from simcore.traces.names import COLLECTIVES, NONBLOCKING
 from simcore.traces.requests import matched_waits
 
 # The recorder names its files by the Unix time.
-_STAMP = re.compile(r"(\d{10})\.\d+_rank-\d+\.txt$")
+STAMP = re.compile(r"(\d{10})\.\d+_rank-\d+\.txt$")
 _YEAR_2022 = 1_640_995_200
 
 
@@ -27,7 +27,7 @@ def is_old_recording(rows: Parsed, lines: Lines, dialect: Dialect, warnings: lis
         f"the count {count} means {count * element_bytes:,} bytes today, but {count:,} bytes "
         "if SimGrid 3.20 to 3.28 (2018 to 2021) recorded it"
     )
-    if not ((stamp := _STAMP.search(lines.files[0])) and int(stamp[1]) >= _YEAR_2022):
+    if not ((stamp := STAMP.search(lines.files[0])) and int(stamp[1]) >= _YEAR_2022):
         raise ambiguous(lines.where_first(text), readings, OLD_RECORDING)
     warnings.append(
         f"{lines.where_first(text)}: {readings}. The date in the file's name is later, so it is read as today's; "

@@ -6,12 +6,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from simcore.arrays import Array, Floats, Ints
 from simcore.traces.actions import parse_rows
-from simcore.traces.byte_counts import is_old_recording
+from simcore.traces.byte_counts import STAMP, is_old_recording
 from simcore.traces.calls import TraceCall, find_calls
 from simcore.traces.dialect import CURRENT, detect, parse_dialect
 from simcore.traces.files import TraceFile, read_files
@@ -48,6 +49,7 @@ class Trace:
     all_calls: tuple[TraceCall, ...] = field(repr=False)  # The distinct calls of collectives, the tunable ones first.
     sequence: Ints = field(repr=False)  # Which of them is made first, second...
     sized: bool  # False if derived datatypes hide the size of some messages, which are replayed as empty.
+    is_recording: bool  # Whether SimGrid's recorder wrote it, which drops the communicators of collectives.
 
     @cached_property
     def calls(self) -> tuple[TraceCall, ...]:
@@ -114,5 +116,8 @@ def parse_trace(name: str, files: Sequence[TraceFile], dialect: str | None = Non
         for column in (parsed.rank, peer, until, partner, lines.file[parsed.entry], lines.number[parsed.entry])
     )
     rows = Rows(rank, parsed.action, peer, parsed.amount, *references)
+    # The recorder always writes an index. A trace that was typed may have a bare `init` too.
+    indexed = len(files) > 1 or Path(files[0].name).name != Path(name).name or bool(STAMP.search(name))
+    recorded = (form.recorded and indexed) or any(text.lower().startswith("comm_split") for text in lines.texts)
     about = name, lines.ranks, lines.rank.size, form.name, tuple(warnings), lines.files
-    return Trace(*about, rows, calls.distinct, calls.sequence, sized=not unsized.size)
+    return Trace(*about, rows, calls.distinct, calls.sequence, sized=not unsized.size, is_recording=recorded)

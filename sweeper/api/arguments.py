@@ -1,6 +1,7 @@
 """The arguments of public functions, as programs, notebooks and the command line give them."""
 
 import inspect
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from functools import partial, wraps
 from pathlib import Path
@@ -23,6 +24,13 @@ Where = Mapping[str, Any] | Iterable[str]
 def listed(value: Any) -> Sequence[Any]:
     """Unlike in a config, a comma is part of the value."""
     return list(value) if isinstance(value, list | tuple | Iterator) else [value]
+
+
+def shell_words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"{str(error).lower()}; write it as for a shell") from None
 
 
 def _texts(value: Any) -> list[str]:

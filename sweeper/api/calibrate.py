@@ -72,8 +72,8 @@ def calibrate(
     calibration = fit_platform(measurements, base, force)
     named = platform.get("defaults") if isinstance(platform, Mapping) else [platform]
     bases = [str(spec) for spec in values.listed(named) if spec not in (None, "_self_")]
-    # Keys cannot describe a SimGrid file's network, so the fitted platform extends its base.
-    extends = bases if base and base.xml is not None else []
+    # Keys cannot describe a file's network, so the fitted platform extends its base.
+    extends = bases if base and (base.xml or base.cabling) else []
     absolute = [spec if is_preset(spec) else str(Path(spec).resolve()) for spec in extends]
     fitted = FittedPlatform(calibration, yaml.safe_load(platform_text(calibration, absolute)))
     if out:

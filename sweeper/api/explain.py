@@ -24,12 +24,11 @@ from sweeper.inputs.errors import blamed
 from sweeper.inputs.files import OUTPUTS, write_output
 from sweeper.inputs.wording import file_stem
 from sweeper.reporting.figures import FORMATS, rendered
-from sweeper.reporting.panels import coordinates
 from sweeper.reporting.text.explanations import call_text, explanations_text
 from sweeper.reporting.text.layout import Printable
 from sweeper.reporting.timeline import chrome_trace, timeline_figure
 from sweeper.results.reader import ResultSource, read_result
-from sweeper.results.slices import swept_values, wanted_of
+from sweeper.results.slices import coordinates, swept_values, wanted_of
 
 log = logging.getLogger(__name__)
 

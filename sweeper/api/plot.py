@@ -8,20 +8,22 @@ from typing import Any, NamedTuple
 import xarray as xr
 from matplotlib.figure import Figure
 
-from simcore.errors import InputError
+from simcore.errors import InputError, unknown
 from simcore.units import format_size
 from sweeper.api.arguments import File, Where, public
 from sweeper.execution.group import WORKLOADS
+from sweeper.experiment.settings import dimension_named
 from sweeper.inputs import values
 from sweeper.inputs.files import write_output
-from sweeper.inputs.wording import file_stem
-from sweeper.libraries.registry import ANY
+from sweeper.inputs.wording import file_stem, typed_argument, typed_value
+from sweeper.libraries.registry import ANY, LIBRARIES
 from sweeper.reporting import figures
 from sweeper.reporting.figures import FORMATS, rendered
+from sweeper.reporting.lines import lines_of
 from sweeper.reporting.panels import DecisionMap, libraries_among, panels_of, replays_of
 from sweeper.reporting.styles import styles_of
 from sweeper.results.reader import ResultSource, read_result
-from sweeper.results.slices import Wanted, describe, dimensions, only_at, swept_values, varying, wanted_of
+from sweeper.results.slices import Wanted, coordinates, describe, dimensions, only_at, swept_values, varying, wanted_of
 
 KINDS = ("decision", "gain", "time", "bandwidth", "scaling", WORKLOADS)
 
@@ -38,6 +40,8 @@ def plot(
     timings: xr.DataTree | xr.Dataset,
     kind: str | None = None,
     *,
+    x: str | None = None,
+    lines: str | None = None,
     library: str | None = None,
     colours_from: ResultSource | None = None,
     **where: Any,
@@ -47,6 +51,8 @@ def plot(
     Args:
         timings: One group of a result, such as `tree["allreduce"]`, or a part of it.
         kind: "decision" (the default), "gain", "time", "bandwidth", "scaling" or "workloads".
+        x, lines: In place of a kind, the time along any swept dimension, with a line for each value of another. Unless
+            the algorithm is one of them or is given, each point is that of the fastest.
         library: Only this library's algorithms.
         colours_from: The tree that a Dataset came from, so that it gets the report's colours.
         **where: A value for each dimension that has several. `nodes` and `size` default to the largest.
@@ -64,13 +70,13 @@ def plot(
         raise InputError('give one group of a result, with its time, status and reason, such as tree["allreduce"]')
     if not timings["time"].size:
         raise InputError(f"this part of {name} has no cells; select others")
-    kind = kind or (WORKLOADS if name == WORKLOADS else "decision")
+    kinds = [kind] if kind else [] if x or lines else [WORKLOADS if name == WORKLOADS else "decision"]
     groups = [] if tree is None else [group.to_dataset() for group in tree.children.values()]
     styles = styles_of([timings]) | styles_of(group for group in groups if "time" in group)
-    found = _plots({name: timings}, styles, [kind], library or ANY, wanted_of(where))
+    found = _plots({name: timings}, styles, kinds, library or ANY, wanted_of(where), x, lines)
     if len(found) > 1:
         several = varying(one.at for one in found)
-        example = ", ".join(f"{key}={choices[0]!r}" for key, choices in several.items())
+        example = ", ".join(f"{key}={typed_argument(key, choices[0])!r}" for key, choices in several.items())
         raise InputError(f"there are {len(found)} such plots, for {describe(several)}; pick one, as with {example}")
     return found[0].draw()
 
@@ -83,6 +89,8 @@ def save_plots(
     format: str | Iterable[str] | None = None,
     collective: str | Iterable[str] | None = None,
     kind: str | Iterable[str] | None = None,
+    x: str | None = None,
+    lines: str | None = None,
     library: str | None = None,
     where: Where | None = None,
     **dimensions: Any,
@@ -93,6 +101,7 @@ def save_plots(
         source: A result, or its folder.
         out: A folder, or a file for one plot; by default `figures` in the result's folder.
         format: "png" (the default), "svg" or "pdf", or several of them.
+        x, lines: As for `plot`.
         collective, kind, library, where, **dimensions: Only the plots for these values, such as `nodes=[8, 16]`.
 
     Example:
@@ -103,7 +112,7 @@ def save_plots(
     names = [values.choice(name, "collective", groups) for name in values.listed(collective)] or list(groups)
     formats = [values.choice(name, "format", FORMATS) for name in values.listed(format)]
     chosen, styles = {name: groups[name] for name in names}, styles_of(groups.values())
-    found = _plots(chosen, styles, values.listed(kind) or KINDS, library, wanted_of(where, **dimensions))
+    found = _plots(chosen, styles, values.listed(kind), library, wanted_of(where, **dimensions), x, lines)
     path = Path(out or result.folder / "figures")
     files = [[path / f"{stem}.{suffix}" for suffix in formats or ["png"]] for stem in _file_stems(found)]
     if (suffix := path.suffix[1:].lower()) in FORMATS:
@@ -123,10 +132,23 @@ def save_plots(
 
 
 def _plots(
-    groups: Mapping[str, xr.Dataset], styles: figures.Styles, kinds: Sequence[str], library: str | None, wanted: Wanted
+    groups: Mapping[str, xr.Dataset],
+    styles: figures.Styles,
+    kinds: Sequence[str],
+    library: str | None,
+    wanted: Wanted,
+    x: str | None,
+    by: str | None,
 ) -> list[Plot]:
-    """Those of the `kinds` that the groups have, at least one. Without a `library`, those of each."""
+    """Those of the `kinds` that the groups have, at least one. Without `kinds` or a `library`, those of each."""
     kinds = [values.choice(kind, "kind of plot", KINDS) for kind in kinds]
+    if x or by:
+        if set(kinds) - {"time"}:
+            raise InputError("`x=` and `lines=` draw the time; drop `kind=`")
+        return _line_plots(
+            groups, styles, library, wanted, x and dimension_named(x.lower()), by and dimension_named(by.lower())
+        )
+    kinds = kinds or KINDS
     collectives = {name: group for name, group in groups.items() if name != WORKLOADS}
     panels = [panel for name, group in collectives.items() for panel in panels_of(name, group)]
     replays = list(replays_of(groups[WORKLOADS])) if WORKLOADS in groups else []
@@ -145,11 +167,39 @@ def _plots(
     return found
 
 
+def _line_plots(
+    groups: Mapping[str, xr.Dataset],
+    styles: figures.Styles,
+    library: str | None,
+    wanted: Wanted,
+    x: str | None,
+    by: str | None,
+) -> list[Plot]:
+    swept = dimensions(
+        {name: value} for group in groups.values() for name, along in coordinates(group).items() for value in along
+    )
+    for name in (name for name in (x, by) if name and name not in swept):
+        raise unknown("dimension", name, swept)
+    if x == by:
+        raise InputError(f"`x=` and `lines=` are both {x}; choose another for one of them")
+    kept, library = swept_values(wanted, swept), values.choice(library or ANY, "library", (*LIBRARIES, ANY))
+    found = [
+        Plot(name, f"{lines.x}-{lines.by}", lines.place, partial(figures.any_lines, lines, styles))
+        for name, group in groups.items()
+        for lines in lines_of(name, group, x, by, library, kept)
+    ]
+    if not found:
+        raise InputError(f"{', '.join(groups)} has no time for that choice; choose other values")
+    return found
+
+
 def _file_stems(found: Sequence[Plot]) -> list[str]:
     """A plot's name does not depend on which others are drawn, unless two would share it."""
     stems: dict[str, str] = {}
     for plot in found:
-        parts = (value if isinstance(value, str) else f"{name}={value}" for name, value in plot.at.items())
+        parts = (
+            value if isinstance(value, str) else f"{name}={typed_value(name, value)}" for name, value in plot.at.items()
+        )
         stem = file_stem([*dict.fromkeys([plot.group, plot.kind]), *parts])
         if stem.lower() in stems:
             stem = f"{stem}~{len(stems)}"

@@ -9,9 +9,12 @@ from sweeper.inputs import values
 from sweeper.inputs.files import DEFAULT_CACHE, write_output
 from sweeper.libraries.assumptions import assumed
 from sweeper.libraries.policy import MAX_REGRET, Policy, parse_version
+from sweeper.libraries.registry import ANY, LIBRARIES
 from sweeper.reporting.page import report_html
 from sweeper.reporting.panels import libraries_among
 from sweeper.results.reader import ResultSource, read_result
+from sweeper.selection.comparison import Ranking, workload_rankings
+from sweeper.selection.workloads import applications_of, chosen_workloads, libraries_for
 
 
 @public
@@ -20,12 +23,14 @@ def report(
     out: File | None = None,
     *,
     library: str | None = None,
+    profile: File | None = None,
     max_regret: float | str = MAX_REGRET,
     min_gain: float | str | None = None,
     audit: bool = True,
     library_version: str | None = None,
     commutative: bool | None = None,
     uniform_types: bool = False,
+    all_ranks: bool = False,
     cache: File | None = DEFAULT_CACHE,
     client: "DaskClient | None" = None,
 ) -> Path:
@@ -35,17 +40,29 @@ def report(
         source: A result, or its folder.
         out: The file; by default report.html in the result's folder.
         library: Only this library's algorithms, or "any".
-        max_regret, min_gain, audit, library_version, commutative, uniform_types, cache, client: As for `select`.
+        profile: The file of a further profile to compare the designs for.
+        max_regret, min_gain, audit, library_version, commutative, uniform_types, all_ranks, cache, client: As for
+            `select`.
 
     Example:
         >>> sweeper.report(tree, "report.html")
     """
     regret, result = values.keyword("max_regret", max_regret, values.share), read_result(source)
+    workloads = chosen_workloads(result, None, None, all_ranks)
+    workloads += chosen_workloads(result, None, profile, all_ranks) if profile else []
+    library = library and values.choice(library, "library", (*LIBRARIES, ANY))
     libraries = libraries_among(result.collectives.values(), library)
+    libraries = libraries or list(dict.fromkeys(name for one in workloads for name in libraries_for(one, None)))
     gain = values.optional("min_gain", min_gain, values.share)
     version = parse_version(library_version, libraries[0] if len(libraries) == 1 else None)
     policy = Policy(regret, version, assumed(commutative, uniform_types), gain)
     with CellTimer(cache, client=client) as timer:
-        path, page = Path(out or result.folder / "report.html"), report_html(result, policy, timer, library, audit)
-    write_output(path, page, [*result.files, Path(cache or "")])
+        rankings: list[Ranking] = []
+        for workload in workloads:
+            if len(applications := applications_of(result, workload)) > 1:
+                under = None if library == ANY else library
+                rankings += workload_rankings(result.experiment, workload, applications, under, policy, timer, audit)
+        page = report_html(result, policy, timer, library, audit, rankings)
+    path = Path(out or result.folder / "report.html")
+    write_output(path, page, [*result.files, Path(cache or ""), Path(profile or "")])
     return path

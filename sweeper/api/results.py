@@ -13,9 +13,11 @@ from sweeper.execution.group import WORKLOADS
 from sweeper.experiment.compose import compose_cluster
 from sweeper.experiment.received import TIMINGS
 from sweeper.inputs import values
-from sweeper.inputs.files import write_output
+from sweeper.inputs.files import read_file, write_output
+from sweeper.inputs.profile import PROFILE_SUFFIXES, parse_profile
 from sweeper.reporting.records import csv_text, timings_frame
 from sweeper.reporting.text.changes import Difference, Reproduction
+from sweeper.reporting.text.profiles import ProfileDifference
 from sweeper.reporting.usage import source_of
 from sweeper.results.changes import causes, tree_changes
 from sweeper.results.reader import ResultSource, read_result
@@ -45,7 +47,7 @@ def export(source: ResultSource, out: str | Path | TextIO | None = None, *, work
     Args:
         source: A result, or its folder.
         out: A file or a text stream to write the frame to, as CSV.
-        workloads: The traces' times, and not the collectives'.
+        workloads: The workloads' times, and not the collectives'.
 
     Example:
         >>> sweeper.export(tree).groupby("algorithm")["seconds"].median()
@@ -67,11 +69,12 @@ def export(source: ResultSource, out: str | Path | TextIO | None = None, *, work
 @public
 def diff(
     before: ResultSource, after: ResultSource, *, tolerance: float | str = _TOLERANCE, limit: FromZero = 10
-) -> Difference:
-    """Where times and winners changed between two results. Cells are matched by their coordinates.
+) -> Difference | ProfileDifference:
+    """Where times and winners changed between two results, or what a run gained between two profiles.
 
     Args:
-        before, after: Results, or their folders. If each has one platform, those two are compared.
+        before, after: Results, or their folders. If each has one platform, those two are compared. Or the
+            files of two profiles.
         tolerance: The share of a time by which it may differ, such as "1%".
         limit: The lines of each list when it is printed.
 
@@ -79,9 +82,19 @@ def diff(
         >>> sweeper.diff("outputs/default", tree, tolerance="5%").groups["bcast"].winners
     """
     tolerance = values.keyword("tolerance", tolerance, values.share)
+    if profiles := [path for side in (before, after) if (path := _profile_file(side))]:
+        if len(profiles) == 1:
+            raise InputError(f"{profiles[0]} is taken for a profile, and the other is none; give two files of one kind")
+        first, second = (parse_profile(read_file(path), str(path)) for path in profiles)
+        return ProfileDifference(first, second, limit)
     old, new = read_result(before), read_result(after)
     changes = tree_changes(old.tree, new.tree, tolerance)
     return Difference([*causes(old.tree.attrs, new.tree.attrs)], changes, limit, [source_of(old), source_of(new)])
+
+
+def _profile_file(source: ResultSource) -> Path | None:
+    path = values.path(source) if isinstance(source, str | Path) else None
+    return path if path and path.suffix.lower() in PROFILE_SUFFIXES and not path.is_dir() else None
 
 
 @public

@@ -1,7 +1,7 @@
 """Selection tables."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,25 +9,33 @@ from typing import Any
 from simcore.errors import InputError
 from sweeper.api.arguments import File, Where, listed, public
 from sweeper.execution.runner import DaskClient
-from sweeper.execution.timing import CellTimer, replays_of
+from sweeper.execution.timing import CellTimer
+from sweeper.experiment.workloads import ProfileWorkload, TraceWorkload, Workload
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
 from sweeper.inputs.files import DEFAULT_CACHE
 from sweeper.inputs.measurements.files import read_measured
 from sweeper.libraries.assumptions import Version, assumed
 from sweeper.libraries.policy import MAX_REGRET, Policy, parse_version
-from sweeper.libraries.registry import ANY, FALLBACK, FORMATS, LIBRARIES, SITE, libraries_of, title_of
+from sweeper.libraries.registry import ANY, FORMATS, LIBRARIES, SITE, title_of
 from sweeper.libraries.table_file import read_table
-from sweeper.reporting.panels import coordinates
 from sweeper.reporting.selection_table import PLAIN_FORMATS, SelectionTable
 from sweeper.reporting.site.layouts import check_layouts
 from sweeper.results.reader import Result, ResultSource, read_result
-from sweeper.results.slices import P, Wanted, only_at, wanted_of
+from sweeper.results.slices import P, Wanted, wanted_of
 from sweeper.selection import tables
-from sweeper.selection.curves import Curves, Timer, completed, curves_of
+from sweeper.selection.curves import Curves, completed, curves_of
 from sweeper.selection.local_work import local_work_notes
 from sweeper.selection.measured import overridden
-from sweeper.selection.traces import Application, with_replays
+from sweeper.selection.workloads import (
+    Application,
+    applications_of,
+    check_tunable,
+    chosen_workloads,
+    libraries_for,
+    with_replays,
+    workload_curves,
+)
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +49,7 @@ def select(
     ranks_per_node: int | Iterable[int] | None = None,
     where: Where | None = None,
     workload: str | None = None,
+    profile: File | None = None,
     robust: bool = False,
     max_regret: float | str | None = None,
     min_gain: float | str | None = None,
@@ -51,6 +60,7 @@ def select(
     base: File | None = None,
     commutative: bool | None = None,
     uniform_types: bool = False,
+    all_ranks: bool = False,
     format: str | None = None,
     out: File | None = None,
     cache: File | None = DEFAULT_CACHE,
@@ -64,7 +74,7 @@ def select(
         library: "openmpi", "mpich", "simgrid", or "any" to let all swept algorithms compete.
         platform, ranks_per_node: Only the tables for this value, or for these values.
         where: The same for other swept settings, such as `{"placement": "cyclic"}`.
-        workload: Derives the table for just the calls of this trace.
+        workload, profile: Derives the table for the calls of this workload of the result, or of the profile in a file.
         robust: One table for all places, with the least worst regret.
         max_regret: The slowdown against the best algorithm that a rule may have; "3%" by default.
         min_gain: What a rule must gain over a plain run. By default "10%", or a fitted platform's error if larger.
@@ -74,6 +84,7 @@ def select(
         library_version: Uses only this release's algorithms. The default is the oldest, or that of `base`.
         base: MPICH's library or selection tree. An export defaults to that of the installed MPICH.
         commutative, uniform_types: Your promises about the program's calls. `commutative=False` overrides a file's.
+        all_ranks: Your word that a recorded trace makes every collective on all its ranks.
         format, out: The table is for this format's library and release, and is exported to `out`.
         cache, client: The cache file, or None, and a Dask client, for any further cells that have to be simulated.
         trust_code: Lets `refine` run the Python algorithms that the result holds.
@@ -89,7 +100,7 @@ def select(
     if isinstance(source, str | Path) and (path := values.path(source)).suffix != ".nc" and _is_file(path):
         given: dict[str, object] = {"max_regret": max_regret is not None, "refine": refine, "robust": robust}
         given |= {"min_gain": min_gain is not None}
-        given |= {"measured": measured, "platform": platform, "where": where, "workload": workload}
+        given |= {"measured": measured, "platform": platform, "where": where, "workload": workload, "profile": profile}
         _refuse(given, f"needs timings, but {path} is a table; name a result")
         table = read_table(path)
         table = replace(table, assumes=assumed(commutative, uniform_types, table.assumes))
@@ -101,35 +112,46 @@ def select(
         regret = MAX_REGRET if max_regret is None else values.keyword("max_regret", max_regret, values.share)
         result, timer = read_result(source, trust_code), CellTimer(cache, client=client)
         wanted = wanted_of(where, platform=platform, ranks_per_node=ranks_per_node)
-        one_file, applications = format in FORMATS and not robust, []
-        if workload or not result.collectives:
-            given = {"refine": refine, "measured": measured, "ranks_per_node": ranks_per_node}
-            _refuse(given, "is for a grid of cells, which a trace has not; drop it")
-            applications = _narrowed(_applications(result, workload), wanted, one_file)
-            curves = _traced(result, applications, library, timer)
+        one_file, applications = format in FORMATS and not robust, list[Application]()
+        assumes, curves = assumed(commutative, uniform_types), list[Curves]()
+        if workload or profile or not result.collectives:
+            workloads = chosen_workloads(result, workload, profile, all_ranks)
+            _refuse({"refine": refine}, "is for a grid of cells, which a workload has not; drop it")
+            if any(isinstance(one, TraceWorkload) for one in workloads):
+                _refuse({"measured": measured}, "is for a grid of cells, which a trace has not; drop it")
+            if per_node := (wanted := dict(wanted)).pop("ranks_per_node", None):
+                workloads = [_profiled_on(one, per_node) for one in workloads]
+            applications = _narrowed(
+                [each for one in workloads for each in applications_of(result, one)], wanted, one_file
+            )
+            for one in workloads:
+                if its := [each for each in applications if each.place["workload"] == one.name]:
+                    check_tunable(one, assumes)
+                    libraries = libraries_for(one, library)
+                    curves += workload_curves(result.experiment, its, libraries, timer)
             if workload and not curves:
                 raise InputError(f"{workload} calls no collective, so no table can change its time")
         else:
             # Pruning keeps what can win one platform's simulation by the usual margin, and no more.
             with_pruned = bool(regret > MAX_REGRET or robust or measured)
             curves = completed(_narrowed(_swept(result, library), wanted, one_file), timer, with_pruned)
-            if measured:
-                cells = read_measured(*measured)
-                with blamed(", ".join(map(str, measured))):
-                    curves = overridden(curves, cells)
+        if measured:
+            cells = read_measured(*measured)
+            with blamed(", ".join(map(str, measured))):
+                curves = overridden(curves, cells)
         if format == SITE and not robust:  # Before minutes of auditing.
             check_layouts([curve.place for curve in curves])
         swept = [library] if library else tables.swept_libraries(curves)
         typed, policy = _release(swept[0] if len(swept) == 1 else None, library_version, format, base)
         gain = values.optional("min_gain", min_gain, values.share)
-        policy = replace(policy, max_regret=regret, assumes=assumed(commutative, uniform_types), min_gain=gain)
+        policy = replace(policy, max_regret=regret, assumes=assumes, min_gain=gain)
         with timer:
             derived = tables.selections(curves, library, policy, timer, robust=robust, refine=refine, audit=audit)
         derived = [with_replays(selection, applications, timer) for selection in derived] if applications else derived
         for note in local_work_notes(result, timer) if any(one.library == ANY for one in derived) else ():
             log.warning("%s", note)
         found = SelectionTable(
-            result.folder, derived, version=typed, base=base, inputs=[*result.files, *measured, cache]
+            result.folder, derived, version=typed, base=base, inputs=[*result.files, *measured, profile, cache]
         )
     if out is not None:
         found.export(out, format)
@@ -171,20 +193,9 @@ def _narrowed(items: list[P], wanted: Wanted, one_file: bool) -> list[P]:
     return items
 
 
-def _applications(result: Result, workload: str | None) -> list[Application]:
-    """They come from the experiment, so those that `tree.sel` has dropped are dropped here."""
-    names = [workload] if workload else result.experiment.workloads
-    every = [Application(*pair) for name in names for pair in replays_of(result.experiment, name)]
-    return only_at(every, coordinates(result.workloads)) or every
-
-
-def _traced(result: Result, applications: list[Application], library: str | None, timer: Timer) -> list[Curves]:
-    """Without a `library`, for those that the workload's selectors belong to."""
-    if library == ANY:
-        raise InputError(f"a trace is replayed under one library; give `library=` one of {', '.join(LIBRARIES)}")
-    experiment, curves = result.experiment, list[Curves]()
-    for application in applications:
-        selectors = experiment.workloads[application.place["workload"]].selectors()
-        for name in [library] if library else libraries_of(selector.label for selector in selectors) or [FALLBACK.name]:
-            curves += application.curves(name, experiment.grids[0].parameters, timer)
-    return curves
+def _profiled_on(workload: Workload, ranks_per_node: Sequence[Any]) -> Workload:
+    """Only a profile can leave it open how full the job's nodes are."""
+    if not isinstance(workload, ProfileWorkload):
+        raise InputError("`ranks_per_node=` is for a grid of cells, which a trace has not; drop it")
+    per_node = values.keyword("ranks_per_node", ranks_per_node[-1], values.whole)
+    return replace(workload, profile=workload.profile.on_nodes_of(per_node))

@@ -1,11 +1,10 @@
 """Verifying a tuning file."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from simcore.errors import InputError
-from sweeper.api.arguments import File, public
+from sweeper.api.arguments import File, public, shell_words
 from sweeper.inputs import values
 from sweeper.reporting.text.gains import MeasuredGains
 from sweeper.reporting.text.verdict import Verification
@@ -70,7 +69,4 @@ def verify(
 
 def _words(given: Sequence[str]) -> Sequence[str]:
     """One text is split as a shell would."""
-    try:
-        return shlex.split(given[0]) if len(given) == 1 else given
-    except ValueError as error:
-        raise InputError(f"{str(error).lower()}; write it as for a shell") from None
+    return shell_words(given[0]) if len(given) == 1 else given

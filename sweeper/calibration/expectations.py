@@ -95,7 +95,10 @@ class Expectations:
 
     @cached_property
     def keys(self) -> Mapping[str, Any]:
-        return parse_settings(self.base.settings)
+        keys, cabling = parse_settings(self.base.settings), self.base.cabling
+        if cabling and cabling.counted:
+            return {"bandwidth": cabling.usual_rate, "cards": cabling.most_cards} | keys
+        return keys
 
     @cached_property
     def wires(self) -> list[Wire]:
@@ -208,7 +211,7 @@ class Expectations:
         if self.most_per_card > 1 and "cards" not in keys:
             cards = tuple(n for n in _CARDS if n <= self.most_per_card)
             found["cards"] = Choice(1, cards, 1, (Cost.TRANSFER,), _CAUTION)
-        if self.crosses_nodes and "taper" in TOPOLOGY_KEYS[keys["topology"]]:
+        if self.crosses_nodes and "taper" in TOPOLOGY_KEYS.get(keys.get("topology", ""), ()):
             found["taper"] = Choice(keys.get("taper", 1.0), _TAPERS, 4, (Cost.TRANSFER,))
         return found
 

@@ -23,7 +23,7 @@ class Model(Expectations):
         if "taper" in values and nodes > self.keys["nodes_per_switch"]:
             keys["taper"] = values["taper"]
         # The links between switches are as wide as all of a node's cards.
-        if values.get("cards", 1) > 1 and nodes > 1 and (ranks_per_node > 1 or self.keys["topology"] != "crossbar"):
+        if values.get("cards", 1) > 1 and nodes > 1 and (ranks_per_node > 1 or self.keys.get("topology") != "crossbar"):
             keys["cards"] = values["cards"]
         if "memory_bandwidth" in values and ranks_per_node > 1:
             # A rank's port carries one message's rate, so the ranks cannot fill more, even with acknowledgements.
@@ -41,8 +41,7 @@ class Model(Expectations):
         return {**self.links(values), **({} if gap is None else {"message_rate": 1 / gap if gap else None})}
 
     def protocol(self, values: Values) -> Protocol:
-        eager, (between, within) = int(values["eager_threshold"]), self.curves(values)
-        detached = int(min(eager, values["detached_threshold"]))
+        (eager, detached), (between, within) = _thresholds(values), self.curves(values)
         fields: dict[str, Any] = {
             key: by_size((size, values[key + tier]) for tier, size in TIERS.items())
             for key in (*MEMORY_COSTS, "exchange_per_byte")
@@ -103,9 +102,13 @@ class Model(Expectations):
         return tables | {"intra_node_overhead_factor": by_size(curve.overhead_shares(overheads, detached))}
 
 
+def _thresholds(values: Values) -> tuple[int, int]:
+    """The eager one and the detached one."""
+    return int(values["eager_threshold"]), int(min(values["eager_threshold"], values["detached_threshold"]))
+
+
 def _between_curve(values: Values) -> Curve:
-    eager, per_byte, segments = int(values["eager_threshold"]), values["per_byte"], []
-    detached = int(min(eager, values["detached_threshold"]))
+    (eager, detached), per_byte, segments = _thresholds(values), values["per_byte"], []
     for first in sorted({0, detached, eager, *RISES.values()}):
         latency = values["latency"] + sum(values[name] for name, size in RISES.items() if size <= first)
         slope = per_byte + sum(values[name] / size for name, size in RISES.items() if size > first)

@@ -9,15 +9,15 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from simcore.errors import InputError
-from sweeper.cli import results, sweeps, tuning
+from sweeper.cli import results, sweeps, tuning, workloads
 from sweeper.cli.terminal import notes_shown
 from sweeper.inputs.errors import SweepError, encodable_names
 from sweeper.inputs.wording import as_options
 
 _IN_ORDER = (
-    *(sweeps.init, sweeps.run, tuning.select, tuning.verify, results.report, results.plot, results.export),
-    *(results.explain, tuning.calibrate, sweeps.list_, results.reproduce, results.diff, sweeps.cache),
-    *(sweeps.platform, tuning.replay),
+    *(sweeps.init, sweeps.run, tuning.select, tuning.verify, workloads.profile, results.compare, results.report),
+    *(results.plot, results.export, results.explain, tuning.calibrate, sweeps.list_, results.reproduce, results.diff),
+    *(sweeps.cache, sweeps.platform, workloads.replay),
 )
 COMMANDS = {command.main.__name__.rstrip("_"): command for command in _IN_ORDER}
 BAD_INPUT = 2
@@ -29,7 +29,8 @@ def dispatch(words: Sequence[str]) -> int:
         parser.parse_args(words)
         parser.print_help()
         return BAD_INPUT
-    arguments = commands[words[0]].parse_intermixed_args(words[1:])  # Options and overrides come in any order.
+    chosen = commands[words[0]]  # Options and overrides come in any order.
+    arguments = (chosen.parse_args if COMMANDS[words[0]].runs_another else chosen.parse_intermixed_args)(words[1:])
     try:
         with notes_shown(), encodable_names():
             status = COMMANDS[words[0]].main(**vars(arguments)) or 0

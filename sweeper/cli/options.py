@@ -18,6 +18,11 @@ class Command(NamedTuple):
     options: tuple[Option, ...]
     main: Callable[..., int | None]  # Gets the options that were given, and returns the exit status, or None for 0.
 
+    @property
+    def runs_another(self) -> bool:
+        """Whether its last words are a command line, whose options are not ours."""
+        return "-- COMMAND" in (self.usage or "")
+
 
 def command(usage: str | None, *options: Option) -> Callable[[Callable[..., int | None]], Command]:
     """The function's docstring is the command's help."""
@@ -65,6 +70,7 @@ PLACE = (
     repeated("--where", "KEY=VALUE", "only for this value of another swept setting"),
 )
 _NOT_COMMUTATIVE = flag("--non-commutative", "it may not; overrides a file's promise", "store_false", dest=COMMUTATIVE)
+ALL_RANKS = flag("--all-ranks", "a recorded trace makes every collective on all its ranks")
 PROMISES = group(
     "what you promise of the program (default: nothing)",
     group(None, flag(f"--{COMMUTATIVE}", ASSUMPTIONS[COMMUTATIVE]), _NOT_COMMUTATIVE),

@@ -13,6 +13,7 @@ from sweeper.cli.terminal import show
     "DIR [--out FILE] [options]",
     shared.RESULT,
     option("--out", "FILE", "write to this file (default: DIR/report.html)"),
+    option("--profile", "FILE", "compare the designs for this profile too"),
     shared.LIBRARY,
     shared.CACHE,
     group(
@@ -21,6 +22,7 @@ from sweeper.cli.terminal import show
         shared.MIN_GAIN,
         shared.NO_AUDIT,
         shared.LIBRARY_VERSION,
+        shared.ALL_RANKS,
     ),
     shared.PROMISES,
 )
@@ -39,11 +41,49 @@ def report(**given: Any) -> None:
 
 
 @command(
+    "DIR [--workload NAME | --profile FILE] [options]",
+    shared.RESULT,
+    option("--workload", "NAME", "only for this workload of the result"),
+    option("--profile", "FILE", "only for the calls of this profile"),
+    shared.LIBRARY,
+    repeated("--where", "KEY=VALUE", "only for this platform, or this value of a setting"),
+    choice("--format", "table", "csv"),
+    shared.CACHE,
+    group(
+        "how each design's table is derived, as for `collsweep select`",
+        shared.MIN_GAIN,
+        flag("--audit", "audit it too, which takes several times as long"),
+        shared.LIBRARY_VERSION,
+        shared.ALL_RANKS,
+    ),
+    shared.PROMISES,
+)
+def compare(format: str, **given: Any) -> None:
+    """Rank a result's platforms and settings, each under its own best table.
+
+    There is a ranking for each workload and one for the swept calls. Each also has
+    the times of a plain run, and shows how it moves with each swept setting.
+
+    example:
+      collsweep run platforms=fat-tree,torus settings.latency=150ns,600ns
+      collsweep compare outputs/default
+      collsweep compare outputs/default --profile calls.csv --format csv
+    """
+    comparison = sweeper.compare(**given)
+    if format == "csv":
+        print(comparison.to_csv(), end="")
+    else:
+        show(comparison)
+
+
+@command(
     "DIR [--format FORMAT] [--out PATH] [options]",
     shared.RESULT,
     repeated("--format", None, "png (default), svg, pdf"),
     option("--out", "PATH", "a folder (default: DIR/figures), or a file for one plot"),
     shared.LIBRARY,
+    option("--x", "DIMENSION", "draw the time along any swept dimension"),
+    option("--lines", "DIMENSION", "with a line for each value of this one"),
     group(
         "which plots (each option can be repeated)",
         repeated("--collective", "NAME", "only for this collective"),
@@ -57,12 +97,14 @@ def plot(**given: Any) -> None:
     r"""Draw the report's plots as PNG, SVG or PDF files.
 
     Writes every plot that matches the options, and prints the files' names. The
-    kinds are decision, gain, time, bandwidth, scaling and workloads.
+    kinds are decision, gain, time, bandwidth, scaling and workloads. With --x or
+    --lines, it draws the time over those dimensions instead.
 
     example:
       collsweep plot outputs/default --format pdf
       collsweep plot outputs/default --collective bcast --kind decision \
           --platform torus --out map.svg
+      collsweep plot outputs/default --x nodes --lines platform --size 1MiB
     """
     print(*sweeper.save_plots(**given), sep="\n")
 
@@ -71,7 +113,7 @@ def plot(**given: Any) -> None:
     None,
     shared.RESULT,
     option("--out", "FILE", "write to this file, and not to standard output"),
-    flag("--workloads", "the traces' times, and not the collectives'"),
+    flag("--workloads", "the workloads' times, and not the collectives'"),
 )
 def export(out: str | None = None, **given: Any) -> None:
     """Write a result's timings as tidy CSV, a line for each cell.
@@ -150,20 +192,22 @@ def reproduce(**given: Any) -> int:
 
 @command(
     None,
-    option("before", "A", "a result folder, or its timings.nc"),
+    option("before", "A", "a result folder, its timings.nc, or a profile"),
     option("after", "B", "another"),
     shared.TOLERANCE,
     shared.LIMIT,
     option("--format", None, "json lists all", choices=("text", "json"), type=str.lower),
 )
 def diff(format: str = "text", **given: Any) -> None:
-    """Show where times and winners changed between two results.
+    """Show where times and winners changed between two results, or two profiles.
 
     Cells are matched by their coordinates. If each result has one platform, those
-    two are compared, whatever their names.
+    two are compared, whatever their names. Two profiles give an application's real
+    gain, call by call and for the whole run.
 
     example:
       collsweep diff outputs/before outputs/after
+      collsweep diff plain.csv tuned.csv
       collsweep diff outputs/exact outputs/fast --tolerance 5% --format json
     """
     difference = sweeper.diff(**given)

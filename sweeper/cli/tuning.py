@@ -1,6 +1,5 @@
 """The commands that lead from measurements or timings to a tuning file."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,10 @@ from typing import Any
 import sweeper
 from simcore.errors import InputError
 from sweeper.cli import options as shared
-from sweeper.cli.options import choice, command, flag, group, option, repeated
+from sweeper.cli.options import command, flag, group, option, repeated
 from sweeper.cli.terminal import note, show
 from sweeper.inputs.wording import as_options
-from sweeper.libraries.registry import FORMATS, LIBRARIES, SITE, WITH_FILES
+from sweeper.libraries.registry import FORMATS, SITE, WITH_FILES
 from sweeper.reporting.text.layout import paragraphs
 
 _PLAN_ONLY = ("minutes", "library", "measured", "library_version", "commutative", "uniform_types")
@@ -26,7 +25,9 @@ _PLAN_ONLY = ("minutes", "library", "measured", "library_version", "commutative"
         "which table",
         shared.LIBRARY,
         *shared.PLACE,
-        option("--workload", "NAME", "for just the calls that this trace makes"),
+        option("--workload", "NAME", "for the calls of this workload of the result"),
+        option("--profile", "FILE", "for the calls of this profile"),
+        shared.ALL_RANKS,
         flag("--robust", "one table for all of them, with the least worst regret"),
     ),
     group(
@@ -62,6 +63,7 @@ def select(format: str, **given: Any) -> None:
     example:
       collsweep select outputs/default
       collsweep select outputs/default --robust --format openmpi --out rules.txt
+      collsweep select outputs/default --platform torus --profile calls.csv
       collsweep select rules.txt --lookup allreduce --ranks 24 --size 64KiB
     """
     out, lookup, ranks, size = (given.pop(name, None) for name in ("out", "lookup", "ranks", "size"))
@@ -177,42 +179,3 @@ def calibrate(files: list[str], plan: bool = False, **given: Any) -> None:
         note("Warning: the data cannot determine these, so they are assumed:")
         for doubt in fitted.doubts:
             note(f"- {doubt}")
-
-
-@command(
-    "TRACE [--platform SPEC] [options]",
-    option("trace", "TRACE", "the trace, or its index"),
-    option("--platform", "SPEC", "a preset, or a YAML or XML file (default: fat-tree)"),
-    option("--hostfile", "FILE", "the host of each rank"),
-    option("--ranks-per-node", "N", "or fill the hosts in order with this many ranks each"),
-    option("--selector", "NAME", "a default, an algorithm or a table's file (default: simgrid.default)"),
-    option("--tune", "LIBRARY", f"or derive a table for its calls: {', '.join(LIBRARIES)}", type=str.lower),
-    option("--out", "FILE", "with --tune, write the table to this file, as JSON"),
-    option("--dialect", "NAME", "current, 3.20-3.28 or no-tags (default: detected)"),
-    shared.ACCURACY,
-    choice("--format", "table", "json"),
-    shared.CACHE,
-    shared.PROMISES,
-)
-def replay(format: str, out: str | None = None, **given: Any) -> None:
-    """Replay a SimGrid trace, and show where its time goes.
-
-    TRACE is a time-independent trace: one file for all ranks, or an index of files.
-    Under a table, read with --selector or derived with --tune, the trace also runs
-    under the library's default, which gives the application's gain.
-
-    example:
-      collsweep replay app.index --platform ours.xml --hostfile hosts.txt
-      collsweep replay app.index --ranks-per-node 8 --selector openmpi.default
-      collsweep replay app.index --tune openmpi --out table.json
-    """
-    if out and not given.get("tune"):
-        raise InputError(f"--out {out} is for a derived table; write it like --tune openmpi --out table.json")
-    replayed = sweeper.replay(**given)
-    if out and replayed.table is not None:
-        replayed.table.export(out, "json")
-        note(f"Wrote {out}. `collsweep select {out} --format {given['tune']}` converts it for the library.")
-    if format == "json":
-        print(json.dumps(replayed.record, indent=2))
-    else:
-        show(replayed)

@@ -13,6 +13,7 @@ from simcore.algorithms import registry
 from simcore.arrays import Bools
 from simcore.errors import InputError, unknown
 from sweeper.execution.group import WORKLOADS, Group
+from sweeper.execution.profiles import ProfileRun
 from sweeper.execution.replays import Replay
 from sweeper.execution.series import Series
 from sweeper.experiment import axes as dimensions
@@ -22,7 +23,9 @@ from sweeper.experiment.axes import FIXED, Axis, Values
 from sweeper.experiment.experiment import Experiment, Grid
 from sweeper.experiment.platform_source import PlatformSource
 from sweeper.experiment.settings import platform_key
+from sweeper.experiment.workloads import ProfileWorkload, TraceWorkload, Workload
 from sweeper.inputs.errors import blamed
+from sweeper.inputs.placement import BLOCK, CYCLIC, Placement
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +48,7 @@ def plan(experiment: Experiment) -> list[Group]:
     groups = []
     for name in axes:
         if (wanted := _wanted(experiment, name, axes[name], swept[name])).any():
-            work_at = planner.replay if name == WORKLOADS else partial(planner.series, name)
+            work_at = planner.run if name == WORKLOADS else partial(planner.series, name)
             groups.append(Group.of(name, axes[name], wanted, work_at))
     if not groups:
         unlisted = f"no listed algorithm belongs to {' or '.join(collectives)} or " if collectives else ""
@@ -63,16 +66,18 @@ class Planner:
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
-        self._platforms: dict[tuple[Any, ...], tuple[PlatformSource, int]] = {}
+        self._platforms: dict[tuple[Any, ...], PlatformSource] = {}
+        self._rooms: dict[tuple[PlatformSource, str], tuple[int, str]] = {}
         self._warned: set[str] = set()
 
     def series(self, collective: str, point: dict[str, Any]) -> Series:
-        platform, hosts = self._platform(point)
+        platform = self._platform(point)
         series = Series(platform, collective, accuracy=self._experiment.accuracy, **point)
-        if series.nodes > hosts:
+        most, room = self._room(platform, series.placement)
+        if series.nodes > most:
             raise InputError(
-                f"{self._where('nodes', series.nodes)}: {series.nodes:,} is more than the {hosts:,} hosts of "
-                f"{platform.name}; ask for at most {hosts:,} nodes, or describe a larger platform"
+                f"{self._where('nodes', series.nodes)}: {series.nodes:,} is more than the {room}; "
+                f"ask for at most {most:,} nodes, or describe a larger platform"
             )
         if series.ranks > cases.MAX_RANKS:
             raise InputError(
@@ -81,31 +86,53 @@ class Planner:
             )
         return series
 
-    def replay(self, point: dict[str, Any]) -> Replay:
-        platform, _ = self._platform(point)
-        workload = self._experiment.workloads[point["workload"]]
+    def run(self, point: dict[str, Any], workload: Workload | None = None) -> Replay | ProfileRun:
+        """Of the workload that the point names, unless another is given."""
+        platform, accuracy = self._platform(point), self._experiment.accuracy
+        workload = workload or self._experiment.workloads[point["workload"]]
+        placement = workload.placement or Placement.parse(point.get("placement", BLOCK))
+        most, room = self._room(platform, str(placement))
         with blamed(f"{self._experiment.config.where('workloads')}: {workload.name}"):
-            hosts = workload.hosts(platform.load())
-            self._warn(workload.trace.warnings)
-        return Replay(workload.trace, platform, hosts, point["selector"], self._experiment.accuracy)
+            if isinstance(workload, TraceWorkload):
+                hosts = workload.hosts(platform.load(), placement)
+                self._warn(workload.trace.warnings)
+                return Replay(workload.trace, platform, hosts, point["selector"], accuracy)
+            assert isinstance(workload, ProfileWorkload)
+            if (profile := workload.profile).nodes > most:
+                raise InputError(
+                    f"its job has {profile.nodes:,} nodes, more than the {room}; describe a larger platform"
+                )
+        if profile.job.placement == CYCLIC and placement.seed is None:
+            placement = placement._replace(mapping=CYCLIC)
+        return ProfileRun(profile, platform, str(placement), point["selector"], accuracy)
 
-    def _platform(self, point: dict[str, Any]) -> tuple[PlatformSource, int]:
-        """Takes the platform and its settings out of the point. Also gives its number of hosts."""
+    def _room(self, source: PlatformSource, text: str) -> tuple[int, str]:
+        """The most nodes that a placement can give, and the same in words."""
+        if (source, text) not in self._rooms:
+            placement, platform = Placement.parse(text), source.load()
+            with blamed(self._where("placement", text)):
+                placement.check(platform)
+            self._rooms[source, text] = placement.most_nodes(platform), placement.room(platform)
+        return self._rooms[source, text]
+
+    def _platform(self, point: dict[str, Any]) -> PlatformSource:
+        """Takes the platform and its settings out of the point."""
         variant = (point.pop("platform"), *(point.pop(name) for name in self._experiment.settings))
         return self._platforms.get(variant) or self._platforms.setdefault(variant, self._load(*variant))
 
-    def _load(self, label: str, *settings: Any) -> tuple[PlatformSource, int]:
-        experiment = self._experiment
+    def _load(self, label: str, *settings: Any) -> PlatformSource:
+        experiment, base = self._experiment, self._experiment.platforms[label]
         changes = {
             platform_key(name): setting.typed
             for name, setting in zip(experiment.settings, settings, strict=True)
             if setting.typed is not None
         }
-        with blamed(self._where("platforms", label, "platform")):
-            self._warn(experiment.platforms[label].load().warnings)
+        if not (base.cabling and changes):  # The settings may give what a topology file lacks.
+            with blamed(self._where("platforms", label, "platform")):
+                base.load()
         with blamed(experiment.config.where("settings")):
-            platform = experiment.platforms[label].changed(changes)
-            return platform, len(platform.load().hosts)
+            self._warn((platform := base.changed(changes)).load().warnings)
+        return platform
 
     def _warn(self, warnings: tuple[str, ...]) -> None:
         for warning in warnings:
@@ -158,15 +185,15 @@ def _swept(experiment: Experiment, collective: str) -> Swept:
 
 
 def _replayed(experiment: Experiment) -> Swept:
-    """Each workload on the platforms and settings of each grid."""
+    """Each workload on the platforms, settings and placements of each grid."""
+    places = dimensions.workload_places(experiment, experiment.workloads.values())
     swept: Swept = []
     labelled: dict[str, Candidate] = {}
     for name, workload in experiment.workloads.items():
         with blamed(f"{experiment.config.where('workloads')}: {name}: selectors"):
             selectors = workload.selectors()
             _check_labels(selectors, labelled)
-        for grid in experiment.grids:
-            values = {dimension: grid.axes[dimension] for dimension in ("platform", *experiment.settings)}
+        for grid, values in zip(experiment.grids, places, strict=True):
             swept.append((grid, values | {"selector": selectors, "workload": (name,), "size": (0,)}))
     return swept
 

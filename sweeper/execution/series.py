@@ -16,6 +16,7 @@ from sweeper.execution.tasks import Cell, Sizes
 from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
 from sweeper.experiment.algorithms.user_function import UserFunction
 from sweeper.experiment.platform_source import PlatformSource
+from sweeper.inputs.placement import BLOCK, Placement
 
 LOWER_BOUND = "lower bound"  # As an accuracy, it gives bounds, which are batched and cached as times are.
 # A link's speed changes the times, but hardly the work of finding them, so one estimate serves all speeds.
@@ -30,13 +31,14 @@ class Series(NamedTuple):
     ranks_per_node: int = 1
     element_bytes: int = 8
     root: int = 0
-    placement: str = "block"  # Or "cyclic", or "random:SEED".
+    placement: str = BLOCK  # The text of a `Placement`.
     imbalance: int = 1
     accuracy: str = "fast"
+    empty_slots: int = 0  # Where the ranks do not fill their nodes evenly.
 
     @property
     def ranks(self) -> int:
-        return self.nodes * self.ranks_per_node
+        return self.nodes * self.ranks_per_node - self.empty_slots
 
     @property
     def key(self) -> bytes:
@@ -49,14 +51,7 @@ class Series(NamedTuple):
 
     def hosts(self) -> Ints:
         """Each rank's place in the platform's hosts."""
-        nodes = np.arange(self.nodes)
-        if self.placement == "cyclic":
-            return np.tile(nodes, self.ranks_per_node)
-        if self.placement != "block":
-            # A batch system hands out scattered nodes, but lists them in order.
-            seed = int(self.placement.removeprefix("random:"))
-            nodes = np.sort(_shuffled(len(self.platform.load().hosts), seed)[: self.nodes])
-        return nodes.repeat(self.ranks_per_node)
+        return Placement.parse(self.placement).hosts(self.platform.load(), self.nodes, self.ranks_per_node, self.ranks)
 
     def weights(self) -> Ints | None:
         """Rank i has 1 + i mod imbalance blocks; in alltoallv it sends 1 + (i + j) mod imbalance to rank j."""
@@ -84,11 +79,14 @@ class Series(NamedTuple):
         )
 
     def estimate(self, sizes: Sizes) -> estimates.Estimate:
-        algorithm = self.algorithm
-        if isinstance(algorithm.origin, UserFunction):  # It runs on workers only, where it cannot take the sweep down.
-            algorithm = _default(self.collective)
+        if isinstance(self.algorithm.origin, UserFunction):
+            return self.estimate_as_default(sizes)
         alike = _same_topology.setdefault(self.platform.wiring, self.platform)
-        return _estimate(self._replace(platform=alike, algorithm=algorithm, root=0), sizes)
+        return _estimate(self._replace(platform=alike, root=0), sizes)
+
+    def estimate_as_default(self, sizes: Sizes) -> estimates.Estimate:
+        """For what may be a user's algorithm. That runs on workers only, where it cannot take the sweep down."""
+        return self._replace(algorithm=_default(self.collective)).estimate(sizes)
 
     @classmethod
     def simulate(cls, requests: Sequence[tuple[Self, Sizes]]) -> list[list[Cell]]:
@@ -124,9 +122,3 @@ def _default(collective: str) -> Candidate:
 @lru_cache(maxsize=1 << 16)
 def _estimate(series: Series, sizes: Sizes) -> estimates.Estimate:
     return estimates.estimate(series.case(sizes), "fast" if series.accuracy == LOWER_BOUND else series.accuracy)
-
-
-@lru_cache(maxsize=16)
-def _shuffled(count: int, seed: int) -> Ints:
-    # Unlike a Generator's, this stream is promised to stay the same in every NumPy.
-    return np.random.RandomState(seed).permutation(count)

@@ -1,6 +1,5 @@
 """Timing chosen cells through the cache, outside any grid."""
 
-import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -15,14 +14,16 @@ from simcore.labels import Label
 from sweeper.execution.cache import Cache
 from sweeper.execution.group import CellArray
 from sweeper.execution.plan import Planner
+from sweeper.execution.profiles import ProfileRun
 from sweeper.execution.replays import Replay
 from sweeper.execution.runner import DaskClient, Runner
 from sweeper.execution.series import Series
 from sweeper.execution.tasks import Cell, Work
 from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
-from sweeper.experiment.axes import beyond_fixed, further_axes, union
+from sweeper.experiment.axes import beyond_fixed, cells_of, further_axes, union, workload_places
 from sweeper.experiment.cluster import Cluster
 from sweeper.experiment.experiment import Experiment
+from sweeper.experiment.workloads import Workload
 from sweeper.inputs.errors import SweepError
 from sweeper.inputs.files import DEFAULT_CACHE
 
@@ -145,21 +146,18 @@ def series_at(experiment: Experiment, collective: str, **coordinates: Any) -> Se
     return Planner(experiment).series(collective, point)
 
 
-def replays_of(experiment: Experiment, workload_name: str) -> Iterator[tuple[dict[str, Any], Replay]]:
-    """A workload's replay on each platform with each value of the settings, paired with its coordinates."""
-    if not experiment.workloads:
-        raise InputError(f"the experiment {experiment.name} has no traces; list them under `workloads`")
-    if workload_name not in experiment.workloads:
-        raise unknown("workload", workload_name, experiment.workloads)
-    grids = [{key: grid.axes[key] for key in ("platform", *experiment.settings)} for grid in experiment.grids]
+def runs_of(experiment: Experiment, workload: Workload) -> Iterator[tuple[dict[str, Any], Replay | ProfileRun]]:
+    """A workload on each platform with each value of the settings, paired with its coordinates."""
+    grids = workload_places(experiment, [workload])
     axes = [union(("platform",), grids), *beyond_fixed(grids, experiment.together)]
-    planner, selector = Planner(experiment), experiment.workloads[workload_name].selectors()[0]
-    for chosen in itertools.product(*(zip(axis.labels(), axis.points, strict=True) for axis in axes)):
-        coordinates, point = {"workload": workload_name}, {"workload": workload_name, "selector": selector}
-        for axis, (label, values) in zip(axes, chosen, strict=True):
-            coordinates[axis.name] = label
-            point |= zip(axis.members, values, strict=True)
-        yield coordinates, planner.replay(point)
+    wanted = np.any(np.broadcast_arrays(*(cells_of(grid, axes, experiment.together) for grid in grids)), axis=0)
+    planner, selector = Planner(experiment), workload.selectors()[0]
+    for index in np.argwhere(wanted).tolist():
+        coordinates, point = {"workload": workload.name}, {"selector": selector}
+        for axis, at in zip(axes, index, strict=True):
+            coordinates[axis.name] = axis.labels()[at]
+            point |= zip(axis.members, axis.points[at], strict=True)
+        yield coordinates, planner.run(point, workload)
 
 
 def _given(given: dict[str, Any], name: str, swept: Sequence[Any]) -> Any:

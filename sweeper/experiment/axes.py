@@ -1,6 +1,6 @@
 """The dimensions of a collective's results, and which of their cells are wanted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,8 @@ from simcore.arrays import Bools
 from sweeper.experiment.algorithms.candidate import Candidate
 from sweeper.experiment.experiment import Experiment, Grid
 from sweeper.experiment.settings import Exclusion, Setting
+from sweeper.experiment.workloads import Workload
+from sweeper.inputs.placement import BLOCK
 
 # A group has those of these dimensions that apply to it, even with one value. Further ones follow them.
 FIXED = ("platform", "algorithm", "selector", "workload", "nodes", "ranks_per_node", "size")
@@ -65,6 +67,15 @@ def further_axes(experiment: Experiment, collective: str) -> list[Axis]:
     """The dimensions after the fixed ones, even those with one point."""
     grids = [values_for(collective, grid) for grid in experiment.grids if collective in grid.collectives]
     return beyond_fixed(grids, experiment.together) if grids else []
+
+
+def workload_places(experiment: Experiment, workloads: Iterable[Workload]) -> list[dict[str, tuple[Any, ...]]]:
+    """Each grid's values in the dimensions that apply to workloads. The placement does if it can move their ranks."""
+    moves = any(grid.axes["placement"] != (BLOCK,) for grid in experiment.grids)
+    placed = ["placement"] if moves and not all(workload.is_placed for workload in workloads) else []
+    return [
+        {name: grid.axes[name] for name in ("platform", *placed, *experiment.settings)} for grid in experiment.grids
+    ]
 
 
 def beyond_fixed(grids: Sequence[Values], together: Sequence[tuple[str, ...]]) -> list[Axis]:

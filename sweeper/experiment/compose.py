@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from sweeper.experiment.groups import ExperimentRepository, cluster_kind, find_y
 from sweeper.experiment.overrides import apply_override, as_list, chooses_option, parse_override, split_jobs
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
+from sweeper.inputs.placement import placements
 from sweeper.inputs.yaml_file import plain
 
 # A config with workloads that sets none of these means to sweep no collectives.
@@ -70,6 +71,10 @@ def compose_config(
             received.check_cluster(part)
     if keys.get("workloads") and not origins.keys() & _COLLECTIVE_KEYS:
         keys["collectives"] = []
+    if "placement" in origins and "nodes" not in origins:
+        with suppress(InputError):  # The check of the experiment names it, with its file.
+            if counts := [place.listed_nodes for place in placements(keys.get("placement")) if place.node_list]:
+                keys["nodes"] = min(counts)
     files = Files(top.folder, repository.search, trusted=repository.trusted)
     files.contents |= code
     variables = _variables(typed)

@@ -14,6 +14,8 @@ from omegaconf import DictConfig, OmegaConf
 from simcore.errors import InputError
 from sweeper.experiment.experiment import COMMAND_LINE, KEYS, LIST_KEYS, PATH_KEYS
 from sweeper.experiment.groups import PACKAGED_GROUPS, ExperimentRepository, hydra_setting
+from sweeper.inputs import node_list
+from sweeper.inputs.placement import is_node_list
 from sweeper.inputs.yaml_file import TEXT_KEYS, limited
 
 MAX_JOBS = 1000
@@ -94,6 +96,11 @@ def as_list(key: str, value: Any) -> Any:
 
 def _parsed(text: str, repository: Any) -> Override:
     line = text if re.search("['\"]", text) else _NEEDS_QUOTES.sub(r"'\g<0>'", text)
+    key, _, value = line.partition("=")
+    if key.lstrip("+") == "placement" and not re.search("['\"$]", value):  # The grammar has no node lists.
+        items = node_list.parts(value[1:-1] if value.startswith("[") and value.endswith("]") else value)
+        items = [value] if is_node_list(value) and not value.startswith("[") else items
+        line = f"{key}={items}" if any(map(is_node_list, items)) else line
     try:
         [override] = OverridesParser.create(repository).parse_overrides([line])
     except HydraException:

@@ -7,14 +7,18 @@ from typing import Any
 
 from simcore.errors import InputError
 from simcore.network import Platform
-from simcore.network.settings import flatten
+from simcore.network.cabling import Cabling
+from simcore.network.settings import SHAPE_KEYS, flatten
 from sweeper.experiment.files import Document, Files, group_file
 from sweeper.experiment.platform_source import PlatformSource
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
+from sweeper.inputs.topologies.files import SUFFIXES, read_topology
 from sweeper.inputs.yaml_file import parse_mapping, plain
 
 log = logging.getLogger(__name__)
+
+_NETWORK_KEYS = SHAPE_KEYS | {"bandwidth", "latency"}
 
 
 def resolve_platform(spec: str | Path | Mapping[str, Any]) -> Platform:
@@ -57,16 +61,20 @@ def read_platform(spec: str | Mapping[str, Any], files: Files | None = None) -> 
     # A whole key replaces the one before it. Merging would mix two tables of factors into a third.
     description: dict[str, Any] = {}
     for document in documents:
+        if document.name in reader.cablings:  # It replaces the network of a preset before it, and leaves the nodes.
+            description = {key: value for key, value in description.items() if key not in _NETWORK_KEYS}
         with blamed(document.name):
             description |= flatten(document.keys)
     description.pop("defaults", None)
-    if len(reader.xml) > 1:
-        raise InputError(f"{top.name}: defaults names two SimGrid files; keep one")
-    return PlatformSource(top.name, description, *reader.xml.values())
+    if len(networks := [*reader.xml, *reader.cablings]) > 1:
+        kind = "files with a network" if reader.cablings else "SimGrid files"
+        raise InputError(f"{top.name}: defaults names two {kind}, {networks[0]} and {networks[1]}; keep one")
+    xml, cabling = next(iter(reader.xml.values()), None), next(iter(reader.cablings.values()), None)
+    return PlatformSource(top.name, description, xml, cabling)
 
 
 def is_preset(spec: str) -> bool:
-    return "/" not in spec and not spec.lower().endswith((".xml", ".yaml", ".yml"))
+    return "/" not in spec and not spec.lower().endswith((".xml", ".yaml", ".yml", *SUFFIXES))
 
 
 class _Reader:
@@ -74,6 +82,7 @@ class _Reader:
 
     def __init__(self, files: Files) -> None:
         self.xml: dict[str, bytes] = {}
+        self.cablings: dict[str, Cabling] = {}
         self.inline: dict[str, Any] | None = None  # Keys without a file. `files` knows where their paths start.
         self._files = files
         self._search = files.search
@@ -86,6 +95,9 @@ class _Reader:
         folder = self._files.paths.get(name, Path()).parent
         if name.lower().endswith(".xml"):
             self.xml[name] = content
+            return Document(name, folder, {})
+        if cabling := read_topology(content, name):
+            self.cablings[name] = cabling
             return Document(name, folder, {})
         keys = parse_mapping(content, name)
         if "collectives" in keys or "platforms" in keys:

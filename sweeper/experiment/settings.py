@@ -18,6 +18,7 @@ from simcore.network.settings import PROTOCOL, flatten, parse_setting
 from simcore.network.settings import parse_settings as parse_platform_settings
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
+from sweeper.inputs.placement import placements
 from sweeper.inputs.yaml_file import MAX_VALUES
 
 # The dimension of each key that lists an axis, where it has another name.
@@ -44,15 +45,6 @@ class Setting:
         return self.typed if isinstance(self.typed, str) else json.dumps(self.typed)
 
 
-def _placement(value: Any) -> str:
-    kind, colon, seed = values.text(value).lower().partition(":")
-    if kind != "random":
-        return values.choice(value, "placement", ("block", "cyclic", "random:1"))
-    if colon and not re.fullmatch(r"\s*\d{1,9}", seed):
-        raise InputError(f"the seed in {value!r} is not a whole number of up to nine digits; write random:1")
-    return f"random:{int(seed or 0)}"
-
-
 def _imbalance(value: Any) -> int:
     if isinstance(value, int | float) and (value < 1 or value % 1):
         raise InputError(f"{value!r} is not the whole ratio of the largest block to the smallest; 1 is even")
@@ -71,11 +63,11 @@ NUMBERS: dict[str, Callable[[Any], int]] = {
 
 def parse_axis(value: Any, dimension: str) -> tuple[Any, ...]:
     """The values of any dimension but platform, collective and algorithm."""
+    if dimension == "placement":
+        return tuple(map(str, placements(value)))
     listed = with_steps(value)
     if dimension in NUMBERS:
         return values.numbers(listed, NUMBERS[dimension])
-    if dimension == "placement":
-        return values.several(listed, _placement)
     if dimension == "dimensions" and all(isinstance(length, int) for length in listed):
         raise InputError(f"{value!r} could be one torus or several; write each like 8x8x16")
     runs = values.several([None] if value is None else listed, lambda item: _doubled(dimension, item))
@@ -200,6 +192,8 @@ def parse_exclusions(section: Any, dimensions: Collection[str], platforms: Mappi
 
 
 def _any_of(dimension: str, listed: Any, platforms: Mapping[str, str]) -> Condition:
+    if dimension == "placement":
+        return parse_axis(listed, dimension).__contains__
     conditions = values.several(listed, lambda item: _condition(dimension, item, platforms))
     return lambda value: any(condition(value) for condition in conditions)
 

@@ -1,4 +1,4 @@
-"""The `workloads` list: traces, and the selectors to replay them with."""
+"""The `workloads` list: profiles and traces, and the selectors to time them under."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,26 +20,26 @@ from sweeper.experiment.algorithms.entries import Entry, parse_entry
 from sweeper.experiment.files import Files, short_names
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
+from sweeper.inputs.placement import Placement
+from sweeper.inputs.profile import Profile, parse_profile
+from sweeper.libraries.registry import WITH_FILES
 
-_KEYS = ("trace", "name", "selectors", "ranks_per_node", "hostfile", "dialect")
+_KEYS = ("name", "selectors", "ranks_per_node", "placement")
+_KEYS_OF = {"trace": ("trace", *_KEYS, "hostfile", "dialect", "all_ranks"), "profile": ("profile", *_KEYS)}
 DEFAULT_SELECTOR = "simgrid.default"
+ALL_RANKS = "A trace has no communicators, so every collective is taken to be on all ranks."
 
 
 @dataclass(frozen=True, eq=False)
 class Workload:
-    """The trace is parsed when first needed, so merely opening a result does not pay for that."""
-
     name: str
     file: str
-    files: Sequence[TraceFile] = field(repr=False)
     entries: tuple[Entry, ...]
-    ranks_per_node: int | None
-    hostfile: tuple[bytes, str] | None  # Its content and its name.
-    dialect: str | None = None  # None: detected.
+    placement: Placement | None  # None leaves it to the experiment.
 
-    @cached_property
-    def trace(self) -> Trace:
-        return parse_trace(self.file, self.files, self.dialect)
+    @property
+    def is_placed(self) -> bool:
+        return self.placement is not None
 
     def selectors(self) -> tuple[Candidate, ...]:
         found: list[Candidate] = []
@@ -51,51 +51,125 @@ class Workload:
                 found += entries.candidates(entry, collective, {})
         return tuple(dict.fromkeys(found))
 
-    def hosts(self, platform: Platform) -> Ints:
-        ranks = self.trace.ranks
-        if self.ranks_per_node is None:
-            return place_ranks(platform, ranks, parse_hostfile(*self.hostfile, platform) if self.hostfile else None)
-        if (nodes := -(-ranks // self.ranks_per_node)) > len(platform.hosts):
+
+@dataclass(frozen=True, eq=False)
+class ProfileWorkload(Workload):
+    profile: Profile
+
+
+@dataclass(frozen=True, eq=False)
+class TraceWorkload(Workload):
+    """The trace is parsed when first needed, so merely opening a result does not pay for that."""
+
+    files: Sequence[TraceFile] = field(repr=False)
+    ranks_per_node: int | None
+    hostfile: tuple[bytes, str] | None  # Its content and its name.
+    dialect: str | None = None  # None: detected.
+    all_ranks: bool = False  # The user's word that the application makes every collective on all its ranks.
+
+    @cached_property
+    def trace(self) -> Trace:
+        return parse_trace(self.file, self.files, self.dialect)
+
+    @property
+    def is_placed(self) -> bool:
+        return bool(self.placement or self.hostfile)
+
+    def hosts(self, platform: Platform, placement: Placement) -> Ints:
+        ranks, most = self.trace.ranks, placement.most_nodes(platform)
+        if self.hostfile:
+            return place_ranks(platform, ranks, parse_hostfile(*self.hostfile, platform))
+        if self.ranks_per_node is None and not placement.node_list:
+            if placement.seed is None:
+                return place_ranks(platform, ranks)
+            return np.resize(placement.hosts(platform, min(ranks, most), 1), ranks)
+        per_node = min(self.ranks_per_node or -(-ranks // most), ranks)
+        if (nodes := -(-ranks // per_node)) > most:
             raise InputError(
-                f"its {ranks:,} ranks need {nodes:,} nodes, more than the {len(platform.hosts):,} hosts of "
-                f"{platform.name}; raise its ranks_per_node"
+                f"its {ranks:,} ranks need {nodes:,} nodes, more than the {placement.room(platform)}; "
+                "raise its ranks_per_node"
             )
-        return np.arange(ranks) // min(self.ranks_per_node, ranks)
+        return placement.hosts(platform, nodes, per_node, ranks)
+
+    def check_tunable(self) -> None:
+        if self.trace.is_recording and not self.all_ranks:
+            raise InputError(
+                f"{self.file} is a SimGrid recording, which has lost its communicators, so a table would be for "
+                "collectives on all ranks. Record the application with `collsweep profile`, or add `all_ranks=True` "
+                "if it makes each collective on all its ranks"
+            )
 
 
 def parse_workloads(section: Any, files: Files) -> dict[str, Workload]:
     """By name."""
-    listed = [item if isinstance(item, Mapping) else {"trace": item} for item in values.listed(section)]
-    listed = [_given(values.mapping(item, _KEYS)) for item in listed]
-    for keys in listed:
-        if "trace" not in keys:
-            raise InputError(f"{keys!r} names no trace; write {{trace: ./app.index, selectors: [openmpi.default]}}")
-    traces = list(dict.fromkeys(values.text(keys["trace"]) for keys in listed))
-    names = dict(zip(traces, short_names(traces), strict=True))
-    workloads = {}
-    for keys in listed:
-        name = values.text(keys.get("name", names[values.text(keys["trace"])]))
+    listed = list(map(_keys, values.listed(section)))
+    paths = list(dict.fromkeys(path for path, _ in listed))
+    names = dict(zip(paths, short_names(paths), strict=True))
+    workloads: dict[str, Workload] = {}
+    for path, keys in listed:
+        name = values.text(keys.get("name", names[path]))
         if name in workloads:
             raise InputError(f"two workloads are both called {name}; give one a `name`")
         with blamed(name):
-            workloads[name] = _workload(name, keys, files)
+            workloads[name] = (profile_workload if "profile" in keys else _trace)(name, path, keys, files)
     return workloads
 
 
-def _given(keys: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in keys.items() if value is not None}
+def _keys(item: Any) -> tuple[str, dict[str, Any]]:
+    """An entry's file, and the keys that it gives."""
+    if not isinstance(item, Mapping):
+        item = {"profile" if values.text(item).lower().endswith((".csv", ".tsv")) else "trace": item}
+    keys = {key: value for key, value in item.items() if value is not None}
+    kind = "profile" if "profile" in keys else "trace"
+    if kind not in (keys := values.mapping(keys, _KEYS_OF[kind])):
+        raise InputError(f"{keys!r} names no trace and no profile; write {{profile: ./calls.csv}}")
+    return values.text(keys[kind]), keys
 
 
-def _workload(name: str, keys: Mapping[str, Any], files: Files) -> Workload:
-    if "hostfile" in keys and "ranks_per_node" in keys:
-        raise InputError("hostfile and ranks_per_node both place the ranks; keep one")
-    trace = values.text(keys["trace"])
+def _optional(keys: Mapping[str, Any], key: str, parse: Any) -> Any:
+    with blamed(key):
+        return parse(keys[key]) if key in keys else None
+
+
+def _selectors(keys: Mapping[str, Any], default: str | list[str], files: Files) -> tuple[Entry, ...]:
     with blamed("selectors"):
-        listed = values.several(keys.get("selectors", DEFAULT_SELECTOR), lambda one: parse_entry(one, files))
-    with blamed("ranks_per_node"):
-        per_node = values.whole(keys["ranks_per_node"]) if "ranks_per_node" in keys else None
-    hostfile = values.text(keys["hostfile"]) if "hostfile" in keys else None
-    placed = (files.read(hostfile), hostfile) if hostfile else None
-    with blamed("dialect"):
-        dialect = parse_dialect(str(keys["dialect"])) if "dialect" in keys else None
-    return Workload(name, trace, files.read_trace(trace), listed, per_node, placed, dialect)
+        return values.several(keys.get("selectors", default), lambda one: parse_entry(one, files))
+
+
+def profile_workload(
+    name: str, path: str, keys: Mapping[str, Any], files: Files, otherwise: Sequence[str] = ()
+) -> Workload:
+    """Its selector is by default a plain run of the library that it names. If it names none, they are `otherwise`."""
+    profile = parse_profile(files.read(path), path)
+    if not profile.tunable:
+        raise InputError(f"{path} has no blocking collective on several ranks, so there is nothing to time or tune")
+    if per_node := _optional(keys, "ranks_per_node", values.whole):
+        profile = profile.on_nodes_of(per_node)
+    library = WITH_FILES.get((profile.job.library or "").partition(" ")[0]) or next(iter(WITH_FILES.values()))
+    plain = library.plain(_release(profile, library.name) or library.releases(None)[0]) or library.default
+    selectors = _selectors(keys, list(otherwise) if otherwise and not profile.job.library else plain, files)
+    return ProfileWorkload(name, path, selectors, _optional(keys, "placement", Placement.parse), profile)
+
+
+def _release(profile: Profile, library: str) -> tuple[int, ...] | None:
+    """The release that the profile was recorded under, if it was of this library."""
+    name, _, release = (profile.job.library or "").partition(" ")
+    with blamed(f"{profile.name}: library"):
+        return values.version(release) if name == library and release else None
+
+
+def _trace(name: str, path: str, keys: Mapping[str, Any], files: Files) -> Workload:
+    if "hostfile" in keys and (others := sorted(keys.keys() & {"ranks_per_node", "placement"})):
+        raise InputError(f"hostfile and {others[0]} both place the ranks; keep one")
+    hostfile = _optional(keys, "hostfile", values.text)
+    return TraceWorkload(
+        name,
+        path,
+        _selectors(keys, DEFAULT_SELECTOR, files),
+        _optional(keys, "placement", Placement.parse),
+        files.read_trace(path),
+        _optional(keys, "ranks_per_node", values.whole),
+        (files.read(hostfile), hostfile) if hostfile else None,
+        _optional(keys, "dialect", lambda dialect: parse_dialect(str(dialect))),
+        bool(_optional(keys, "all_ranks", values.flag)),
+    )

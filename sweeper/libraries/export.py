@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from sweeper.inputs import values
-from sweeper.inputs.wording import version_text
+from sweeper.inputs.wording import value_text, version_text
 from sweeper.libraries.assumptions import ASSUMPTIONS, UnsafeRule
 from sweeper.libraries.header import checksum
 from sweeper.libraries.library import Target
@@ -39,7 +39,7 @@ def tuning_files(table: Table, target: Target, file: str) -> TuningFiles:
 
 def _header(table: Table, library: str, launch: str) -> list[str]:
     """What the file is for, what it assumes and how to load it."""
-    made_for = {name: _text(value) for name, value in table.made_for.items() if name != "predicted"}
+    made_for = {name: _text(name, value) for name, value in table.made_for.items() if name != "predicted"}
     layout = [f"{name} {made_for.pop(name)}" for name in LAYOUT if name in made_for]
     platform = [made_for.pop("platform")] if "platform" in made_for else []
     platform += [f"{name} {value}" for name, value in made_for.items()]
@@ -57,6 +57,6 @@ def _header(table: Table, library: str, launch: str) -> list[str]:
     return ["".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line) for line in lines]
 
 
-def _text(value: Any) -> str:
+def _text(name: str, value: Any) -> str:
     items = value if isinstance(value, list) else [value]
-    return ", ".join(f"{item:g}" if isinstance(item, float) else str(item) for item in items)
+    return ", ".join(value_text(name, item) for item in items)

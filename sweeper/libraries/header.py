@@ -25,7 +25,7 @@ class Header(NamedTuple):
 
     @property
     def cyclic(self) -> bool:
-        return "cyclic" in self.placements and "block" not in self.placements
+        return bool(self.placements) and all(text.partition(":")[0] == "cyclic" for text in self.placements)
 
 
 def read_header(text: str) -> Header:
@@ -34,7 +34,7 @@ def read_header(text: str) -> Header:
     layout = dict(part.strip().partition(" ")[::2] for part in first.get("Layout", "").split(";"))
     per_node = tuple(map(int, re.findall(r"\b[1-9]\d{0,8}\b", layout.get("ranks_per_node", ""))))
     keeps = tuple(value.strip() for key, value in entries if key == "Keeps")
-    placements = tuple(re.findall(r"[\w:]+", layout.get("placement", "block"))) if per_node else ()
+    placements = tuple(layout.get("placement", "block").strip().split(", ")) if per_node else ()
     predicted = {
         (found[1], int(found[2]), int(found[3])): {int(size): float(gain) for size, gain in _GAIN.findall(found[4])}
         for key, value in entries

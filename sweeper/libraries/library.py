@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 from simcore.errors import InputError
 from simcore.labels import Label
 from sweeper.inputs import values
+from sweeper.inputs.placement import BLOCK, CYCLIC, placements
 from sweeper.libraries.assumptions import Flaw, Version
 from sweeper.libraries.checks import FileCheck, Job
 from sweeper.libraries.launching import Host, Launch, Nodes
@@ -58,8 +59,8 @@ def launch_layout(table: Table) -> LaunchLayout | None:
     counts = [
         count for count in values.listed(table.made_for.get("ranks_per_node")) if type(count) is int and count > 0
     ]
-    placements = values.listed(table.made_for.get("placement", "block"))
-    return LaunchLayout(max(counts), placements == ["cyclic"]) if counts else None
+    mappings = {placement.mapping for placement in placements(table.made_for.get("placement") or BLOCK)}
+    return LaunchLayout(max(counts), mappings == {CYCLIC}) if counts else None
 
 
 class Library:
@@ -138,6 +139,14 @@ class Library:
     def placing(self, ranks_per_node: int, cyclic: bool = False) -> list[str]:
         """The launcher's options for a layout. Without a rank count, it fills all nodes in blocks."""
         raise NotImplementedError
+
+    def with_variable(self, arguments: Sequence[str], name: str, value: str) -> list[str]:
+        """Its launcher's arguments, with the options that set a variable for all ranks."""
+        raise NotImplementedError
+
+    def passing_on(self, name: str) -> dict[str, str]:
+        """The variables that make its launcher give this one to the ranks on other nodes too."""
+        return {}
 
     def shows_network(self) -> bool:
         """Whether `verify` can see the installed build's messages between nodes."""

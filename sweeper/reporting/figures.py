@@ -14,14 +14,25 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.typing import LineStyleType
 
 from simcore.arrays import Floats, Ints
 from simcore.units import format_size
-from sweeper.inputs.wording import count
+from sweeper.inputs.wording import count, value_text
+from sweeper.reporting.lines import Lines
 from sweeper.reporting.panels import DecisionMap, Panel, Replays
-from sweeper.reporting.styles import GAINS, MARKERS, Style, bandwidth_text, gain_classes, ink_on, place_text, time_text
+from sweeper.reporting.styles import (
+    GAINS,
+    MARKERS,
+    Style,
+    bandwidth_text,
+    gain_classes,
+    ink_on,
+    line_style,
+    place_text,
+    time_text,
+)
 from sweeper.results.winners import NOBODY
 
 Styles = Mapping[str, Style]
@@ -76,6 +87,29 @@ def scaling_curves(decisions: DecisionMap, styles: Styles, column: int) -> Figur
     title = f"time at {format_size(panel.sizes[column])}" if panel.group != "barrier" else "time"
     axes = _lines(decisions, styles, title, panel.nodes, panel.seconds[:, :, column])
     return _labelled(axes, ("nodes", panel.nodes, str), ("time", time_text))
+
+
+def any_lines(lines: Lines, styles: Styles) -> Figure:
+    """Names on the x-axis stand side by side."""
+    numeric = all(isinstance(value, int | float) for value in lines.x_values)
+    places = lines.x_values if numeric else [2.0**at for at in range(len(lines.x_values))]
+    texts = {place: literal(value_text(lines.x, value)) for place, value in zip(places, lines.x_values, strict=True)}
+    labelled = lines.by in ("algorithm", "selector")
+    drawn = [
+        _line(
+            value if isinstance(value, str) else place_text({lines.by: value}),
+            styles[value] if labelled else line_style(at),
+            places,
+            lines.seconds[at],
+        )
+        for at, value in enumerate(lines.by_values)
+    ]
+    title = f"{lines.group}: time" + (f" of the fastest {lines.of_fastest}" if lines.of_fastest else "")
+    axes = _with_lines(new_axes(title, place_text(lines.place), 2.9, drawn), drawn)
+    if max(map(len, texts.values())) * min(len(texts), 13) > _LEGEND_LETTERS:
+        axes.tick_params("x", labelrotation=60)
+    most = 13 if numeric else len(places) + 1
+    return _labelled(axes, (lines.x.replace("_", " "), places, texts.__getitem__), ("time", time_text), most)
 
 
 def replay_bars(replays: Replays, styles: Styles) -> Figure:
@@ -159,24 +193,28 @@ def _map(
 
 def _lines(decisions: DecisionMap, styles: Styles, title: str, x: Sequence[int], values: Floats) -> Axes:
     panel = decisions.panel
-    lines = {}
-    for at in decisions.featured:
-        colour, marker, dash, _ = styles[panel.labels[at]]
-        lines[at] = Line2D(
-            _log_places(x),
-            np.where((values[at] > 0) & np.isfinite(values[at]), values[at], np.nan),
-            color=colour,
-            marker=_MARKERS[marker],
-            markersize=2 if dash == "dash" else 4,
-            linestyle=_DASHES[dash],
-            linewidth=1.3,
-            label=panel.labels[at],
-        )
-    axes = new_axes(f"{panel.group}: {title}", place_text(panel.place), 2.9, list(lines.values()))
-    for at in decisions.layers:
-        if at in lines:
-            axes.add_line(lines[at])
-    if not any(np.isfinite(line.get_ydata()).any() for line in lines.values()):
+    lines = {at: _line(panel.labels[at], styles[panel.labels[at]], x, values[at]) for at in decisions.featured}
+    layers = [lines[at] for at in decisions.layers if at in lines]
+    return _with_lines(new_axes(f"{panel.group}: {title}", place_text(panel.place), 2.9, list(lines.values())), layers)
+
+
+def _line(label: str, style: Style, x: Sequence[float], values: Floats) -> Line2D:
+    return Line2D(
+        _log_places(x),
+        np.where((values > 0) & np.isfinite(values), values, np.nan),
+        color=style.colour,
+        marker=_MARKERS[style.marker],
+        markersize=2 if style.dash == "dash" else 4,
+        linestyle=_DASHES[style.dash],
+        linewidth=1.3,
+        label=label,
+    )
+
+
+def _with_lines(axes: Axes, lines: Sequence[Line2D]) -> Axes:
+    for line in lines:
+        axes.add_line(line)
+    if not any(np.isfinite(line.get_ydata()).any() for line in lines):
         axes.update_datalim([(1, 1), (2, 2)])  # A logarithmic axis cannot be empty.
     axes.set(xscale="log", yscale="log")
     axes.autoscale()
@@ -185,21 +223,24 @@ def _lines(decisions: DecisionMap, styles: Styles, title: str, x: Sequence[int],
 
 
 def _labelled(
-    axes: Axes, x: tuple[str, Sequence[int], Callable[[int], str]], y: tuple[str, Callable[[float], str]]
+    axes: Axes,
+    x: tuple[str, Sequence[Any], Callable[[Any], str]],
+    y: tuple[str, Callable[[float], str]],
+    most: int = 13,
 ) -> Figure:
     (x_title, values, x_text), (y_title, y_text) = x, y
-    _ticks(axes.xaxis, x_title, _log_places(values), list(map(x_text, values)), 13)
+    _ticks(axes.xaxis, x_title, _log_places(values), list(map(x_text, values)), most)
     axes.set_xticks([], minor=True)
     low, high = axes.get_ylim()
     steps = (1,) if high / low > 300 else (1, 2, 5) if high / low > 6 else (1, 1.5, 2, 3, 4, 5, 6, 8)
-    axes.yaxis.set_major_locator(LogLocator(subs=steps, numticks=20))
+    axes.yaxis.set_major_locator(LogLocator(subs=steps, numticks=20) if high / low > 2 else MaxNLocator(6))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: y_text(value)))
     axes.yaxis.set_minor_formatter(NullFormatter())
     axes.set_ylabel(y_title, fontsize=9)
     return figure_of(axes)
 
 
-def _log_places(values: Sequence[int]) -> list[float]:
+def _log_places(values: Sequence[float]) -> list[float]:
     """A logarithmic axis has no 0, so an empty message stands a step to the left of the rest."""
     return [value or [*values, 2][1] / 2 for value in values]
 

@@ -15,7 +15,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from simcore.arrays import Floats
 from simcore.errors import InputError
-from simcore.network import Platform, load_platform, with_settings
+from simcore.network import Platform, with_settings
+from simcore.network.load import described
 from simcore.units import format_size
 from sweeper.calibration.findings import Calibration
 from sweeper.reporting.figures import ShownFigure
@@ -42,7 +43,8 @@ class FittedPlatform(Printable):
     def platform(self) -> Platform:
         """The platform for `simcore.simulate`. It gives the same times as the file."""
         keys = {key: value for key, value in self.settings.items() if key not in ("version", "defaults")}
-        return load_platform(keys, "the fitted platform") if self._base.xml is None else with_settings(self._base, keys)
+        base = self._base
+        return with_settings(base, keys) if base.xml else described(keys, "the fitted platform", base.cabling)
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each size of a ping-pong and each cell of a collective, with three times in seconds.

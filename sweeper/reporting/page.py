@@ -14,17 +14,19 @@ from plotly.offline import get_plotlyjs
 from simcore.arrays import Floats
 from simcore.status import Status
 from simcore.units import format_size
-from sweeper.inputs.wording import as_options, count
+from sweeper.inputs.wording import as_options, count, value_text
 from sweeper.libraries.policy import MAX_REGRET, Policy
 from sweeper.libraries.registry import title_of
 from sweeper.reporting import usage
 from sweeper.reporting.methods import rounds_note, unsure_note
 from sweeper.reporting.panels import DecisionMap, Panel, Replays, libraries_among, panels_of, replays_of
 from sweeper.reporting.records import Row, rows_of
-from sweeper.reporting.styles import GAINS, TIMES, gain_classes, ink_on, styles_of, value_text
+from sweeper.reporting.styles import DASHES, GAINS, PALETTE, TIMES, gain_classes, ink_on, line_style, styles_of
+from sweeper.reporting.text.comparison import listings
 from sweeper.reporting.text.tables import library_title
 from sweeper.results.reader import Result, reason_texts
 from sweeper.results.slices import Slice, dimensions
+from sweeper.selection.comparison import Ranking, swept_rankings
 from sweeper.selection.curves import Timer, completed, curves_of
 from sweeper.selection.doubts import doubt_ranges
 from sweeper.selection.selection import Choice, Selection
@@ -38,17 +40,30 @@ Record = dict[str, Any]
 
 
 def report_html(
-    result: Result, policy: Policy, timer: Timer | None = None, library: str | None = None, audit: bool = False
+    result: Result,
+    policy: Policy,
+    timer: Timer | None = None,
+    library: str | None = None,
+    audit: bool = False,
+    rankings: Sequence[Ranking] = (),
 ) -> str:
-    """Without a `library`, it has each. With a `timer`, a default that was not swept is simulated."""
+    """Without a `library`, it has each. With a `timer`, a default that was not swept is simulated.
+
+    `rankings` are those of the workloads. The swept calls get theirs from the page's own tables.
+    """
     assets = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "assets"), autoescape=True)
     assets.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    page, content = assets.get_template("page.html"), content_of(result, policy, timer, library, audit)
+    page, content = assets.get_template("page.html"), content_of(result, policy, timer, library, audit, rankings)
     return page.render(name=result.tree.attrs["name"], content=content, plotly=get_plotlyjs())
 
 
 def content_of(
-    result: Result, policy: Policy, timer: Timer | None = None, library: str | None = None, audit: bool = False
+    result: Result,
+    policy: Policy,
+    timer: Timer | None = None,
+    library: str | None = None,
+    audit: bool = False,
+    rankings: Sequence[Ranking] = (),
 ) -> Record:
     groups, workloads = result.collectives, result.workloads
     panels = [panel for name, group in groups.items() for panel in panels_of(name, group)]
@@ -59,10 +74,8 @@ def content_of(
     everything = groups | ({} if workloads is None else {"workloads": workloads})
     return {
         "libraries": [{"name": name, "title": title_of(name)} for name in libraries],
-        "dimensions": [
-            {"name": name, "values": [(str(at), value_text(name, at)) for at in values]}
-            for name, values in dimensions(cells.place for cells in (*panels, *replays)).items()
-        ],
+        "dimensions": _dimensions(dimensions(cells.place for cells in (*panels, *replays))),
+        "lineStyles": [line_style(at)._asdict() for at in range(len(PALETTE) * len(DASHES))],
         "styles": {
             label: style._asdict() | {"ink": ink_on(style.colour), "quoted": shlex.quote(label)}
             for label, style in styles_of(everything.values()).items()
@@ -79,9 +92,31 @@ def content_of(
         "panels": [_panel(panel, libraries, result) for panel in panels],
         "tables": [_table(selection, result) for selection in tables],
         "replays": list(map(_replays, replays)),
+        "rankings": [_ranking(one) for one in (*rankings, *swept_rankings(tables)) if len(one.designs) > 1],
         "warnings": _warnings(everything),
         "provenance": _provenance(result, everything.values()),
         "config": result.tree.attrs["config"],
+    }
+
+
+def _dimensions(swept: Mapping[str, Sequence[Any]]) -> list[Record]:
+    return [
+        {"name": name, "values": [(str(at), value_text(name, at)) for at in values]} for name, values in swept.items()
+    ]
+
+
+def _ranking(ranking: Ranking) -> Record:
+    times = _numbers(np.array([design[1:] for design in ranking.designs]))
+    return {
+        "workload": ranking.workload,
+        "title": title_of(ranking.library),
+        "dimensions": _dimensions({name: values for name, values in ranking.swept.items() if len(values) > 1}),
+        "designs": [
+            {"place": _place(design.place), "defaultSeconds": plain, "seconds": tuned}
+            for design, (plain, tuned) in zip(ranking.designs, times, strict=True)
+        ],
+        "listings": [listing._asdict() | {"numbers": list(listing.numbers)} for listing in listings(ranking)],
+        "notes": list(map(as_options, ranking.notes)),
     }
 
 

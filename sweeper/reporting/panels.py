@@ -14,7 +14,7 @@ from sweeper.inputs import values
 from sweeper.libraries.checks import WHOLE_BUFFER
 from sweeper.libraries.dispatch import AlgorithmCall, dispatch
 from sweeper.libraries.registry import ANY, LIBRARIES, libraries_of
-from sweeper.results.slices import Slice, Wanted
+from sweeper.results.slices import Slice
 from sweeper.results.winners import NOBODY, winners
 
 CELL_DIMS = ("algorithm", "nodes", "size")
@@ -149,13 +149,8 @@ def libraries_among(groups: Iterable[xr.Dataset], wanted: str | None = None) -> 
     labels = [Label(label) for group in groups for label in group["algorithm"].to_numpy().ravel().tolist()]
     families, found = {label.family for label in labels} - {TABLE}, libraries_of(labels)
     if wanted:
-        return [values.choice(wanted, "library", [*found, ANY])]
+        return [values.choice(wanted, "library", [*(found if labels else LIBRARIES), ANY])]
     return found if not labels or len(found) == len(families) == 1 else [*found, ANY]
-
-
-def coordinates(group: xr.Dataset | None) -> Wanted:
-    """The values that a group still has, also in the dimensions that a user's `sel` dropped."""
-    return {} if group is None else {str(name): np.ravel(along).tolist() for name, along in group.coords.items()}
 
 
 def panels_of(collective: str, timings: xr.Dataset) -> Iterator[Panel]:

@@ -20,7 +20,7 @@ from sweeper.libraries.table_file import FORMAT_VERSION, as_document, rule_keys
 from sweeper.results.reader import reason_texts
 from sweeper.results.slices import joined, unsure_seconds, valid_seconds
 from sweeper.selection.doubts import DoubtRange, doubt_ranges
-from sweeper.selection.selection import Choice, Score, Selection, score
+from sweeper.selection.selection import Choice, Replayed, Score, Selection, score
 
 _BOUNDS = ("min_ranks", "max_ranks", "min_size", "max_size")
 _SCORE_COLUMNS = ("mean_regret", "worst_regret", "gain")
@@ -37,6 +37,9 @@ class Row(NamedTuple):
 def rows_of(selection: Selection, collective: str) -> list[Row]:
     choices = [choice for choice in selection.choices if choice.curves.collective == collective]
     rules = selection.table.rules[collective]
+    if selection.grids[collective].is_weighted:  # The default differs between a profile's layouts of one rank count.
+        taken = [(selection.table.lookup(collective, choice.curves.ranks, choice.size), choice) for choice in choices]
+        return [Row(rule, None, score([choice for fired, choice in taken if fired == rule])) for rule in rules]
     found: dict[tuple[Rule, Label | None], list[Choice]] = {(rule, None): [] for rule in rules}
     previous: dict[tuple[Span, Label | None], Rule] = {}
     for ranks, by_size in itertools.groupby(sorted(choices, key=_position), lambda choice: choice.curves.ranks):
@@ -146,9 +149,17 @@ def _derived(selection: Selection) -> dict[str, Any]:
         "points_not_compared": sum(selection.undecided.values()),
         **_figures(selection.score()),
         "collectives": {name: _figures(selection.score(name)) for name in selection.grids},
-        "replays": [replay._asdict() | {"gain": round(replay.gain, 6)} for replay in selection.replays],
+        "replays": list(map(_replay, selection.replays)),
         "close_calls": [call._replace(margin=round(call.margin, 6))._asdict() for call in calls],
     }
+
+
+def _replay(replay: Replayed) -> dict[str, Any]:
+    record = {name: getattr(replay, name) for name in ("place", "default_seconds", "seconds")}
+    if replay.profile:
+        least, most = (round(seconds / replay.profile.whole_seconds, 6) for seconds in replay.saved_seconds)
+        record |= {"share_saved": most, "least_share_saved": least, "run_seconds": replay.profile.job.run_seconds}
+    return record | {"gain": round(replay.gain, 6)}
 
 
 def _doubt(doubt: DoubtRange) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import xarray as xr
 from simcore import units
 from simcore.arrays import Floats, Ints
 from simcore.labels import TABLE, Label
+from sweeper.inputs.wording import spaced, value_text
 from sweeper.libraries.registry import LIBRARIES
 from sweeper.reporting.panels import CELL_DIMS, REPLAY_DIMS
 from sweeper.results.slices import valid_seconds, with_dims
@@ -37,12 +38,6 @@ GAINS = {
     5: "#31176A",
 }
 TIMES = "\N{MULTIPLICATION SIGN}"
-# Results hold base units. The end of a dimension's name tells which.
-_FORMATS: Mapping[tuple[str, ...], Any] = {
-    ("bandwidth",): units.format_bandwidth,
-    ("latency", "overhead", "per_byte"): units.format_time,
-    ("threshold", "bytes"): units.format_size,
-}
 
 
 class Style(NamedTuple):
@@ -78,6 +73,11 @@ def styles_of(groups: Iterable[xr.Dataset]) -> dict[str, Style]:
         marker = MARKERS[((*PALETTE, *GREYS).index(colour) + repeat) % len(MARKERS)]
         styles[label] = Style(colour, marker, "dash" if label in greys else DASHES[repeat % len(DASHES)], codes[label])
     return styles
+
+
+def line_style(at: int) -> Style:
+    """For the values of any other dimension, in their order."""
+    return Style(PALETTE[at % len(PALETTE)], MARKERS[at % len(MARKERS)], DASHES[at // len(PALETTE) % len(DASHES)], "")
 
 
 def _co_occurrence(timings: xr.Dataset) -> tuple[list[Label], Ints]:
@@ -120,21 +120,11 @@ def ink_on(colour: str) -> str:
 
 
 def time_text(seconds: float) -> str:
-    return _typeset(units.format_time(seconds)).replace(" us", " \N{MICRO SIGN}s")
+    return spaced(units.format_time(seconds)).replace(" us", " \N{MICRO SIGN}s")
 
 
 def bandwidth_text(bytes_per_second: float) -> str:
-    return _typeset(units.format_bandwidth(bytes_per_second))
-
-
-def _typeset(quantity: str) -> str:
-    return re.sub(r"(?<=\d)(?=[A-Za-z/]+$)", " ", quantity)
-
-
-def value_text(name: str, value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return str(next((form for ends, form in _FORMATS.items() if name.endswith(ends)), "{:.10g}".format)(value))
+    return spaced(units.format_bandwidth(bytes_per_second))
 
 
 def place_text(place: Mapping[str, Any]) -> str:

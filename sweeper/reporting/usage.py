@@ -9,11 +9,14 @@ from pathlib import Path
 from simcore.labels import TABLE, Label
 from simcore.units import format_size, format_time
 from sweeper.experiment.received import TIMINGS
-from sweeper.inputs.wording import count, some, version_text
+from sweeper.experiment.workloads import ALL_RANKS
+from sweeper.inputs.profile import PROMISES, Profile
+from sweeper.inputs.wording import count, some, typed_value, value_text, version_text
 from sweeper.libraries.assumptions import ASSUMPTIONS, Version, as_keyword, explained
 from sweeper.libraries.policy import MAX_REGRET, without_unsafe
 from sweeper.libraries.registry import LIBRARIES, WITH_FILES
 from sweeper.libraries.table import Table
+from sweeper.reporting.text.profiles import promise_notes
 from sweeper.results.reader import Result
 from sweeper.results.slices import Place
 from sweeper.results.winners import TIE
@@ -21,6 +24,8 @@ from sweeper.selection.band import Loss
 from sweeper.selection.doubts import doubt_ranges, points_in_doubt
 from sweeper.selection.selection import Choice, Replayed, Selection
 from sweeper.selection.tables import PLACE_KEYWORDS
+
+_UNEXPLAINED = 1.25  # Within this factor, a recorded time agrees with the simulated one.
 
 
 def source_of(result: Result) -> str:
@@ -33,7 +38,7 @@ def place_options(place: Place) -> Iterator[str]:
     for name, values in place.items():
         for value in values if isinstance(values, list) else [values]:
             yield f"--{name.replace('_', '-')}" if name in PLACE_KEYWORDS else "--where"
-            yield str(value) if name in PLACE_KEYWORDS else f"{name}={value}"
+            yield str(value) if name in PLACE_KEYWORDS else f"{name}={typed_value(name, value)}"
 
 
 def commands(selection: Selection, folder: Path | str) -> list[str]:
@@ -175,6 +180,10 @@ def _assumption_notes(selection: Selection) -> Iterator[str]:
     narrowed = selection.audit and selection.audit.losses
     gain = (selection.under(selection.policy) if narrowed else selection).score().gain or 1
     gains = selection.gains_assuming()
+    for profile in dict.fromkeys(replay.profile for replay in selection.replays if replay.profile):
+        yield from promise_notes(profile)
+        broken = {promise.replace("_", "-") for promise in PROMISES if profile.breaking(promise)}
+        gains = {names: more for names, more in gains.items() if broken.isdisjoint(names)}
     what = "the gain before the audit" if narrowed else "the gain"
     for names, more in gains.items():
         options = " ".join(map(as_keyword, names))
@@ -187,13 +196,33 @@ def _assumption_notes(selection: Selection) -> Iterator[str]:
 
 
 def _replay_note(replay: Replayed) -> str:
-    place = ", ".join(str(at) for name, at in replay.place.items() if name != "workload")
+    place = ", ".join(value_text(name, at) for name, at in replay.place.items() if name != "workload")
+    if replay.profile:
+        return f"On {place}, {_saving_note(replay, replay.profile)}"
     loss = " What wins a call alone loses in the application, so keep the default there."
     return (
         f"Replayed on {place}, {replay.place['workload']} takes {format_time(replay.seconds)}, and "
         f"{format_time(replay.default_seconds)} in a plain run: a gain of {replay.gain:.2f}x."
         + (loss if replay.gain * TIE < 1 else "")
+        + f" {ALL_RANKS}"
     )
+
+
+def _saving_note(replay: Replayed, profile: Profile) -> str:
+    (least, most), whole, name = replay.saved_seconds, profile.whole_seconds, replay.place["workload"]
+    what = f"the run of {name}" if profile.job.run_seconds else f"the time that {name} spends in collectives"
+    said = f"the table is predicted to save {most / whole:.1%} of {what}: {format_time(most)} of {format_time(whole)}."
+    if most > _UNEXPLAINED * least > 0:
+        said += (
+            " The calls were recorded as slower than they are simulated. If the difference is waiting for late ranks, "
+            f"it saves only {least / whole:.1%}."
+        )
+    if not profile.job.run_seconds:
+        said += " For a share of the whole run, add the column run_seconds."
+    if not profile.job.job_ranks:
+        job = f"{profile.nodes:,} x {profile.ranks_per_node:,} ranks"
+        said += f" Without the columns job_ranks and job_nodes, the job is taken to be {job}."
+    return said
 
 
 def _measured_notes(selection: Selection) -> Iterator[str]:

@@ -26,7 +26,7 @@ from sweeper.experiment.received import CONFIG, HEADER, TIMINGS
 from sweeper.experiment.settings import Setting
 from sweeper.inputs.errors import SweepError
 from sweeper.inputs.files import read_file, replace_files
-from sweeper.inputs.wording import count
+from sweeper.inputs.wording import count, value_text
 from sweeper.results.changes import SIMULATED, lost_cells
 from sweeper.results.provenance import config_files, provenance
 from sweeper.results.reader import Result, read_result, reason_texts, with_source
@@ -203,7 +203,7 @@ def _loss(old: Result, experiment: Experiment, groups: Sequence[Group]) -> str |
             kept = set(np.ravel(new[name].coords.get(dimension, [])).tolist())
             for value in np.ravel(coordinate).tolist():
                 if value not in kept:
-                    return f"its {name} has {dimension} {value}, and this one does not"
+                    return f"its {name} has {dimension} {value_text(str(dimension), value)}, and this one does not"
         for setting in experiment.settings:
             if setting not in group.coords and Setting().text not in np.ravel(new[name][setting]).tolist():
                 return f"it has each platform's own {setting}, and this one does not"

@@ -23,19 +23,21 @@ from sweeper.experiment.algorithms.capture import CAPTURED_FILE
 from sweeper.experiment.experiment import PATH_KEYS, Config, Experiment
 from sweeper.experiment.files import CONF, Files
 from sweeper.experiment.received import CONFIG, HEADER
-from sweeper.experiment.workloads import Workload
+from sweeper.experiment.workloads import TraceWorkload
 from sweeper.inputs import values
+from sweeper.inputs.placement import BLOCK, Placement
 from sweeper.inputs.yaml_file import format_mapping, parse_mapping
 
 FORMAT_VERSION = 1
 _PACKAGES = ("collsweep", "numpy", "xarray", "dask", "distributed", "hydra-core")
 # The keys that hold paths, in an entry of `platforms`, `algorithms` or `workloads`.
-_ENTRY_KEYS = ("defaults", "file", "table", "trace", "hostfile", "selectors")
+_ENTRY_KEYS = ("defaults", "file", "table", "trace", "profile", "hostfile", "selectors")
 
 
 def provenance(experiment: Experiment) -> dict[str, Any]:
     files = experiment.config.files
-    placements = {placement for grid in experiment.grids for placement in grid.axes["placement"]}
+    placements = {Placement.parse(text) for grid in experiment.grids for text in grid.axes["placement"]}
+    traces = [workload for workload in experiment.workloads.values() if isinstance(workload, TraceWorkload)]
     return {
         "format_version": FORMAT_VERSION,
         "name": experiment.name,
@@ -43,9 +45,9 @@ def provenance(experiment: Experiment) -> dict[str, Any]:
         "config": format_mapping(experiment.config.values),
         "defaults_order": "hydra",
         "files": json.dumps({name: data.decode(errors="surrogateescape") for name, data in files.contents.items()}),
-        "traces": json.dumps({name: _digests(workload) for name, workload in experiment.workloads.items()}),
+        "traces": json.dumps({trace.name: _digests(trace) for trace in traces}),
         "trace_files": json.dumps({name: list(map(_packed, trace)) for name, trace in files.traces.items()}),
-        "seeds": json.dumps(sorted(int(name.partition(":")[2]) for name in placements if ":" in name)),
+        "seeds": json.dumps(sorted(placement.seed for placement in placements if placement.seed is not None)),
         "fits": json.dumps(
             {name: source.fit.document() for name, source in experiment.platforms.items() if source.fit}
         ),
@@ -77,9 +79,17 @@ def stored_config(attrs: Mapping[Any, Any], source: str, trust_code: bool) -> Co
         text = attrs["config"]
     except (KeyError, ValueError, TypeError, AttributeError, zlib.error) as error:
         raise InputError(f"the record of how {source} was made is damaged ({error!r}); run the sweep again") from None
+    keys = parse_mapping(text, source)
     if "defaults_order" not in attrs:
+        keys["workloads"] = list(map(_unplaced, values.listed(keys.get("workloads"))))
         contents = {name: _with_self_last(name, content) for name, content in contents.items()}
-    return Config(parse_mapping(text, source), source, Files(contents=contents, traces=traces, trusted=trust_code))
+    return Config(keys, source, Files(contents=contents, traces=traces, trusted=trust_code))
+
+
+def _unplaced(workload: Any) -> dict[str, Any]:
+    """In a result of release 0.1, the experiment's `placement` is not for traces."""
+    keys = workload if isinstance(workload, dict) else {"trace": workload}
+    return keys if keys.get("hostfile") else keys | {"placement": BLOCK}
 
 
 def _with_self_last(name: str, content: bytes) -> bytes:
@@ -92,7 +102,7 @@ def _with_self_last(name: str, content: bytes) -> bytes:
     return content
 
 
-def _digests(workload: Workload) -> dict[str, str]:
+def _digests(workload: TraceWorkload) -> dict[str, str]:
     """Digests of what the trace does, and of its files' bytes in the order of the ranks."""
     content = hashlib.sha256()
     for file in workload.files:

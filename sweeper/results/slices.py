@@ -14,6 +14,7 @@ from simcore.errors import InputError, unknown
 from simcore.labels import Label
 from simcore.status import Status
 from sweeper.experiment.settings import dimension_named
+from sweeper.inputs.wording import typed_value, value_text
 
 Place = Mapping[str, Any]
 """A value for each dimension that a slice lacks, such as the platform, the ranks per node and the placement."""
@@ -85,6 +86,11 @@ def with_dims(timings: xr.Dataset, dims: Sequence[str]) -> xr.Dataset:
     return timings.expand_dims([dim for dim in wanted if dim in timings.coords and not timings[dim].ndim])
 
 
+def coordinates(group: xr.Dataset | None) -> Wanted:
+    """The values that a group still has, also in the dimensions that a user's `sel` dropped."""
+    return {} if group is None else {str(name): np.ravel(along).tolist() for name, along in group.coords.items()}
+
+
 def dimensions(places: Iterable[Place]) -> dict[str, list[Any]]:
     """The values of each dimension, in the order in which they first appear."""
     found: dict[str, dict[Any, None]] = {}
@@ -125,13 +131,24 @@ def swept_values(wanted: Wanted, swept: Wanted) -> Wanted:
 
 def _swept_value(name: str, typed: str, swept: Sequence[Any]) -> Any:
     readings: list[Any] = [typed]
-    for parse in (units.parse_number, units.parse_size, units.parse_time, units.parse_bandwidth):
+    for parse in (
+        units.parse_number,
+        units.parse_size,
+        units.parse_time,
+        units.parse_bandwidth,
+        units.parse_speed,
+        units.parse_rate,
+    ):
         with suppress(InputError):
             readings.append(parse(typed))
     for value in swept:
         if value in readings or str(value) == typed:
             return value
-    raise InputError(f"{name} {typed!r} was not swept; choose from {', '.join(map(str, swept))}")
+    # As we print it, which is rounded.
+    if len(printed := [value for value in swept if typed_value(name, value) == typed.replace(" ", "")]) == 1:
+        return printed[0]
+    choices = ", ".join(value_text(name, value) for value in swept)
+    raise InputError(f"{name} {typed!r} was not swept; choose from {choices}")
 
 
 def only_at(items: Iterable[P], kept: Wanted) -> list[P]:
@@ -140,7 +157,7 @@ def only_at(items: Iterable[P], kept: Wanted) -> list[P]:
 
 
 def describe(place: Place) -> str:
-    return ", ".join(f"{name} {joined(value)}" for name, value in place.items())
+    return ", ".join(f"{name} {value_text(name, value)}" for name, value in place.items())
 
 
 def joined(value: Any) -> Any:

@@ -36,7 +36,9 @@ def audited(
         Band(grid, ranks, table, plains)
         for collective, grid in grids.items()
         if table.rules[collective]
-        for ranks in samples.bands(grid.ranks, table.multiple_of)
+        for ranks in (
+            map(Span, grid.ranks, grid.ranks) if grid.is_weighted else samples.bands(grid.ranks, table.multiple_of)
+        )
     )
     bands, calls = [band for band in every if band.layouts], set()
     if layouts := {layout[1:3] for band in bands for layout in band.layouts}:

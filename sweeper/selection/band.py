@@ -51,7 +51,10 @@ class Band:
         self._swept_sizes = Span(min(self._anchors), max(self._anchors))
         self._unit = min(curve.table_size(1) for curve in swept)
         self._main, self._sizes = samples.sizes(ranks, swept, [rule for rules in self._rules for rule in rules])
-        self._kinds = [samples.layouts(ranks, kind, table) for kind in samples.kinds_of_job(grid.curves)]
+        if grid.is_weighted:  # Its curves have the job's other layouts too.
+            self._kinds = [(samples.own_layouts(curve, table), True) for curve in swept]
+        else:
+            self._kinds = [samples.layouts(ranks, kind, table) for kind in samples.kinds_of_job(grid.curves)]
         self.layouts = [layout for layouts, _ in self._kinds for layout in layouts] if any(self._rules) else []
         self._unsized = self._for_unsized_calls()
         self._labels: dict[int, Label] = {}
@@ -68,7 +71,7 @@ class Band:
         grid, (plain, *others) = self.grid, self._plains
         if grid.sizeless or not plain.plain or grid.collective not in LIBRARIES[plain.library].unsized_calls:
             return None
-        flat_up_to = max(max(curve.nodes, curve.ranks_per_node) for curve in grid.curves)
+        flat_up_to = max(max(curve.job_layout) for curve in grid.curves)
         labels = [rule.algorithm for rule in self._rules[0] or self._rules[1]]
         safe = [label for label in labels if not record_of(grid.collective, label).flaw_at_size_0]
         return safe[-1] if safe and not others and self.ranks.first > flat_up_to else grid.default
@@ -79,6 +82,8 @@ class Band:
         for label, _, sizes, _ in self._rules[attempt]:
             first = 0 if sizes.holds(self._swept_sizes.first) else sizes.first
             last = ENDLESS if sizes.holds(self._swept_sizes.last) else sizes.last
+            if self.grid.is_weighted and not self.grid.sizeless:  # A profile's stay near its calls.
+                first, last = sizes
             open_sizes = [size for size in self._sizes if first <= size <= last and size not in self._labels]
             if attempt and open_sizes and not self._runs_as_named(label, max(sizes.first, self._swept_sizes.first)):
                 continue
@@ -132,7 +137,7 @@ class Band:
                 return math.inf
         if at_cell and not self._attempt:
             return math.inf
-        aimed_at = layout.is_job and main_release and not self.grid.sizeless
+        aimed_at = layout.is_job and main_release and not (self.grid.sizeless or self.grid.is_weighted)
         if aimed_at and layout.was_swept and (cell is None or at_cell):
             return 1 / (1 + self.grid.min_gain(curves, size))
         # A sample leaves the margin to the layouts that were not tried, and a whole job is what a rule is for.

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from sweeper.execution.series import Series
 from sweeper.execution.tasks import Cell, Work
 from sweeper.experiment.algorithms.candidate import Candidate
 from sweeper.inputs.fit_record import Doubt, FitRecord
+from sweeper.inputs.placement import BLOCK, Placement
 from sweeper.inputs.wording import count
 from sweeper.libraries.dispatch import AlgorithmCall
 from sweeper.libraries.registry import WITH_FILES
@@ -27,6 +29,15 @@ from sweeper.selection.vendor import MeasuredDefault
 Timer = Callable[[Sequence[tuple[Work, Sequence[int]]]], list[list[Cell]]]
 """Times further cells: a `CellTimer`, with the caller's cache and client."""
 log = logging.getLogger(__name__)
+
+
+class Job(NamedTuple):
+    """For the curves of a profile: the job that their communicator is part of, and what it calls there."""
+
+    nodes: int
+    ranks_per_node: int
+    calls: Floats  # [size]: the weight of each cell.
+    sharing: int  # The communicators that divide a node's network rate.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +63,26 @@ class Curves:
     unsure: dict[tuple[Label, int], float] = field(default_factory=dict)  # The unsure cells' times, by label and size.
     # For a label whose row has the times of something else, as the default's has those of a plain run.
     stand_ins: Mapping[str, Candidate] = field(default_factory=dict)
+    job: Job | None = None
 
     @property
     def nodes(self) -> int:
         return -(-self.ranks // self.ranks_per_node)
 
     @property
+    def job_layout(self) -> tuple[int, int]:
+        """The nodes of the whole job, and the ranks on each."""
+        return (self.job.nodes, self.job.ranks_per_node) if self.job else (self.nodes, self.ranks_per_node)
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether its calls have the network to themselves, as in a benchmark."""
+        return not self.job or self.job.sharing == 1
+
+    @property
     def mapping(self) -> str:
         """How the ranks are dealt to the nodes. A random placement fills scattered nodes in blocks."""
-        return "cyclic" if {**self.fixed, **self.place}.get("placement") == "cyclic" else "block"
+        return Placement.parse({**self.fixed, **self.place}.get("placement", BLOCK)).mapping
 
     def doubt(self, size: int) -> Doubt | None:
         return self.fit.doubt(self.collective, self.nodes, self.ranks_per_node, size) if self.fit else None

@@ -95,7 +95,7 @@ def _plain_runs(curves: Sequence[Curves], among: str, policy: Policy) -> list[Ta
     # A table among all algorithms keeps the first default that was swept, or that of the first swept library.
     swept_libraries = [*libraries_of(label for label in every if label.is_default), *libraries_of(every), FALLBACK.name]
     library = LIBRARIES[among if among in LIBRARIES else swept_libraries[0]]
-    per_node = {curve.ranks_per_node for curve in curves}
+    per_node = {each for curve in curves for each in (curve.ranks_per_node, curve.job_layout[1])}
     table = Table({}, library.name, assumes=policy.assumes)
     releases = library.releases(policy.version)
     if among in WITH_FILES:

@@ -20,7 +20,7 @@ _MOST_UNSWEPT = 6
 def inner_trials(table: Table, curves: Sequence[Curves]) -> Iterator[tuple[Trial, list[InnerCall]]]:
     """Calls of any collective, swept or not, each with its inner calls that a rule takes."""
     plain = replace(table, rules={})
-    for kind in () if table.shared_nodes_only else samples.kinds_of_job(curves):
+    for kind in () if table.shared_nodes_only else samples.kinds_of_job([one for one in curves if one.is_alone]):
         for layout in _layouts(table, kind):
             for collective in (name for name in COLLECTIVES if lookup(name, table.default)):
                 for size in _sizes(collective, layout):
@@ -36,6 +36,9 @@ def inner_trials(table: Table, curves: Sequence[Curves]) -> Iterator[tuple[Trial
 def _layouts(table: Table, kind: Sequence[Curves]) -> list[Layout]:
     """The swept jobs, and some at the ends of rules: with as many ranks, or with as many nodes for the steps across."""
     per_node, swept = kind[0].ranks_per_node, {curve.nodes: curve for curve in kind}
+    if job := kind[0].job:  # A profile has rules for its own rank counts only.
+        shapes = dict.fromkeys([*((nodes, per_node) for nodes in swept), (job.nodes, job.ranks_per_node)])
+        return [Layout(swept.get(nodes, kind[0]), nodes, each) for nodes, each in shapes]
     ends = {end for rules in table.rules.values() for rule in rules for end in rule.ranks}
     counts = set(swept)
     for wanted in ({end // per_node for end in ends}, ends if table.plain else ()):

@@ -90,7 +90,7 @@ def _matches(curves: Curves, cells: Sequence[Measured]) -> Iterator[_Match]:
     labels, sizes = ({value: at for at, value in enumerate(axis)} for axis in (curves.labels, curves.sizes))
     for cell in cells:
         size = 0 if cell.collective == "barrier" else cell.size
-        here = (cell.ranks, cell.ranks_per_node) == (curves.ranks, curves.ranks_per_node)
+        here = (cell.ranks, cell.ranks_per_node) == (curves.ranks, curves.ranks_per_node) and curves.is_alone
         if here and cell.algorithm in labels and size in sizes:
             at = labels[cell.algorithm], sizes[size]
             if curves.status[at] not in (Status.INVALID, Status.NOT_APPLICABLE):

@@ -1,6 +1,7 @@
 """Which algorithms are good enough in each cell of one collective's grid of rank counts and sizes."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from sweeper.libraries.dispatch import holds_between, is_node_aware, runs_as_nam
 from sweeper.libraries.policy import MAX_LOSS
 from sweeper.libraries.table import Span
 from sweeper.results.winners import TIE, ratio
-from sweeper.selection.curves import Curves
+from sweeper.selection.curves import Curves, Job
 
 
 class RegretGrid:
     """A row is a rank count. A column runs from one swept size to the next; the last lies past them all.
 
-    A row with several curves, one for each platform say, is judged by the worst of them.
+    A row with several curves, one for each platform say, is judged by the worst of them. A profile's row is
+    judged by the time of all its calls together, and has no rules for the rank counts up to the next.
     """
 
     def __init__(
@@ -33,6 +35,7 @@ class RegretGrid:
     ) -> None:
         self.curves, self.labels, self.collective = curves, labels, curves[0].collective
         self.default, self.tuned, self.max_regret, self.sizeless = default, tuned, max_regret, sizeless
+        self.is_weighted = curves[0].job is not None
         self._min_gain, self.max_loss = min_gain, min(max_regret, MAX_LOSS)
         self._undecided = {curve: undecided[curve].copy() for curve in curves}
         self.ranks = sorted({curve.ranks for curve in curves})
@@ -134,6 +137,8 @@ class RegretGrid:
             worst = np.maximum(worst, np.where(cells[:, None] >= 0, slowdown[cells], 0))
         if self.sizeless:
             worst[:], gains[:] = worst.max(axis=0), gains.any(axis=0)
+        if self.is_weighted:
+            worst, gains = self._weighted(row, np.isfinite(worst))
         worst[~gains & [label != self.default for label in self.labels]] = np.inf
         worst[(worst == 0) | (row[0].ranks == 1)] = np.inf
         limit = np.maximum(worst.min(axis=1, keepdims=True), 1 + self.max_regret) * TIE
@@ -142,9 +147,29 @@ class RegretGrid:
             allowed[allowed[:, self.labels.index(self.default)]] = False
         return np.where(allowed, worst - 1, np.inf)
 
+    def _weighted(self, row: Sequence[Curves], allowed: Bools) -> tuple[Floats, Bools]:
+        """[column, label]: the slowdown of all calls together, at the worst place, and whether they gain enough."""
+        totals: dict[object, Floats] = {}  # By place: under the label, with the gain that it needs, and plain.
+        for curve in row:
+            seconds = self.seconds[curve]
+            times = np.array(np.broadcast_arrays(seconds, seconds * (1 + self._needed[curve]), self._plain[curve]))
+            weighted = np.where(np.isfinite(times).all(axis=0), times, 0) * cast(Job, curve.job).calls[:, None]
+            cells = self.cells[curve]
+            columns = (
+                weighted.sum(axis=1, keepdims=True) if self.sizeless else weighted[:, cells] * (cells >= 0)[:, None]
+            )
+            place = frozenset(curve.place.items())
+            totals[place] = totals.get(place, 0) + columns
+        seconds, needed, plain = np.swapaxes(list(totals.values()), 0, 1)
+        seconds = np.where(allowed & (seconds > 0), seconds, np.inf)
+        best = seconds.min(axis=-1, keepdims=True)
+        return (seconds / np.where(np.isfinite(best), best, 1)).max(axis=0), allowed & (needed <= plain * TIE).any(
+            axis=0
+        )
+
     def gap(self, row: int) -> Span | None:
         """The rank counts between a row's and the next."""
-        if row + 1 == len(self.ranks) or self.ranks[row] + 1 == self.ranks[row + 1]:
+        if self.is_weighted or row + 1 == len(self.ranks) or self.ranks[row] + 1 == self.ranks[row + 1]:
             return None
         return Span(self.ranks[row] + 1, self.ranks[row + 1] - 1)
 
@@ -154,7 +179,7 @@ class RegretGrid:
 
     def gaps_held(self, regret: Floats) -> Bools:
         """[row, column, label]: whether an allowed choice also holds for the gap after its row."""
-        in_gap = np.isfinite(regret)
+        in_gap = np.isfinite(regret) & (not self.is_weighted)
         for row, column, choice in np.argwhere(in_gap).tolist():
             size = self.rows[row][0].sizes[0] if self.sizeless else self.edges[column]
             in_gap[row, column, choice] = self.holds_in_gap(row, self.labels[choice], size)

@@ -30,7 +30,7 @@ class Layout(NamedTuple):
 
     @property
     def ranks(self) -> int:
-        return self.nodes * self.ranks_per_node
+        return self.curves.ranks if self.was_swept else self.nodes * self.ranks_per_node
 
     @property
     def is_job(self) -> bool:
@@ -56,6 +56,7 @@ class Layout(NamedTuple):
             root=min(self.ranks // 2 | 1 if self.other_root else swept.root, self.ranks - 1),
             imbalance=swept.imbalance if collective == swept.collective else 1,
             accuracy="fast",
+            empty_slots=self.nodes * self.ranks_per_node - self.ranks,
         )
 
 
@@ -95,6 +96,14 @@ def layouts(band: Span, kind: Sequence[Curves], table: Table) -> tuple[list[Layo
     most = min(max(_RANKS_TRIED // band.last, _FEWEST_LAYOUTS), _MOST_LAYOUTS)
     rooted = [widest[0]._replace(other_root=True)] if like.collective in ROOTED else []
     return [*list(turns)[:most], *rooted], sum(map(len, by_share)) <= most
+
+
+def own_layouts(curves: Curves, table: Table) -> list[Layout]:
+    """The communicator of the curves, unless the table's rules cannot reach it."""
+    if table.shared_nodes_only and curves.ranks_per_node == 1:
+        return []
+    roots = (False, True) if curves.collective in ROOTED else (False,)
+    return [Layout(curves, curves.nodes, curves.ranks_per_node, other_root) for other_root in roots]
 
 
 def _telling_first(counts: range) -> list[int]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.labels import TABLE, Label
+from sweeper.inputs.profile import Kind, Profile
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.registry import WITH_FILES
 from sweeper.libraries.table import Table
@@ -39,6 +40,12 @@ class Choice(NamedTuple):
         """A plain run's time over the table's."""
         return float(ratio(self.default_seconds, self.seconds))
 
+    @property
+    def calls(self) -> float | None:
+        """Its weight in a profile."""
+        job = self.curves.job
+        return float(job.calls[self.curves.sizes.index(self.size)]) if job else None
+
     def with_time(self, seconds: float) -> "Choice":
         """The same choice with another time, which may be the new best."""
         return self._replace(seconds=seconds, best_seconds=min(seconds, self.best_seconds))
@@ -48,17 +55,21 @@ class Score(NamedTuple):
     cells: int
     mean_regret: float
     worst_regret: float
-    gain: float | None  # The geometric mean; None if no default was swept.
+    gain: float | None  # The geometric mean, or for a profile that of all calls together. None without a default.
     least_gain: float | None
     most_gain: float | None
 
 
 def score(choices: Sequence[Choice]) -> Score:
-    timed = [choice for choice in choices if np.isfinite(choice.seconds)]
+    timed = [choice for choice in choices if np.isfinite(choice.seconds) and choice.calls != 0]
     regrets = [choice.regret for choice in timed] or [0.0]
-    gains = [choice.gain for choice in timed if np.isfinite(choice.default_seconds)]
-    spread = (statistics.geometric_mean(gains), min(gains), max(gains)) if gains else (None, None, None)
-    return Score(len(timed), statistics.fmean(regrets), max(regrets), *spread)
+    compared = [choice for choice in timed if np.isfinite(choice.default_seconds)]
+    gains = [choice.gain for choice in compared]
+    times = [(choice.calls or 0) * choice.seconds for choice in compared]
+    if not gains:
+        return Score(len(timed), statistics.fmean(regrets), max(regrets), None, None, None)
+    gain = statistics.fmean(gains, times) if any(times) else statistics.geometric_mean(gains)
+    return Score(len(timed), statistics.fmean(regrets), max(regrets), gain, min(gains), max(gains))
 
 
 class CloseCall(NamedTuple):
@@ -71,12 +82,38 @@ class CloseCall(NamedTuple):
     margin: float  # The rival's time over the chosen one's, less 1.
 
 
+class CallGain(NamedTuple):
+    """All of a profile's calls of one kind. Times are those of one rank, in the mean over the job."""
+
+    kind: Kind
+    label: Label
+    recorded_seconds: float
+    default_seconds: float
+    seconds: float
+
+    @property
+    def gain(self) -> float:
+        return float(ratio(self.default_seconds, self.seconds))
+
+    def saved(self, seconds: float) -> float:
+        """What the gain takes off so much time."""
+        return seconds * (1 - 1 / self.gain)
+
+
 class Replayed(NamedTuple):
-    """When an application ends under the default and under the table."""
+    """When a trace ends, or what a profile's calls take, under the default and under the table."""
 
     place: Place
     default_seconds: float
     seconds: float
+    profile: Profile | None = None
+    calls: Sequence[CallGain] = ()
+
+    @property
+    def saved_seconds(self) -> tuple[float, float]:
+        """Of a profile's run: if all recorded time beyond the simulated is waiting for late ranks, and if none is."""
+        least = sum(call.saved(min(call.recorded_seconds, call.default_seconds)) for call in self.calls)
+        return least, sum(call.saved(call.recorded_seconds) for call in self.calls)
 
     @property
     def gain(self) -> float:
@@ -97,24 +134,24 @@ class Selection:
     )  # Derives the table again, without refining or auditing it.
     audit: Audit | None = None
     place: Place = field(default_factory=dict)
-    replays: Sequence[Replayed] = ()  # For a trace's table.
+    replays: Sequence[Replayed] = ()  # For a workload's table.
 
     @property
     def made_for(self) -> Place:
         """The place, with the node counts, all else that the sweep held fixed, and the gains to compare runs with."""
         curves = [curve for grid in self.grids.values() for curve in grid.curves]
         layout = {
-            "nodes": sorted({curve.nodes for curve in curves}),
-            "ranks_per_node": sorted({curve.ranks_per_node for curve in curves}),
+            "nodes": sorted({curve.job_layout[0] for curve in curves}),
+            "ranks_per_node": sorted({curve.job_layout[1] for curve in curves}),
         }
         fixed = {name: value for curve in curves for name, value in curve.fixed.items()}
-        return layout | fixed | dict(self.place) | ({"predicted": gains} if (gains := self._predicted()) else {})
+        return layout | dict(self.place) | fixed | ({"predicted": gains} if (gains := self._predicted()) else {})
 
     def _predicted(self) -> list[str]:
         """For each collective and layout, the gain at each size that has a rule; the least, if places differ."""
         gains: dict[str, dict[int, float]] = {}
         for choice in self.choices if self.library in WITH_FILES else ():
-            if choice.label != self.table.default and 0 < choice.gain < np.inf:
+            if choice.label != self.table.default and 0 < choice.gain < np.inf and choice.curves.is_alone:
                 curve = choice.curves
                 by_size = gains.setdefault(f"{curve.collective} on {curve.nodes} x {curve.ranks_per_node}", {})
                 by_size[choice.size] = min(choice.gain, by_size.get(choice.size, np.inf))

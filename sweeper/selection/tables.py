@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from simcore.errors import InputError
 from simcore.labels import TABLE
+from sweeper.inputs.wording import typed_argument
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.registry import ANY, LIBRARIES, libraries_of
 from sweeper.results.slices import P, Place, Placed, Wanted, describe, dimensions, only_at, swept_values, varying
@@ -78,7 +79,9 @@ def check_one(items: Sequence[Placed]) -> None:
     if (count := len(places(items))) > 1:
         several = varying(item.place for item in items)
         example = " ".join(
-            f"`{name}={values[0]!r}`" if name in PLACE_KEYWORDS else f"`where={ {name: values[0]} }`"
+            f"`{name}={values[0]!r}`"
+            if name in PLACE_KEYWORDS
+            else f"`where={ {name: typed_argument(name, values[0])} }`"
             for name, values in several.items()
         )
         raise InputError(

@@ -1,4 +1,4 @@
-"""A table for just the calls that a trace makes, and what the application gains under it."""
+"""A table for just the calls that a trace makes."""
 
 import itertools
 import math
@@ -8,27 +8,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcore.errors import InputError
 from simcore.labels import Label
 from simcore.status import Status
 from simcore.traces.calls import TraceCall
 from sweeper.execution.replays import Replay, TraceCalls
-from sweeper.experiment.algorithms.candidate import table_candidate
 from sweeper.experiment.algorithms.entries import Entry, candidates
 from sweeper.results.slices import Place
 from sweeper.selection.curves import Curves, Timer, seconds_of, unsure_times
-from sweeper.selection.selection import Replayed, Selection
 
 
-class Application(NamedTuple):
-    """A workload on one platform, with one value of each setting."""
+class Traced(NamedTuple):
+    """A trace on one platform, with one value of each setting."""
 
     place: Place
-    replay: Replay
+    run: Replay
 
     def curves(self, library: str, parameters: Mapping[str, Sequence[int]], timer: Timer) -> Iterator[Curves]:
         """Each call is timed alone; only a replay tells what the application gains."""
-        trace = self.replay.trace
+        trace = self.run.trace
         # For each collective, the calls that differ only in their size, each with its repeats.
         made: dict[str, dict[tuple[int, ...], list[tuple[TraceCall, int]]]] = {}
         for at, (call, repeats) in enumerate(zip(trace.calls, trace.repeats.tolist(), strict=True)):
@@ -42,7 +39,7 @@ class Application(NamedTuple):
         self, collective: str, groups: list[list[tuple[TraceCall, int]]], labels: list[Label], timer: Timer
     ) -> Curves:
         """A rule sees only a call's size, so calls of one size get their mean time, weighted by their repeats."""
-        trace, platform, hosts, _, accuracy = self.replay
+        trace, platform, hosts, _, accuracy = self.run
         requests = []
         for label, group in itertools.product(labels, groups):
             first = group[0][0]
@@ -70,16 +67,3 @@ class Application(NamedTuple):
 
 def _table_size(call: TraceCall) -> int:
     return call.size if call.counts is None else int(call.counts.sum()) * call.element_bytes // call.counts.size
-
-
-def with_replays(selection: Selection, applications: Sequence[Application], timer: Timer) -> Selection:
-    """Adds the end times, in a plain run and under the table, of the applications that it was derived for."""
-    served, table = [choice.curves.place for choice in selection.choices], selection.table
-    selectors = table_candidate(replace(table, rules={})), table_candidate(table)
-    replays = []
-    for place, replay in (application for application in applications if application.place in served):
-        (default,), (tuned,) = timer([(replay._replace(selector=selector), [0]) for selector in selectors])
-        if reason := default.reason or tuned.reason:
-            raise InputError(f"cannot replay {replay.trace.name}: {reason}")
-        replays.append(Replayed(place, default.seconds, tuned.seconds))
-    return replace(selection, replays=replays)

@@ -39,15 +39,20 @@ class Installation(NamedTuple):
 def find_installation(library: Library) -> Installation:
     """Tries `mpiexec`, as a loaded module provides it, and then Debian's names, such as `mpiexec.mpich`."""
     for suffix in ("", f".{library.name}"):
-        if not (launcher := shutil.which(f"mpiexec{suffix}")):
-            continue
-        banner = run_process([launcher, "--version"], {})[1]
-        compiler = Path(launcher).with_name(f"mpicc{suffix}")
-        if re.search(library.banner, banner) and compiler.exists():
-            version = re.search(r"\d+(\.\d+)+", banner)
-            numbers = tuple(map(int, version[0].split("."))) if version else ()
-            return Installation(library, Path(launcher), compiler, numbers)
+        if (launcher := shutil.which(f"mpiexec{suffix}")) and (found := installation_of(library, Path(launcher))):
+            return found
     raise InputError(f"found no mpiexec and mpicc of {library.title} on the PATH; install it, or load its module")
+
+
+def installation_of(library: Library, launcher: Path) -> Installation | None:
+    """None if the launcher is another library's, or has no compiler beside it."""
+    banner = run_process([launcher, "--version"], {})[1]
+    # Debian's plain `mpicc` can be either library's.
+    named = [launcher.with_name(name) for name in (f"mpicc.{library.name}", f"mpicc{launcher.suffix}", "mpicc")]
+    if not (re.search(library.banner, banner) and (compiler := next(filter(Path.exists, named), None))):
+        return None
+    version = re.search(r"\d+(\.\d+)+", banner)
+    return Installation(library, launcher, compiler, tuple(map(int, version[0].split("."))) if version else ())
 
 
 def cause(output: str) -> str:

@@ -14,7 +14,7 @@ from sweeper.inputs.errors import blamed
 from sweeper.inputs.measurements.benchmark_output import read_benchmark_output
 from sweeper.inputs.measurements.benchmark_tables import Launch, is_benchmark_output
 from sweeper.inputs.measurements.records import Measured, Measurements, Skipped, merged
-from sweeper.inputs.measurements.spreadsheet import FORMS, find_header, read_spreadsheet
+from sweeper.inputs.measurements.spreadsheet import COLUMNS, FORMS, read_spreadsheet
 from sweeper.inputs.wording import count
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def read_files(
             if is_benchmark_output(lines):
                 for assumption in read_benchmark_output(lines, found, skipped, launch or Launch(), one_node):
                     log.warning("%s: taken as %s", path, assumption)
-            elif header := find_header(lines):
+            elif header := COLUMNS.find_header(lines):
                 read_spreadsheet(lines, found, skipped, *header, one_node, means)
             else:
                 raise InputError(f"found no OSU or IMB table, and no CSV header; the columns are {FORMS}")

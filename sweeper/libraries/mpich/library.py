@@ -107,6 +107,9 @@ class MPICH(Library):
     def placing(self, ranks_per_node: int, cyclic: bool = False) -> list[str]:
         return ["-ppn", str(1 if cyclic else ranks_per_node)]
 
+    def with_variable(self, arguments: Sequence[str], name: str, value: str) -> list[str]:
+        return [self.setting_option, name, value, *arguments]
+
     def shows_network(self) -> bool:
         return has_ucx()
 

@@ -1,5 +1,6 @@
 """Open MPI, and the options for its `mpirun`."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -25,6 +26,7 @@ from sweeper.libraries.table import Table, modelled
 
 _RIVALS = "hcoll,ucc,adapt,sm"
 _ONLY_TUNED = {"coll_tuned_use_dynamic_rules": 1, "coll": f"^han,{_RIVALS}"}
+_ENV_LIST = "OMPI_MCA_mca_base_env_list"
 _SUFFIXES = {"segment": "segmentsize", "fanout": "chain_fanout", "radix": "knomial_radix", "requests": "max_requests"}
 
 
@@ -117,6 +119,14 @@ class OpenMPI(Library):
 
     def placing(self, ranks_per_node: int, cyclic: bool = False) -> list[str]:
         return ["--map-by", f"ppr:{ranks_per_node}:node", *(["--rank-by", "node"] if cyclic else [])]
+
+    def with_variable(self, arguments: Sequence[str], name: str, value: str) -> list[str]:
+        """An option holds for one program of `a : b`."""
+        option = ["-x", f"{name}={value}"]
+        return [*option, *(word for given in arguments for word in ([given, *option] if given == ":" else [given]))]
+
+    def passing_on(self, name: str) -> dict[str, str]:
+        return {_ENV_LIST: ";".join(filter(None, [os.environ.get(_ENV_LIST), name]))}
 
     def faked(self, nodes: Nodes, host: Host) -> Launch:
         return faked(nodes, host)

@@ -145,14 +145,19 @@ function logTicks(values, text) {
   return { type: "log", tickvals, ticktext: tickvals.map(text), range };
 }
 
-// `x` has the values, their texts and a title; `y` has a title, a `value(label, at)` and its `text`.
+// `y` has a title, a `value(label, at)` and its `text`.
 function drawLines(id, { panel }, visible, x, y) {
+  const line = (label) => ({ name: panel.labels[label], value: (at) => y.value(label, at) });
+  drawSeries(id, visible.map((label) => ({ ...line(label), ...content.styles[panel.labels[label]] })), x, y);
+}
+
+// A curve has a name, a style and a `value(at)`. `x` has the values, their texts and a title.
+function drawSeries(id, curves, x, y) {
   // A logarithmic axis has no 0, so an empty message stands a step to the left of the rest.
   const places = x.values.map((value) => value || (x.values[1] ?? 2) / 2);
-  const traces = visible.map((label) => {
-    const { colour, marker, dash } = content.styles[panel.labels[label]];
-    const values = x.values.map((_, at) => y.value(label, at) || null);
-    const name = plain(panel.labels[label]);
+  const traces = curves.map(({ colour, marker, dash, ...curve }) => {
+    const values = x.values.map((_, at) => curve.value(at) || null);
+    const name = plain(curve.name);
     return {
       name,
       x: places,

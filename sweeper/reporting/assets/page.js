@@ -1,6 +1,7 @@
 // What the reader has chosen, and the controls that change it. Only what is chosen is drawn, however large the sweep.
 
 const tabs = [...content.collectives, ...(content.replays.length ? ["workloads"] : [])];
+if (content.rankings.length) tabs.push("compare");
 const state = {
   library: content.tables[0]?.library ?? content.libraries[0]?.name,
   place: {
@@ -11,6 +12,8 @@ const state = {
   nodes: null,
   size: null,
   lines: new Map(), // Whether to draw a label, where the reader has said so.
+  explorer: {}, // The dimensions of its `x` and its `lines`.
+  comparison: { ranking: 0 },
 };
 
 // A collective without some dimension, such as the root, is at all its values.
@@ -69,6 +72,7 @@ function showCurves(view) {
   }));
   drawCurves(view, decisions.layers.filter(isDrawn));
   showRanking(view);
+  showExplorer(view, decisions.layers.filter(isDrawn), state.explorer, (explorer) => change({ explorer }));
 }
 
 function showCollective(view, selection) {
@@ -101,7 +105,9 @@ function showTab() {
   const replays = state.tab === "workloads" && content.replays.find(isHere);
   byId("collective").hidden = !view;
   byId("workloads").hidden = !replays;
-  byId("nothing").hidden = Boolean(view || replays);
+  byId("compare").hidden = state.tab !== "compare";
+  byId("nothing").hidden = Boolean(view || replays || state.tab === "compare");
+  if (state.tab === "compare") showComparison(state.comparison, (comparison) => change({ comparison }));
   if (view) showCollective(view, currentSelection());
   if (replays) showReplays(replays);
 }

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from simcore.errors import InputError
 from sweeper.inputs import values
 from sweeper.inputs.errors import blamed
-from sweeper.inputs.wording import count
+from sweeper.inputs.placement import BLOCK, Placement
+from sweeper.inputs.wording import count, typed_argument
 from sweeper.libraries.export import LAYOUT
 from sweeper.libraries.table import Span, Table
 from sweeper.results.slices import Place, describe, varying
@@ -58,14 +59,14 @@ def check_layouts(places: Sequence[Place]) -> None:
 
 
 def _where(name: str, value: Any) -> str:
-    return f"`where={ {name: value} }`"
+    return f"`where={ {name: typed_argument(name, value)} }`"
 
 
 def _layout(table: Table) -> Layout:
     made_for = table.made_for
     if "workload" in made_for:
         raise InputError(
-            "a trace's table is for one application, and not for a site; export it in its library's format"
+            "a workload's table is for one application, and not for a site; export it in its library's format"
         )
     if not (made_for.get("nodes") and made_for.get("ranks_per_node")):
         raise InputError("the table does not record the layout that it is for; name a result, or its `format='json'`")
@@ -77,10 +78,8 @@ def _layout(table: Table) -> Layout:
     with blamed("the table's layout"):
         nodes = values.several(made_for["nodes"], values.whole)
         per_node = values.whole(_listed(made_for["ranks_per_node"])[0])
-        placement = _placement(table)
-        kind = values.choice(placement.partition(":")[0], "placement", ("block", "cyclic", "random"))
-    mapping = "cyclic" if kind == "cyclic" and per_node > 1 else "block"
-    return Layout(per_node, mapping, Span(min(nodes), max(nodes)), table)
+        mapping = Placement.parse(_placement(table)).mapping
+    return Layout(per_node, mapping if per_node > 1 else BLOCK, Span(min(nodes), max(nodes)), table)
 
 
 def _placement(table: Table) -> str:

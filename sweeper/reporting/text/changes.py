@@ -11,7 +11,7 @@ import pandas as pd
 
 from simcore.status import Status
 from simcore.units import format_size, format_time
-from sweeper.inputs.wording import count
+from sweeper.inputs.wording import count, value_text
 from sweeper.reporting.text.layout import Printable, heading, wrapped
 from sweeper.results.changes import Changes
 
@@ -136,7 +136,7 @@ def _winner_lines(changes: Changes) -> Iterator[str]:
 def _point_text(point: Mapping[str, Any]) -> str:
     words = {"platform": "{}", "workload": "{}", "nodes": "{} nodes", "ranks_per_node": "{} per node"}
     return ", ".join(
-        words.get(dim, f"{dim} {{}}").format(f"{value:g}" if isinstance(value, float) else value)
+        words.get(dim, f"{dim} {{}}").format(value_text(dim, value))
         for dim, value in point.items()
         if (dim, value) != ("ranks_per_node", 1)
     )

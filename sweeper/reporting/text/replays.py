@@ -8,8 +8,9 @@ import numpy as np
 
 from simcore.traces import Replay, Trace
 from simcore.units import format_time
+from sweeper.experiment.workloads import ALL_RANKS
 from sweeper.inputs.wording import count
-from sweeper.reporting.text.layout import Printable, columns, heading
+from sweeper.reporting.text.layout import Printable, columns, heading, wrapped
 from sweeper.results.winners import ratio
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def replay_record(trace: Trace, platform: str, hosts: Sequence[str], replays: Ma
         "selector": selector,
         "seconds": replay.seconds,
         "sizes_known": trace.sized,
+        "collectives_on": "all ranks",
     }
     for label, default in compared:
         record["default"] = {"selector": label, "seconds": default.seconds}
@@ -71,6 +73,7 @@ def replay_text(record: Mapping[str, Any]) -> str:
             rows += [[name, f"{calls['calls']:,}", format_time(calls["seconds"]), first]]
             rows += [["", "", "", label] for label in others]
         parts.append(heading("Collectives (mean over the ranks)") + "\n" + columns(rows, (1, 2), "  "))
+        parts[-1] += "\n" + wrapped(ALL_RANKS, "  ")
     facts = {
         "trace": record["trace"],
         "size": f"{count(len(ranks), 'rank')}, {count(record['lines'], 'line')}",

@@ -3,7 +3,7 @@
 import logging
 import shlex
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -18,15 +18,16 @@ from sweeper.execution.group import WORKLOADS
 from sweeper.execution.runner import Runner
 from sweeper.execution.timing import CellTimer
 from sweeper.experiment.cluster import BATCH_KINDS, Cluster
-from sweeper.inputs.wording import count, duration, memory
+from sweeper.experiment.workloads import ALL_RANKS, TraceWorkload
+from sweeper.inputs.wording import count, duration, memory, value_text
 from sweeper.inputs.yaml_file import format_mapping
 from sweeper.reporting.methods import rounds_note, unsure_note
-from sweeper.reporting.panels import replays_of
+from sweeper.reporting.panels import Replays, replays_of
 from sweeper.reporting.text.layout import columns, heading, paragraphs, wrapped
 from sweeper.reporting.text.tables import scored, selections_text
 from sweeper.results.folder import check_folder
 from sweeper.results.reader import read_result
-from sweeper.results.slices import describe
+from sweeper.results.slices import varying
 from sweeper.results.sweep import Sweep
 from sweeper.results.winners import ratio
 from sweeper.selection.curves import curves_of
@@ -132,30 +133,43 @@ def overview(sweep: Sweep, cache: Path | None) -> str:
         for note in local_work_notes(result, timer):
             log.warning("%s", note)
     if result.workloads is not None:
-        parts.append(_workloads_text(result.workloads))
+        parts.append(_workloads_text(result.workloads, sweep.folder))
+        if any(isinstance(one, TraceWorkload) and one.trace.all_calls for one in sweep.experiment.workloads.values()):
+            log.info(ALL_RANKS)
     return "\n".join(parts)
 
 
-def _workloads_text(timings: xr.Dataset) -> str:
-    """For each workload and place, the selectors' end times, fastest first."""
-    parts = []
-    for cells in replays_of(timings):
-        for workload, seconds, status in zip(cells.workloads, cells.seconds.T, cells.status.T, strict=True):
-            ends = dict(zip(cells.labels, seconds.tolist(), strict=True))
-            rows = [["selector", "end time", "gain"]]
-            for at in np.argsort(seconds, kind="stable").tolist():
-                if status[at] == Status.DONE:
-                    rows.append([cells.labels[at], format_time(seconds[at]), _gain(cells.labels[at], ends)])
-                elif status[at] != Status.EXCLUDED:
-                    rows.append([cells.labels[at], Status(status[at]).text, "-"])
-            title = heading(wrapped(f"Workload {workload}: {describe(cells.place)}", hanging="  "))
-            if len(rows) > 1:
-                parts.append(f"{title}\n{columns(rows, (1, 2), '  ')}")
+def _workloads_text(timings: xr.Dataset, folder: Path) -> str:
+    """For each workload, a row for each place with the time under each selector."""
+    places, parts = list(replays_of(timings)), []
+    swept = list(varying(cells.place for cells in places)) or ["platform"]
+    for workload in dict.fromkeys(workload for cells in places for workload in cells.workloads):
+        rows = [[*(name.replace("_", " ") for name in swept), "selector", "time", "gain"]]
+        for cells in (cells for cells in places if workload in cells.workloads):
+            place = [value_text(name, cells.place[name]) for name in swept]
+            rows += [[*place, *row] for row in _selector_rows(cells, cells.workloads.index(workload))]
+        more = f"\n  and {count(len(rows) - _MOST_LINES, 'more row')}" if len(rows) > _MOST_LINES else ""
+        table = columns(rows[:_MOST_LINES], (len(swept) + 1, len(swept) + 2), "  ")
+        parts.append(f"{heading(f'Workload {workload}')}\n{table}{more}")
+    source = shlex.quote(str(folder))
     legend = (
-        "Gain is the time under the default over the selector's. For a table of just one trace's calls, "
-        "run `collsweep select` with --workload NAME."
+        "The time is when a trace ends, or what a profile's collectives take. Gain is the time under the default over "
+        f"the selector's. For a workload's own table, run `collsweep select {source}` with --workload NAME."
     )
+    if len(places) > 1:
+        legend += f" To rank the designs, each under its best table, run `collsweep compare {source}`."
     return "\n\n".join([*parts, wrapped(legend)]) + "\n"
+
+
+def _selector_rows(cells: Replays, workload: int) -> Iterator[list[str]]:
+    """The fastest first."""
+    seconds, status = cells.seconds[:, workload], cells.status[:, workload]
+    ends = dict(zip(cells.labels, seconds.tolist(), strict=True))
+    for at in np.argsort(seconds, kind="stable").tolist():
+        if status[at] == Status.DONE:
+            yield [cells.labels[at], format_time(seconds[at]), _gain(cells.labels[at], ends)]
+        elif status[at] != Status.EXCLUDED:
+            yield [cells.labels[at], Status(status[at]).text, "-"]
 
 
 def _gain(label: Label, ends: Mapping[Label, float]) -> str:

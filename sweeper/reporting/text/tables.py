@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from simcore.units import format_size
+from simcore.units import format_size, format_time
 from sweeper.inputs.wording import count, version_text
 from sweeper.libraries.assumptions import ASSUMPTIONS, Version
 from sweeper.libraries.blocks import blocks, per_rank, rules_in
@@ -11,6 +11,7 @@ from sweeper.libraries.table import Rule, Table
 from sweeper.reporting import usage
 from sweeper.reporting.records import rows_of
 from sweeper.reporting.text.layout import WIDTH, columns, paragraphs, wrapped
+from sweeper.reporting.text.profiles import kind_cells, kinds_text
 from sweeper.results.slices import describe
 from sweeper.selection.selection import Score, Selection
 
@@ -55,16 +56,26 @@ def _selection(selection: Selection) -> list[str]:
     for collective in selection.grids:
         rows = [["ranks", "sizes", "algorithm", "gain"]]
         for rule, runs, score in rows_of(selection, collective):
-            label = f"default: {runs.removeprefix(f'{runs.family}.')}" if runs else rule.algorithm
+            label = f"default: {_short(runs)}" if runs else rule.algorithm
             ends = () if score is None or score.gain is None else (score.least_gain, score.most_gain)
             gain = "..".join(dict.fromkeys(f"{end:.2f}" for end in ends))
             rows.append([rule.ranks.as_ranks(), rule.sizes.as_sizes(), label, f"{gain}x" if gain else "-"])
         totals = summary(len(table.rules[collective]), selection.score(collective))
-        parts.append(f"{collective}: {totals}\n{_listed(rows)}")
+        parts.append(f"{collective}: {totals}" + (f"\n{_listed(rows)}" if rows[1:] else ""))
+    for replay in (replay for replay in selection.replays[:1] if replay.calls):
+        calls = [
+            [*kind_cells(call.kind), format_time(call.recorded_seconds), f"{call.gain:.2f}x", _short(call.label)]
+            for call in replay.calls
+        ]
+        parts.append(f"The profile's calls\n{kinds_text(['recorded', 'gain', 'algorithm'], calls, texts=1)}")
     closing = [*usage.comparisons(selection), *usage.notes(selection)]
     if len(selection.grids) > 1:
         closing.insert(0, f"In all: {summary(table.rule_count, selection.score())}.")
     return [*parts, paragraphs(closing)] if closing else parts
+
+
+def _short(label: str) -> str:
+    return label.partition(".")[2]
 
 
 def _listed(rows: Sequence[Sequence[str]]) -> str:

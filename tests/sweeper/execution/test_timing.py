@@ -10,7 +10,7 @@ from distributed import Client
 from sweeper.execution import timing
 from sweeper.execution.clusters import start
 from sweeper.execution.tasks import Task
-from sweeper.execution.timing import replays_of, series_at, time_cells
+from sweeper.execution.timing import runs_of, series_at, time_cells
 from tests.sweeper.helpers import SMALL, experiment, sweep
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -96,7 +96,7 @@ def test_a_workloads_replays_are_those_of_its_sweep():
         "settings": {"latency": ["1us", "9us"]},
     }
     swept = sweep(**keys)["workloads"]["time"]
-    replays = list(replays_of(experiment(SMALL | keys), "app"))
+    replays = list(runs_of(parsed := experiment(SMALL | keys), parsed.workloads["app"]))
     assert len(replays) == 2
     for coordinates, replay in replays:
         [[cell]] = time_cells([(replay, [0])], None)

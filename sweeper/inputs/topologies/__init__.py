@@ -1,0 +1,1 @@
+"""The files in which a cluster already describes its network."""

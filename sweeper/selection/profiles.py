@@ -1,0 +1,106 @@
+"""A table for the calls of a profile and the sizes around them, and what it saves of the run."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.labels import Label
+from simcore.status import Status
+from sweeper.execution.profiles import ProfileRun
+from sweeper.execution.series import Series
+from sweeper.execution.timing import candidate
+from sweeper.experiment.algorithms.entries import Entry, candidates
+from sweeper.inputs.profile import Kind, Profile
+from sweeper.results.slices import Place
+from sweeper.selection.curves import Curves, Job, Timer, fill
+from sweeper.selection.selection import CallGain, Selection
+
+_MOST_SIZES = 12  # of one collective and rank count, the longest. Others count at the powers of two around them.
+_MOST_OTHER_LAYOUTS = 4
+_NEAR = 4  # A size's neighbours are the powers of two within this factor.
+_NEIGHBOUR_WEIGHT = 1e-9  # So they decide only where the profile has no call.
+
+
+class Profiled(NamedTuple):
+    """A profile on one platform, with one value of each setting."""
+
+    place: Place
+    run: ProfileRun
+
+    def curves(self, library: str, parameters: Mapping[str, Sequence[int]], timer: Timer) -> list[Curves]:
+        found: list[Curves] = []
+        for (collective, _), kinds in groupby(sorted(self.run.profile.tunable), lambda kind: kind[:2]):
+            if labels := [Label(one.label) for one in candidates(Entry(f"{library}.*"), collective, parameters)]:
+                found += self._sharing_rules(list(kinds), labels)
+        rows = ((curve, row) for curve in found for row in range(len(curve.labels)))
+        fill([(curve, row, np.ones(len(curve.sizes), bool)) for curve, row in rows], timer)
+        return found
+
+    def _sharing_rules(self, kinds: list[Kind], labels: list[Label]) -> Iterator[Curves]:
+        """A rule sees no nodes, so all layouts of a rank count share their sizes. Those without calls must not lose."""
+        profile, (collective, ranks, *_) = self.run.profile, kinds[0]
+        element_bytes = math.gcd(8, *(profile.rows[kind].element_bytes for kind in kinds))
+        longest = sorted(kinds, key=lambda kind: -profile.seconds([kind]))[:_MOST_SIZES]
+        near = {size for kind in kinds for size in _neighbours(kind.size) if size >= element_bytes}
+        sizes = sorted(near.union(kind.size for kind in longest).union([min(kind.size for kind in kinds)]))
+        weights: dict[tuple[int, int], list[float]] = {}  # By nodes and sharing.
+        for kind in kinds:
+            calls = weights.setdefault((kind.nodes, profile.sharing(kind)), [0.0] * len(sizes))
+            calls[int(np.searchsorted(sizes, kind.size, "right")) - 1] += profile.calls(kind)
+        for nodes in [*(kind.nodes for kind in kinds), *_other_layouts(profile, ranks)]:
+            weights.setdefault((nodes, 1), [0.0] * len(sizes))
+        shape = len(labels), len(sizes)
+        for (nodes, sharing), calls in weights.items():
+            kind = Kind(collective, ranks, nodes, 0)
+            curves = Curves(
+                collective,
+                ranks,
+                sizes,
+                labels,
+                np.full(shape, np.inf),
+                np.full(shape, Status.PENDING),
+                kind.ranks_per_node,
+                element_bytes,
+                series=partial(self._series, kind, element_bytes, sharing),
+                place=self.place,
+                fixed={"placement": self.run.placement},
+            )
+            job = Job(profile.nodes, profile.ranks_per_node, np.add(calls, _NEIGHBOUR_WEIGHT * sum(calls)), sharing)
+            yield replace(curves, job=job).fitted_by(self.run.platform.fit)
+
+    def _series(self, kind: Kind, element_bytes: int, sharing: int, label: str) -> Series:
+        return self.run.series(kind, candidate(kind.collective, label), element_bytes, sharing)
+
+    def gains(self, selection: Selection) -> list[CallGain]:
+        """For each tunable kind of call, the longest first. Sizes that were not simulated are interpolated."""
+        profile, table, cells = self.run.profile, selection.table, dict[object, list[tuple[float, ...]]]()
+        for curves, size, _, seconds, _, plain in selection.choices:
+            if curves.job and curves.place == self.place and np.isfinite(seconds + plain):
+                shape = curves.collective, curves.ranks, curves.ranks_per_node, curves.job.sharing
+                cells.setdefault(shape, []).append((size, plain, seconds))
+        found = []
+        for kind in (kind for kind, _ in profile.longest_first() if kind in profile.tunable):
+            timed = cells.get((kind.collective, kind.ranks, kind.ranks_per_node, profile.sharing(kind)), [(0, 0, 0)])
+            sizes, *times = np.array(timed).T
+            plain, tuned = (float(np.interp(kind.size, sizes, seconds)) * profile.calls(kind) for seconds in times)
+            label = table.label(kind.collective, kind.ranks, kind.size, nodes=kind.nodes)
+            if label == table.default and kind.size not in sizes:
+                tuned = plain
+            found.append(CallGain(kind, label, profile.seconds([kind]), plain, tuned))
+        return found
+
+
+def _neighbours(size: int) -> list[int]:
+    return [1 << power for power in range((size * _NEAR).bit_length()) if size / _NEAR < 1 << power < size * _NEAR]
+
+
+def _other_layouts(profile: Profile, ranks: int) -> list[int]:
+    """Node counts on which the job can have such a communicator: the fewest, the most and some between."""
+    per_node = range(1, profile.ranks_per_node + 1)
+    counts = [ranks // each for each in per_node if ranks % each == 0 and ranks // each <= profile.nodes]
+    return [counts[round(at)] for at in np.linspace(0, len(counts) - 1, min(len(counts), _MOST_OTHER_LAYOUTS))]

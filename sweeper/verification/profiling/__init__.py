@@ -1,0 +1,1 @@
+"""Recording the collective calls of an unmodified program."""
