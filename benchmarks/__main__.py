@@ -16,9 +16,11 @@ PARTS = (
     "orchestrator",
     "traces",
     "commands",
+    "workloads",
     "audit",
     "accuracy",
     "testbed",
+    "application",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

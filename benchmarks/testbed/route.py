@@ -42,7 +42,7 @@ _UNSEEN = 2  # algorithms of each collective
 _LAUNCHES = 3
 # Of two equal things, three launches of one are all slower by chance once in 20 times, but eight once in 12,870.
 _MOST_LAUNCHES = 8
-_TIMING = threading.Semaphore(2)  # Three jobs of 16 ranks fill two cores, and short calls then wait for those.
+TIMING = threading.Semaphore(2)  # Three jobs of 16 ranks fill two cores, and short calls then wait for those.
 _TIMEOUT = 1200  # seconds, for any one command
 # Linux may share the cores among sessions before it looks at `nice`, and launchers start sessions of their own.
 _HASTEN = "[ ! -e /proc/self/autogroup ] || echo -15 > /proc/self/autogroup"
@@ -99,7 +99,7 @@ class Testbed:
 
 
 def measure(testbed: Testbed) -> Findings:
-    _build(testbed)
+    build(testbed)
     with testbed.up():
         _first_round(testbed)
         errors = _errors(testbed)
@@ -109,21 +109,30 @@ def measure(testbed: Testbed) -> Findings:
     return Findings(times, errors)
 
 
-def _build(testbed: Testbed) -> None:
+def build(testbed: Testbed) -> None:
     """Builds `app`, which also stands in for each of OSU's programs."""
+    names = ("latency", "bw", "barrier", "reduce_scatter", *COLLECTIVES)
+    build_program(testbed, "bench", {f"osu_{name}": f"{name} -s 2 -m 8:4194304" for name in names} | {"app": ""})
+
+
+def build_program(testbed: Testbed, program: str, scripts: Mapping[str, str]) -> None:
+    """With scripts that run it with these options."""
     sleeps = [_HERE / "idle.c", "-rdynamic"] if testbed.case.library == "mpich" else []
-    testbed.run("mpicc", "-O2", _HERE / "bench.c", *sleeps, f"-Wl,-rpath,{testbed.case.prefix / 'lib'}", "-o", "bench")
-    stand_ins = {
-        f"osu_{name}": f"{name} -s 2 -m 8:4194304"
-        for name in ("latency", "bw", "barrier", "reduce_scatter", *COLLECTIVES)
-    }
-    for name, options in (stand_ins | {"app": ""}).items():
-        program = testbed.folder / name
-        program.write_text(f'#!/bin/sh\n{_HASTEN}\nexec ./bench {options} "$@"\n')
-        program.chmod(0o755)
+    found = f"-Wl,-rpath,{testbed.case.prefix / 'lib'}"
+    testbed.run("mpicc", "-O2", _HERE / f"{program}.c", *sleeps, found, "-o", program)
+    for name, options in scripts.items():
+        script = testbed.folder / name
+        script.write_text(f'#!/bin/sh\n{_HASTEN}\nexec ./{program} {options} "$@"\n')
+        script.chmod(0o755)
 
 
 def _first_round(testbed: Testbed) -> None:
+    measure_network(testbed)
+    testbed.run(*COLLSWEEP, "init", "experiment.yaml")
+    _fit_and_sweep(testbed)
+
+
+def measure_network(testbed: Testbed) -> None:
     library, layout = testbed.case.library, testbed.case.layout
     per_leaf = layout.nodes // layout.leaves
     (testbed.folder / "ours.yaml").write_text(
@@ -133,8 +142,10 @@ def _first_round(testbed: Testbed) -> None:
     jobs = ["--nodes", layout.nodes, "--ranks-per-node", layout.ranks_per_node]
     testbed.run(*COLLSWEEP, "calibrate", "--plan", "--library", library, *jobs, "--minutes", 4, "--out", "plan.sh")
     testbed.job("sh plan.sh > measured.txt")
-    testbed.run(*COLLSWEEP, "init", "experiment.yaml")
-    _fit_and_sweep(testbed)
+
+
+def fit(testbed: Testbed) -> None:
+    testbed.run(*COLLSWEEP, "calibrate", "measured.txt", "--platform", "ours.yaml", "--out", "fitted.yaml")
 
 
 def _second_round(testbed: Testbed) -> None:
@@ -155,7 +166,7 @@ def _fit_and_sweep(testbed: Testbed) -> None:
         "placement": layout.placement,
         "cluster": "serial",
     }
-    testbed.run(*COLLSWEEP, "calibrate", "measured.txt", "--platform", "ours.yaml", "--out", "fitted.yaml")
+    fit(testbed)
     testbed.run(*COLLSWEEP, "run", "experiment.yaml", "--force", *(f"{key}={value}" for key, value in keys.items()))
 
 
@@ -183,7 +194,7 @@ def _errors(testbed: Testbed) -> list[float]:
         unseen = [label for label in flat if (collective, label) not in seen and can_force(library, collective, label)]
         for label in random.Random(0).sample(unseen, min(len(unseen), _UNSEEN)):
             line = case.plain_line.replace("./app", f"{shlex.join(library.forcing(collective, label))} ./app")
-            with _TIMING:
+            with TIMING:
                 timed = dict(_launch(testbed, line, calls))
             errors += [abs(predicted.sel(algorithm=label, size=call[1]).item() / timed[call] - 1) for call in calls]
     return errors
@@ -205,7 +216,7 @@ def _compare(testbed: Testbed, lines: Mapping[str, str]) -> Times:
     calls = testbed.case.layout.calls
     times: Times = {call: {variant: [] for variant in lines} for call in calls}
     for launches in range(1, _MOST_LAUNCHES + 1):
-        with _TIMING:
+        with TIMING:
             for variant, line in lines.items():
                 for call, seconds in _launch(testbed, line, calls):
                     times[call][variant].append(seconds)

@@ -39,7 +39,8 @@ def rows_of(selection: Selection, collective: str) -> list[Row]:
     rules = selection.table.rules[collective]
     if selection.grids[collective].is_weighted:  # The default differs between a profile's layouts of one rank count.
         taken = [(selection.table.lookup(collective, choice.curves.ranks, choice.size), choice) for choice in choices]
-        return [Row(rule, None, score([choice for fired, choice in taken if fired == rule])) for rule in rules]
+        called = ([choice for fired, choice in taken if fired == rule and choice.calls] for rule in rules)
+        return [Row(rule, None, score(cells) if cells else None) for rule, cells in zip(rules, called, strict=True)]
     found: dict[tuple[Rule, Label | None], list[Choice]] = {(rule, None): [] for rule in rules}
     previous: dict[tuple[Span, Label | None], Rule] = {}
     for ranks, by_size in itertools.groupby(sorted(choices, key=_position), lambda choice: choice.curves.ranks):

@@ -106,7 +106,11 @@ def notes(selection: Selection) -> list[str]:
 
 def _passes_limit(selection: Selection, choice: Choice) -> bool:
     min_gain = selection.grids[choice.curves.collective].min_gain(choice.curves, choice.size)
-    return math.isfinite(choice.seconds) and choice.regret > max(selection.policy.max_regret, min_gain) + 1e-6
+    return (
+        math.isfinite(choice.seconds)
+        and choice.calls != 0
+        and choice.regret > max(selection.policy.max_regret, min_gain) + 1e-6
+    )
 
 
 def _doubt_notes(selection: Selection) -> Iterator[str]:
@@ -209,8 +213,8 @@ def _replay_note(replay: Replayed) -> str:
 
 
 def _saving_note(replay: Replayed, profile: Profile) -> str:
-    (least, most), whole, name = replay.saved_seconds, profile.whole_seconds, replay.place["workload"]
-    what = f"the run of {name}" if profile.job.run_seconds else f"the time that {name} spends in collectives"
+    (least, most), whole = replay.saved_seconds, profile.whole_seconds
+    what = "the run" if profile.job.run_seconds else "the time in collectives"
     said = f"the table is predicted to save {most / whole:.1%} of {what}: {format_time(most)} of {format_time(whole)}."
     if most > _UNEXPLAINED * least > 0:
         said += (

@@ -17,13 +17,12 @@ from sweeper.execution.timing import candidate
 from sweeper.experiment.algorithms.entries import Entry, candidates
 from sweeper.inputs.profile import Kind, Profile
 from sweeper.results.slices import Place
-from sweeper.selection.curves import Curves, Job, Timer, fill
+from sweeper.selection.curves import Curves, Job, Timer
 from sweeper.selection.selection import CallGain, Selection
 
 _MOST_SIZES = 12  # of one collective and rank count, the longest. Others count at the powers of two around them.
 _MOST_OTHER_LAYOUTS = 4
 _NEAR = 4  # A size's neighbours are the powers of two within this factor.
-_NEIGHBOUR_WEIGHT = 1e-9  # So they decide only where the profile has no call.
 
 
 class Profiled(NamedTuple):
@@ -32,14 +31,11 @@ class Profiled(NamedTuple):
     place: Place
     run: ProfileRun
 
-    def curves(self, library: str, parameters: Mapping[str, Sequence[int]], timer: Timer) -> list[Curves]:
-        found: list[Curves] = []
+    def curves(self, library: str, parameters: Mapping[str, Sequence[int]], timer: Timer) -> Iterator[Curves]:
+        """Their cells are pending, so that those of all places can be simulated together."""
         for (collective, _), kinds in groupby(sorted(self.run.profile.tunable), lambda kind: kind[:2]):
             if labels := [Label(one.label) for one in candidates(Entry(f"{library}.*"), collective, parameters)]:
-                found += self._sharing_rules(list(kinds), labels)
-        rows = ((curve, row) for curve in found for row in range(len(curve.labels)))
-        fill([(curve, row, np.ones(len(curve.sizes), bool)) for curve, row in rows], timer)
-        return found
+                yield from self._sharing_rules(list(kinds), labels)
 
     def _sharing_rules(self, kinds: list[Kind], labels: list[Label]) -> Iterator[Curves]:
         """A rule sees no nodes, so all layouts of a rank count share their sizes. Those without calls must not lose."""
@@ -70,7 +66,7 @@ class Profiled(NamedTuple):
                 place=self.place,
                 fixed={"placement": self.run.placement},
             )
-            job = Job(profile.nodes, profile.ranks_per_node, np.add(calls, _NEIGHBOUR_WEIGHT * sum(calls)), sharing)
+            job = Job(profile.nodes, profile.ranks_per_node, np.array(calls), sharing)
             yield replace(curves, job=job).fitted_by(self.run.platform.fit)
 
     def _series(self, kind: Kind, element_bytes: int, sharing: int, label: str) -> Series:

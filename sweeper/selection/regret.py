@@ -13,6 +13,8 @@ from sweeper.libraries.table import Span
 from sweeper.results.winners import TIE, ratio
 from sweeper.selection.curves import Curves, Job
 
+_NEIGHBOUR = 1e-9  # The weight of a size without calls, so that it decides only where there are none.
+
 
 class RegretGrid:
     """A row is a rank count. A column runs from one swept size to the next; the last lies past them all.
@@ -151,9 +153,9 @@ class RegretGrid:
         """[column, label]: the slowdown of all calls together, at the worst place, and whether they gain enough."""
         totals: dict[object, Floats] = {}  # By place: under the label, with the gain that it needs, and plain.
         for curve in row:
-            seconds = self.seconds[curve]
+            seconds, calls = self.seconds[curve], cast(Job, curve.job).calls
             times = np.array(np.broadcast_arrays(seconds, seconds * (1 + self._needed[curve]), self._plain[curve]))
-            weighted = np.where(np.isfinite(times).all(axis=0), times, 0) * cast(Job, curve.job).calls[:, None]
+            weighted = np.where(np.isfinite(times).all(axis=0), times, 0) * (calls + _NEIGHBOUR * calls.sum())[:, None]
             cells = self.cells[curve]
             columns = (
                 weighted.sum(axis=1, keepdims=True) if self.sizeless else weighted[:, cells] * (cells >= 0)[:, None]

@@ -151,7 +151,7 @@ class Selection:
         """For each collective and layout, the gain at each size that has a rule; the least, if places differ."""
         gains: dict[str, dict[int, float]] = {}
         for choice in self.choices if self.library in WITH_FILES else ():
-            if choice.label != self.table.default and 0 < choice.gain < np.inf and choice.curves.is_alone:
+            if choice.label != self.table.default and 0 < choice.gain < np.inf and _is_as_benchmarked(choice.curves):
                 curve = choice.curves
                 by_size = gains.setdefault(f"{curve.collective} on {curve.nodes} x {curve.ranks_per_node}", {})
                 by_size[choice.size] = min(choice.gain, by_size.get(choice.size, np.inf))
@@ -214,6 +214,11 @@ class Selection:
                 where = curve.collective, curve.nodes, curve.ranks_per_node, choice.size
                 return CloseCall(*where, choice.label, rival, float(margins[at]))
         return None
+
+
+def _is_as_benchmarked(curves: Curves) -> bool:
+    """Whether a job of this layout alone would time the same calls."""
+    return curves.is_alone and curves.ranks == curves.nodes * curves.ranks_per_node
 
 
 def choices_of(table: Table, grid: RegretGrid) -> Iterator[Choice]:

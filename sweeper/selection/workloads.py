@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from simcore.errors import InputError, unknown
+from simcore.status import Status
 from sweeper.execution.profiles import ProfileRun
 from sweeper.execution.timing import runs_of
 from sweeper.experiment.algorithms.candidate import table_candidate
@@ -18,7 +19,7 @@ from sweeper.inputs.wording import some
 from sweeper.libraries.registry import ANY, FALLBACK, LIBRARIES, libraries_of
 from sweeper.results.reader import Result
 from sweeper.results.slices import coordinates, only_at
-from sweeper.selection.curves import Curves, Timer
+from sweeper.selection.curves import Curves, Timer, fill
 from sweeper.selection.profiles import Profiled
 from sweeper.selection.selection import Replayed, Selection
 from sweeper.selection.traces import Traced
@@ -79,7 +80,10 @@ def workload_curves(
 ) -> list[Curves]:
     parameters = experiment.grids[0].parameters
     with_each = ((application, name) for application in applications for name in libraries)
-    return [curve for application, name in with_each for curve in application.curves(name, parameters, timer)]
+    curves = [curve for application, name in with_each for curve in application.curves(name, parameters, timer)]
+    rows = ((curve, row, cells) for curve in curves for row, cells in enumerate(curve.status == Status.PENDING))
+    fill([pending for pending in rows if pending[2].any()], timer)
+    return curves
 
 
 def with_replays(selection: Selection, applications: Sequence[Application], timer: Timer) -> Selection:

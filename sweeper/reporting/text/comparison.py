@@ -100,7 +100,7 @@ def _by_setting(ranking: Ranking, setting: str) -> Listing:
 
 
 def _finding(side: str, setting: str, orders: dict[tuple[Any, ...], list[str]]) -> str:
-    lead = "Tuned" if side == "tuned" else "By default"
+    lead = "Tuned" if side == "tuned" else "In a plain run"
     if len(orders) == 1:
         return f"{lead}, the order is the same at each {setting}."
     leaders: dict[str, list[str]] = {}
