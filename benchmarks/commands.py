@@ -176,7 +176,7 @@ def model_steps(size: Size) -> Iterator[Step]:
 
     lines, ranks = size.trace
     index, trace = write_trace(Path("trace").absolute(), lines, ranks), f"{lines:,} lines, {ranks} ranks"
-    for options in ("", " --accuracy fast", " --tune openmpi"):
+    for options in ("", " --accuracy fast", " --tune openmpi --all-ranks"):
         yield Step(f"replay{options}", trace, f"replay {index} --platform fat-tree --ranks-per-node 4{options}")
 
 

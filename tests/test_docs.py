@@ -15,6 +15,10 @@ from sweeper.reporting.selection_table import SelectionTable
 from tests.needs import DATA, needs_program
 
 DOCS = Path(__file__).parents[1] / "docs"
+# For the examples' plain `mpirun`, which may run as root, on one core, and must keep to loopback.
+ON_THIS_HOST = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+ON_THIS_HOST |= {"OMPI_MCA_rmaps_base_oversubscribe": "1", "OMPI_MCA_mpi_yield_when_idle": "1"}
+ON_THIS_HOST |= {"OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader"}
 
 
 def blocks(page, language):
@@ -24,7 +28,7 @@ def blocks(page, language):
 def run(command, folder):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     finished = subprocess.run(
-        command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True, timeout=900
+        command, cwd=folder, env=os.environ | ON_THIS_HOST | {"PATH": path}, capture_output=True, text=True, timeout=900
     )
     assert finished.returncode == 0, finished.stdout + finished.stderr
     return finished.stdout
@@ -44,6 +48,36 @@ def test_the_tutorial(code, tmp_path):
     assert (tmp_path / "outputs" / "experiment" / "report.html").is_file()
     assert re.search(r"less than openmpi\.(han|default)", words := " ".join(output.split()))
     assert "loads and obeys rules.txt" in words
+
+
+def script_of(page, folder):
+    """What the page's commands print, as one line."""
+    return " ".join(
+        run(["bash", "-euo", "pipefail", "-c", f"exec 2>&1\n{''.join(blocks(page, 'sh'))}"], folder).split()
+    )
+
+
+def test_the_page_on_topologies(tmp_path):
+    said = script_of("topologies.md", tmp_path)
+    assert re.search(r"cn01 to leaf1 .* leaf1 to spine\d.* spine\d to leaf2 .* leaf2 to cn20", said)
+    cells = sweeper.open_result(tmp_path / "outputs/default")["allreduce"]
+    assert (cells["nodes"].item(), cells["placement"].item()) == (6, "cn[13-16,21-22]")
+
+
+@needs_program("mpicc", "mpirun")
+def test_the_page_on_profiles(tmp_path):
+    said = script_of("profiles.md", tmp_path)
+    assert re.search(
+        r"alltoall 2 1 4KiB 20 .* to save [1-9][\d.]*% of the run.* loads and obeys .*The whole run:", said
+    )
+    (tmp_path / "study.yaml").write_text(blocks("profiles.md", "yaml")[0])
+    assert run(["collsweep", "run", "study.yaml", "cluster=serial"], tmp_path).count("mpich.ch4") == 2
+
+
+def test_the_page_on_comparing(tmp_path):
+    said = script_of("compare.md", tmp_path)
+    assert re.search(r"1 fat-tree 50 GB/s 150 ns .* By bandwidth .* By latency", said)
+    assert (tmp_path / "latency.png").is_file()
 
 
 @today_and_released("python.md", "python", "python-page.txt")
@@ -73,6 +107,8 @@ def test_the_examples_in_the_docstrings(tmp_path):
     tutorial = "".join(blocks("tutorial.md", "sh"))
     (tmp_path / "osu.txt").write_text(re.search(r"# OSU.*?\n(?=EOF)", tutorial, re.DOTALL)[0])
     (tmp_path / "app.txt").write_text("".join(f"{rank} bcast 50000 0 0\n" for rank in range(6)))
+    (tmp_path / "app.c").write_text(re.search(r"#include.*?\n(?=EOF)", blocks("profiles.md", "sh")[0], re.DOTALL)[0])
+    run(["mpicc", "app.c", "-o", "app"], tmp_path)
     functions = [getattr(sweeper, name) for name in sweeper.__all__] + [SelectionTable.lookup, SelectionTable.export]
     examples = (example for function in functions for example in doctest.DocTestParser().get_examples(function.__doc__))
     start = """import sweeper

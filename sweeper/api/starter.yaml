@@ -26,7 +26,7 @@ accuracy: fast  # or exact, which takes longer
 parameters: {segment: [0, 8KiB, 32KiB]}
 
 # Further axes: where ranks lie, and what if the platform were different.
-# placement: [block, cyclic]
+# placement: [block, cyclic]  # or a Slurm node list, such as "n[0-7,64-71]"
 # settings: {latency: [300ns, 1us]}
 
 # Cells to leave out.

@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 from simcore.errors import InputError
 from sweeper.cli import results, sweeps, tuning, workloads
+from sweeper.cli.options import Command
 from sweeper.cli.terminal import notes_shown
 from sweeper.inputs.errors import SweepError, encodable_names
 from sweeper.inputs.wording import as_options
@@ -29,8 +30,7 @@ def dispatch(words: Sequence[str]) -> int:
         parser.parse_args(words)
         parser.print_help()
         return BAD_INPUT
-    chosen = commands[words[0]]  # Options and overrides come in any order.
-    arguments = (chosen.parse_args if COMMANDS[words[0]].runs_another else chosen.parse_intermixed_args)(words[1:])
+    arguments = parse(commands[words[0]], COMMANDS[words[0]], words[1:])
     try:
         with notes_shown(), encodable_names():
             status = COMMANDS[words[0]].main(**vars(arguments)) or 0
@@ -42,6 +42,11 @@ def dispatch(words: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
         return 128 + signal.SIGPIPE
     return status
+
+
+def parse(parser: argparse.ArgumentParser, command: Command, words: Sequence[str]) -> argparse.Namespace:
+    """Options and overrides come in any order, but not within another program's command line."""
+    return (parser.parse_args if command.runs_another else parser.parse_intermixed_args)(words)
 
 
 def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:

@@ -17,4 +17,4 @@ def test_help_fits_80_columns_and_its_examples_parse(name, monkeypatch):
     examples = [words[1:] for words in examples if words[:1] == ["collsweep"]]
     assert name in [command for command, *_ in examples]
     for command, *words in examples:
-        parsers[command].parse_intermixed_args(words)
+        commands.parse(parsers[command], COMMANDS[command], words)

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
+import sweeper
 from simcore.status import Status
 from simcore.units import format_time
 from sweeper.cli import main
@@ -21,6 +23,7 @@ from sweeper.results.reader import Result
 from sweeper.selection.curves import curves_of
 from sweeper.selection.tables import selections
 from tests.needs import needs_program
+from tests.sweeper.helpers import sweep
 from tests.sweeper.reporting.results import NAME, PLATFORM, TABLE, WORKLOAD, made_up, result_of
 
 pytestmark = needs_program("chromium", "chromedriver")
@@ -224,7 +227,7 @@ def test_a_large_sweep_stays_small_and_draws_only_what_is_chosen(page, awkward):
     path = page.open(result_of(awkward, group))
     assert path.stat().st_size < 8e6
     page.choose(platform="p19")
-    assert len(page.all(".js-plotly-plot")) == 4
+    assert len(page.all(".js-plotly-plot")) == 5
     assert page.driver.execute_script("return document.querySelectorAll('*').length") < 5000
 
 
@@ -237,3 +240,34 @@ def test_the_doubt_of_a_fitted_platform_is_shown(page, awkward):
     page.open(Result(result.path, result.tree))
     assert page.text("#doubt tbody").splitlines() == ["4 8B 30% 30% \N{EN DASH}", "4 64B 39% 39% sizes"]
     assert "For that doubt, 1 point keeps the default" in page.text("#summary")
+
+
+def test_designs_are_ranked_and_any_dimension_is_an_axis(page, workdir):
+    Path("calls.csv").write_text("collective,ranks,nodes,size,calls,seconds\nallreduce,6,6,1MiB,10,0.1\n")
+    platforms = ["fat-tree", {"name": PLATFORM, "defaults": ["torus"]}]
+    tree = sweep(platforms=platforms, algorithms="openmpi.*", settings={"latency": ["2us", "300ns"]})
+    page.driver.get(sweeper.report(tree, profile="calls.csv", audit=False).absolute().as_uri())
+
+    def pick(menu, text):
+        Select(page.all(f"#{menu}")[0]).select_by_visible_text(text)
+
+    page.choose(nodes="4", size="64KiB")
+    pick("explorer-controls-lines", "platform")
+    cells = tree["allreduce"].to_dataset().sel(nodes=4, size=65536, platform="fat-tree").sortby("latency")
+    line = page.traces("explorer")[0]
+    assert line["x"] == [3e-7, 2e-6]
+    assert line["y"] == pytest.approx(
+        cells["time"].where(cells["status"] == 1).min("algorithm").values.ravel(), rel=1e-4
+    )
+    assert page.text("#explorer .xtick") == "300 ns\n2 us"
+
+    page.click("#tab-compare")
+    for ranking, asked in (("calls", {"profile": "calls.csv"}), ("swept calls", {})):
+        pick("choose-ranking", f"{ranking}, Open MPI")
+        frame = sweeper.compare(tree, **asked).to_dataframe()
+        shown = [cell.get_attribute("textContent") for cell in page.all("#designs td:nth-child(2)")]
+        assert shown == frame["platform"].tolist()
+        tuned, plain = page.traces("design-lines")[:2]
+        own = frame[frame["platform"] == "fat-tree"].sort_values("latency")
+        assert tuned["y"] + plain["y"] == pytest.approx([*own["seconds"], *own["default_seconds"]], rel=1e-4)
+    assert "By latency" in page.text("#settings")

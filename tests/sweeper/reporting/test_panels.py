@@ -125,4 +125,4 @@ def test_colours_stay_apart(vision):
 
 def test_settings_are_shown_with_units():
     place = {"bandwidth": 12.5e9, "latency": 3e-7, "eager_threshold": 4096, "taper": 2.0, "placement": "cyclic"}
-    assert place_text(place) == "bandwidth 12.5GB/s, latency 300ns, eager threshold 4KiB, taper 2, placement cyclic"
+    assert place_text(place) == "bandwidth 12.5 GB/s, latency 300 ns, eager threshold 4 KiB, taper 2, placement cyclic"

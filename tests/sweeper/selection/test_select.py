@@ -247,7 +247,7 @@ def test_mistakes_get_one_clear_error_and_change_nothing():
         "outputs/small --where root": "has no value",
         "outputs/small --lookup allreduce": "say which call",
         "outputs/small --ranks 4": "are for one call",
-        "outputs/small --workload app": "has no traces",
+        "outputs/small --workload app": "has no workloads",
         "outputs/small --out outputs/small/timings.nc": "is an input",
         "rules.txt --format openmpi --out rules.txt": "is an input",
         "outputs/small --min-gain 10": "write it like 3% or 0.03",
