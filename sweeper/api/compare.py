@@ -61,7 +61,7 @@ def compare(
     rankings: list[Ranking] = []
     with CellTimer(cache, client=client) as timer:
         for one in workloads:
-            applications = tables.narrowed(applications_of(result, one), wanted)
+            applications = tables.narrowed(applications_of(result, one, audit), wanted)
             rankings += workload_rankings(result.experiment, one, applications, library, policy, timer, audit)
         if curves:
             curves = completed(tables.narrowed(curves, wanted), timer, pruned=False)

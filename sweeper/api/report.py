@@ -59,7 +59,7 @@ def report(
     with CellTimer(cache, client=client) as timer:
         rankings: list[Ranking] = []
         for workload in workloads:
-            if len(applications := applications_of(result, workload)) > 1:
+            if len(applications := applications_of(result, workload, audit)) > 1:
                 under = None if library == ANY else library
                 rankings += workload_rankings(result.experiment, workload, applications, under, policy, timer, audit)
         page = report_html(result, policy, timer, library, audit, rankings)

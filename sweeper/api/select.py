@@ -122,7 +122,7 @@ def select(
             if per_node := (wanted := dict(wanted)).pop("ranks_per_node", None):
                 workloads = [_profiled_on(one, per_node) for one in workloads]
             applications = _narrowed(
-                [each for one in workloads for each in applications_of(result, one)], wanted, one_file
+                [each for one in workloads for each in applications_of(result, one, audit)], wanted, one_file
             )
             for one in workloads:
                 if its := [each for each in applications if each.place["workload"] == one.name]:

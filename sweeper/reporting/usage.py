@@ -100,7 +100,10 @@ def notes(selection: Selection) -> list[str]:
             "so one algorithm serves all sizes."
         )
     if others := [name for name in over if name not in whole]:
-        found.append(f"Regret passes the limit in {some(others)}: no one choice suits all that the table serves.")
+        why = "no one choice suits all that the table serves"
+        if selection.grids[others[0]].is_weighted:
+            why = "a rule cannot tell layouts of one rank count apart, and must slow none of them"
+        found.append(f"Regret passes the limit in {some(others)}: {why}.")
     return found + warnings(selection.table, selection.policy.version)
 
 

@@ -139,7 +139,7 @@ def workload_rankings(
         plain = table_candidate(Table({}, name, plain=known.plain(known.releases(policy.version)[0])))
         untuned = [application for application in applications if tuple(application.place.values()) not in tuned]
         cells = iter(timer([(application.run._replace(selector=plain), [0]) for application in untuned]))
-        for place, _ in applications:
+        for place, *_ in applications:
             if run := tuned.get(tuple(place.values())):
                 designs.append(Design(_design(place), run.default_seconds, min(run.seconds, run.default_seconds)))
             else:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simcore.arrays import Bools
 from simcore.labels import Label
 from simcore.status import Status
 from sweeper.execution.profiles import ProfileRun
@@ -16,8 +17,9 @@ from sweeper.execution.series import Series
 from sweeper.execution.timing import candidate
 from sweeper.experiment.algorithms.entries import Entry, candidates
 from sweeper.inputs.profile import Kind, Profile
+from sweeper.libraries.registry import LIBRARIES
 from sweeper.results.slices import Place
-from sweeper.selection.curves import Curves, Job, Timer
+from sweeper.selection.curves import Curves, Job, Timer, fill
 from sweeper.selection.selection import CallGain, Selection
 
 _MOST_SIZES = 12  # of one collective and rank count, the longest. Others count at the powers of two around them.
@@ -31,6 +33,7 @@ class Profiled(NamedTuple):
 
     place: Place
     run: ProfileRun
+    audited: bool  # Whether rules must also hold on the layouts that the job could have, and for a communicator alone.
 
     def curves(self, library: str, parameters: Mapping[str, Sequence[int]], timer: Timer) -> Iterator[Curves]:
         """Their cells are pending, so that those of all places can be simulated together."""
@@ -51,7 +54,7 @@ class Profiled(NamedTuple):
         for kind in kinds:
             calls = weights.setdefault((kind.nodes, profile.sharing(kind)), [0.0] * len(sizes))
             calls[int(np.searchsorted(sizes, kind.size, "right")) - 1] += profile.calls(kind)
-        for nodes in [*(kind.nodes for kind in kinds), *_other_layouts(profile, ranks)]:
+        for nodes in [*(kind.nodes for kind in kinds), *_other_layouts(profile, ranks)] if self.audited else ():
             weights.setdefault((nodes, 1), [0.0] * len(sizes))
         shape = len(labels), len(sizes)
         for (nodes, sharing), calls in weights.items():
@@ -92,6 +95,32 @@ class Profiled(NamedTuple):
                 tuned = plain
             found.append(CallGain(kind, label, profile.seconds([kind]), plain, tuned))
         return found
+
+
+def simulate_pending(curves: Sequence[Curves], timer: Timer) -> None:
+    """The profiles' own calls first. Other sizes and layouts need only the algorithms that gain on one of those."""
+    pending = [(curve, curve.job.calls > 0) for curve in curves if curve.job]
+    fill([(curve, row, called) for curve, called in pending if called.any() for row in range(len(curve.labels))], timer)
+    useful: dict[object, Bools] = {}
+    for curve, called in pending:
+        library = LIBRARIES[curve.labels[0].family]
+        is_plain = np.isin(curve.labels, [library.default, library.plain(library.releases(None)[0]) or ""])
+        seconds = curve.seconds[:, called]
+        slowest_plain = np.max(seconds[is_plain], axis=0, where=np.isfinite(seconds[is_plain]), initial=0)
+        # A fit may hold that the plain run is not the simulated one.
+        gains = (seconds < slowest_plain).any(axis=1) | is_plain | bool(curve.measured_default)
+        useful[_rules_of(curve)] = useful.get(_rules_of(curve), gains) | gains
+    for curve, called in pending:
+        curve.status[np.ix_(~useful[_rules_of(curve)], ~called)] = Status.PRUNED
+    rows = (
+        (curve, row, ~called) for curve, called in pending for row in np.flatnonzero(useful[_rules_of(curve)]).tolist()
+    )
+    fill([row for row in rows if row[2].any()], timer)
+
+
+def _rules_of(curves: Curves) -> object:
+    """The same for the curves that can share a rule. With `robust`, those of all places do."""
+    return curves.place["workload"], curves.collective, curves.ranks, curves.labels[0].family
 
 
 def _neighbours(size: int) -> list[int]:

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from simcore.errors import InputError, unknown
-from simcore.status import Status
 from sweeper.execution.profiles import ProfileRun
 from sweeper.execution.timing import runs_of
 from sweeper.experiment.algorithms.candidate import table_candidate
@@ -19,8 +18,8 @@ from sweeper.inputs.wording import some
 from sweeper.libraries.registry import ANY, FALLBACK, LIBRARIES, libraries_of
 from sweeper.results.reader import Result
 from sweeper.results.slices import coordinates, only_at
-from sweeper.selection.curves import Curves, Timer, fill
-from sweeper.selection.profiles import Profiled
+from sweeper.selection.curves import Curves, Timer
+from sweeper.selection.profiles import Profiled, simulate_pending
 from sweeper.selection.selection import Replayed, Selection
 from sweeper.selection.traces import Traced
 
@@ -45,10 +44,10 @@ def chosen_workloads(result: Result, name: str | None, profile: Path | str | Non
     return [replace(one, all_ranks=True) if all_ranks and isinstance(one, TraceWorkload) else one for one in chosen]
 
 
-def applications_of(result: Result, workload: Workload) -> list[Application]:
+def applications_of(result: Result, workload: Workload, audit: bool) -> list[Application]:
     """They come from the experiment, so those that `tree.sel` has dropped are dropped here."""
     runs = runs_of(result.experiment, workload)
-    every = [Profiled(place, run) if isinstance(run, ProfileRun) else Traced(place, run) for place, run in runs]
+    every = [Profiled(place, run, audit) if isinstance(run, ProfileRun) else Traced(place, run) for place, run in runs]
     kept = coordinates(result.workloads if result.workloads is not None else next(iter(result.groups.values()), None))
     return only_at(every, {name: values for name, values in kept.items() if name != "workload"}) or every
 
@@ -81,8 +80,7 @@ def workload_curves(
     parameters = experiment.grids[0].parameters
     with_each = ((application, name) for application in applications for name in libraries)
     curves = [curve for application, name in with_each for curve in application.curves(name, parameters, timer)]
-    rows = ((curve, row, cells) for curve in curves for row, cells in enumerate(curve.status == Status.PENDING))
-    fill([pending for pending in rows if pending[2].any()], timer)
+    simulate_pending(curves, timer)
     return curves
 
 

@@ -11,44 +11,20 @@
 
 #include "recorder.h"
 
-enum { SLOTS = 1 << 16, MOST_KINDS = SLOTS / 2, MEMOS = 256, SAMPLED_MEMBERS = 64 };
+enum { SLOTS = 1 << 16, MOST_KINDS = SLOTS / 2, SAMPLED_MEMBERS = 64 };
 /* A collective keeps so many sizes exactly on each communicator. Further ones go into four classes for each doubling. */
 enum { EXACT_SIZES = 64 };
-/* Two readings of the clock would slow the shortest calls by a tenth. So once enough calls of a kind have been short in
+/* Two readings of the clock would slow the shortest calls by a quarter. So once enough calls of a kind have been short in
    the mean, one in STRIDE is timed and stands for the others. A long wait among those counts once. */
-enum { ENOUGH_CALLS = 1000, SHORT_NANOSECONDS = 5000, STRIDE = 17, LONG_NANOSECONDS = 1000000 };
+enum { ENOUGH_CALLS = 1000, SHORT_NANOSECONDS = 5000, STRIDE = 67, LONG_NANOSECONDS = 1000000 };
 
-/* One collective on one set of ranks. Communicators with the same members share it. */
-typedef struct {
-    uint64_t key, members, calls;
-    const char *name;
-    int ranks, is_inter, exact_sizes;
-} Series;
-
-struct Kind {
-    uint64_t key, digest; /* The digest is of each call's datatype and its place in the series. */
-    Series *series;
-    int64_t size_class, calls, nanoseconds, element_bytes;
-    double bytes;
-    int commutative, uniform, untimed;
-};
-
-/* What a call's arguments meant when they were last seen. */
-typedef struct {
-    Call call;
-    Kind *kind;
-    uint64_t signature;
-    int64_t size;
-    unsigned freed;
-} Memo;
-
-int recording;
+int recording, has_threads;
+unsigned freed;
+Memo memos[MEMOS];
 static Series all_series[SLOTS];
 static Kind kinds[SLOTS];
-static Memo memos[MEMOS];
-static int series_count, kind_count, has_threads, members_keyval;
+static int series_count, kind_count, members_keyval;
 static int64_t started, dropped_calls;
-static unsigned freed; /* communicators, whose handles may now mean others */
 static MPI_Group world;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -129,65 +105,45 @@ static Kind *kind_of(Series *series, int64_t size) {
 
 static int64_t common_divisor(int64_t one, int64_t other) { return other ? common_divisor(other, one % other) : one; }
 
-static Memo *memo_of(const Call *call) {
-    uint64_t place = (uintptr_t)call->name + (uintptr_t)call->comm + 977 * (call->send.count + call->recv.count);
-    return &memos[mixed(call->root, place) % MEMOS];
-}
-
-static int same_block(const Block *one, const Block *other) {
-    return one->count == other->count && one->type == other->type;
-}
-
-static int same_call(const Call *one, const Call *other) {
-    return one->name == other->name && one->comm == other->comm && one->op == other->op && one->root == other->root &&
-           one->in_place == other->in_place && same_block(&one->send, &other->send) &&
-           same_block(&one->recv, &other->recv);
-}
-
-/* After the call, so that MPI has checked its arguments. */
-static void classify(const Call *call, Begun *begun) {
+/* After the call, so that MPI has checked its arguments. Its kind is NULL if the tables are full. */
+static Memo classified(const Call *call) {
     int rank, ranks, is_inter;
     PMPI_Comm_rank(call->comm, &rank);
     PMPI_Comm_size(call->comm, &ranks);
     PMPI_Comm_test_inter(call->comm, &is_inter);
     Meaning meaning = is_inter ? (Meaning){0, 8, 1, 1, 1, 0} : meaning_of(call, rank, ranks);
     Series *series = series_of(call, ranks, is_inter);
-    Kind *kind = begun->kind = series ? kind_of(series, meaning.size) : NULL;
-    if (!kind) return;
-    begun->signature = meaning.signature;
-    begun->size = meaning.size;
+    Kind *kind = series ? kind_of(series, meaning.size) : NULL;
+    Memo memo = {*call, kind, meaning.signature, meaning.size, __atomic_load_n(&freed, __ATOMIC_RELAXED)};
+    if (!kind) return memo;
     kind->element_bytes = common_divisor(meaning.element_bytes, kind->element_bytes);
     kind->commutative &= meaning.commutative;
     kind->uniform &= meaning.uniform;
-    if (meaning.lasting)
-        *memo_of(call) = (Memo){*call, kind, meaning.signature, meaning.size, __atomic_load_n(&freed, __ATOMIC_RELAXED)};
+    if (meaning.lasting) *memo_of(call) = memo;
+    return memo;
 }
 
-Begun begin(const Call *call) {
-    Begun begun = {.weight = 1};
-    if (has_threads) pthread_mutex_lock(&mutex);
-    const Memo *memo = memo_of(call);
-    if (same_call(call, &memo->call) && memo->freed == __atomic_load_n(&freed, __ATOMIC_RELAXED)) {
-        Kind *kind = memo->kind;
-        begun = (Begun){kind, 0, 0, memo->signature, memo->size};
-        int is_short = kind->calls >= ENOUGH_CALLS && kind->nanoseconds < kind->calls * SHORT_NANOSECONDS;
-        if (++kind->untimed == STRIDE || !is_short) begun.weight = kind->untimed, kind->untimed = 0;
-    }
-    if (has_threads) pthread_mutex_unlock(&mutex);
-    if (begun.weight) begun.start = now();
-    return begun;
+int64_t begin(const Call *call) {
+    if (!recording) return 0;
+    if (!has_threads) return now();
+    pthread_mutex_lock(&mutex);
+    int done = counted(call);
+    pthread_mutex_unlock(&mutex);
+    return done ? 0 : now();
 }
 
-void end(const Call *call, Begun begun) {
-    int64_t nanoseconds = begun.weight ? now() - begun.start : 0;
+void end(const Call *call, int64_t begun) {
+    int64_t nanoseconds = now() - begun;
     if (has_threads) pthread_mutex_lock(&mutex);
-    if (!begun.kind) classify(call, &begun);
-    Kind *kind = begun.kind;
+    Memo memo = remembers(memo_of(call), call) ? *memo_of(call) : classified(call);
+    Kind *kind = memo.kind;
     if (kind) {
-        kind->calls++;
-        kind->bytes += begun.size;
-        kind->digest += begun.signature * ++kind->series->calls;
-        kind->nanoseconds += nanoseconds * (nanoseconds < LONG_NANOSECONDS ? begun.weight : 1);
+        tally(&memo);
+        int64_t typical = nanoseconds < LONG_NANOSECONDS ? nanoseconds : kind->nanoseconds / kind->calls;
+        kind->nanoseconds += nanoseconds + kind->skipped * typical;
+        int is_short = kind->calls >= ENOUGH_CALLS && kind->nanoseconds < kind->calls * SHORT_NANOSECONDS;
+        kind->skipped = 0;
+        kind->to_skip = is_short ? STRIDE - 1 : 0;
     } else {
         dropped_calls++;
     }
@@ -218,13 +174,15 @@ void write_record(void) {
     snprintf(path, sizeof path, "%s.XXXXXX", library.dli_fname);
     FILE *file = fdopen(mkstemp(path), "w");
     if (!file) return perror(path);
-    fprintf(file, "%d %d %" PRId64 " %" PRId64 " %s/%s\n", rank, ranks, nanoseconds, dropped_calls, host, launcher_node());
+    fprintf(file, "%d %d %" PRId64 " %" PRId64 " ", rank, ranks, nanoseconds, dropped_calls);
+    fprintf(file, "%s/%s\n", host, launcher_node());
     for (const Kind *kind = kinds; kind < kinds + SLOTS; kind++) {
         const Series *series = kind->series;
         if (!kind->calls) continue;
         fprintf(file, "%s %" PRIu64 " %d %d ", series->name, series->members, series->ranks, series->is_inter);
-        fprintf(file, "%" PRId64 " %" PRId64 " %.0f %" PRId64 " ", kind->size_class, kind->calls, kind->bytes, kind->nanoseconds);
-        fprintf(file, "%" PRId64 " %d %d %" PRIu64 "\n", kind->element_bytes, kind->commutative, kind->uniform, kind->digest);
+        fprintf(file, "%" PRId64 " %" PRId64 " %.0f ", kind->size_class, kind->calls, kind->bytes);
+        fprintf(file, "%" PRId64 " %" PRId64 " ", kind->nanoseconds, kind->element_bytes);
+        fprintf(file, "%d %d %" PRIu64 "\n", kind->commutative, kind->uniform, kind->digest);
     }
     fputs("end\n", file);
     if (fclose(file)) perror(path);

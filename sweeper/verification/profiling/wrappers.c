@@ -27,10 +27,15 @@ BOTH(Init, (int *argc, char ***argv), (argc, argv), (), (start_recording()))
 BOTH(Init_thread, (int *argc, char ***argv, int asked, int *given), (argc, argv, asked, given), (), (start_recording()))
 BOTH(Finalize, (void), (), (write_record()), ((void)0))
 
-#define RECORDED(Name, text, parameters, arguments, ...)                                               \
-    BOTH(Name, parameters, arguments,                                                                  \
-         (Call call = {text, .comm = comm, __VA_ARGS__}; Begun begun = recording ? begin(&call) : (Begun){0}), \
-         (recording ? end(&call, begun) : (void)0))
+/* The call is spelt out twice, so that the compiler need not store the first. */
+#define RECORDED(Name, text, parameters, arguments, ...)                                                     \
+    BOTH(Name, parameters, arguments,                                                                        \
+         (Call call; int64_t begun = 0;                                                                      \
+          if (has_threads || !counted(&(Call){text, .comm = comm, __VA_ARGS__})) {                           \
+              call = (Call){text, .comm = comm, __VA_ARGS__};                                                \
+              begun = begin(&call);                                                                          \
+          }),                                                                                                \
+         (begun ? end(&call, begun) : (void)0))
 
 /* The blocking form and the non-blocking one. */
 #define COLLECTIVE(Name, name, suffix, parameters, arguments, ...)                                       \

@@ -126,10 +126,8 @@ def test_the_table_covers_the_calls_and_their_neighbours_and_slows_none(library,
         ("allreduce", (16, 16)),
         ("bcast", (4, 4)),
     }
-    # Open MPI 4.1 already has the best allreduce.
-    collective, ranks, size = ("bcast", 4, 65536) if release == "4.1" else ("allreduce", 16, 1_000_000)
-    assert table.default not in {selected.lookup(collective, ranks, int(size * near)) for near in (0.6, 1, 1.9)}
-    assert selected.lookup(collective, ranks, 8) == table.default
+    ruled = [selected.lookup("allreduce", 16, size) != table.default for size in (8, 600_000, 1_000_000, 1_900_000)]
+    assert ruled == [False, *[release != "4.1"] * 3]  # Open MPI 4.1 already picks the best.
     selected.export("table.json", "json")
     Path("plain.json").write_text(json.dumps(json.loads(Path("table.json").read_text()) | {"collectives": {}}))
     layouts = [{"collectives": "allreduce", "nodes": 4, "ranks_per_node": 4}]
@@ -139,6 +137,14 @@ def test_the_table_covers_the_calls_and_their_neighbours_and_slows_none(library,
     for group in tree.children.values():
         tuned, plain = (group["time"].sel(algorithm=f"table.{name}") for name in ("table", "plain"))
         assert 0 < (tuned / plain).max() <= 1.05
+
+
+def test_only_an_audited_table_heeds_layouts_that_the_run_did_not_have():
+    tree, keywords = sweep(), {"library": "openmpi", "library_version": "4.1", "uniform_types": True}
+    write(GRID[1:2], job_ranks=16, job_nodes=4)
+    audited, free = (sweeper.select(tree, profile="calls.csv", audit=audit, **keywords) for audit in (True, False))
+    assert audited.lookup("bcast", 4, 65536) == "openmpi.default" != free.lookup("bcast", 4, 65536)
+    assert "must slow none" in " ".join(str(audited).split())
 
 
 def test_the_gain_is_a_share_of_the_run():

@@ -18,7 +18,7 @@ from tests.test_docs import blocks
 from tests.test_docs import run as run_docs
 
 pytestmark = pytest.mark.usefixtures("workdir")
-SWEEP = ["collectives=allreduce,bcast", "algorithms=[openmpi.*]", "nodes=[2,3]", "sizes=[1MiB]", "cluster=serial"]
+SWEEP = ["collectives=allreduce,bcast", "algorithms=[openmpi.*]", "nodes=[2,3]", "sizes=[32KiB,1MiB]", "cluster=serial"]
 FAST = {"audit": False, "commutative": True, "uniform_types": True, "min_gain": "0%", "cache": None}
 
 
