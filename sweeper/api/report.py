@@ -1,20 +1,26 @@
 """The HTML report."""
 
+import logging
+from functools import partial
 from pathlib import Path
 
+from simcore.errors import InputError
 from sweeper.api.arguments import File, public
 from sweeper.execution.runner import DaskClient
 from sweeper.execution.timing import CellTimer
+from sweeper.experiment.workloads import Workload
 from sweeper.inputs import values
 from sweeper.inputs.files import DEFAULT_CACHE, write_output
 from sweeper.libraries.assumptions import assumed
 from sweeper.libraries.policy import MAX_REGRET, Policy, parse_version
 from sweeper.libraries.registry import ANY, LIBRARIES
 from sweeper.reporting.page import report_html
-from sweeper.reporting.panels import libraries_among
-from sweeper.results.reader import ResultSource, read_result
+from sweeper.reporting.panels import libraries_among, replays_of
+from sweeper.results.reader import Result, ResultSource, read_result
 from sweeper.selection.comparison import Ranking, workload_rankings
-from sweeper.selection.workloads import applications_of, chosen_workloads, libraries_for
+from sweeper.selection.workloads import applications_of, chosen_workloads
+
+log = logging.getLogger(__name__)
 
 
 @public
@@ -48,21 +54,30 @@ def report(
         >>> sweeper.report(tree, "report.html")
     """
     regret, result = values.keyword("max_regret", max_regret, values.share), read_result(source)
-    workloads = chosen_workloads(result, None, None, all_ranks)
-    workloads += chosen_workloads(result, None, profile, all_ranks) if profile else []
     library = library and values.choice(library, "library", (*LIBRARIES, ANY))
     libraries = libraries_among(result.collectives.values(), library)
-    libraries = libraries or list(dict.fromkeys(name for one in workloads for name in libraries_for(one, None)))
     gain = values.optional("min_gain", min_gain, values.share)
     version = parse_version(library_version, libraries[0] if len(libraries) == 1 else None)
     policy = Policy(regret, version, assumed(commutative, uniform_types), gain)
     with CellTimer(cache, client=client) as timer:
-        rankings: list[Ranking] = []
-        for workload in workloads:
-            if len(applications := applications_of(result, workload, audit)) > 1:
-                under = None if library == ANY else library
-                rankings += workload_rankings(result.experiment, workload, applications, under, policy, timer, audit)
+        ranked = partial(_rankings, result, None if library == ANY else library, policy, timer, audit)
+        rankings = ranked(chosen_workloads(result, None, profile, all_ranks)) if profile else []
+        try:
+            if result.workloads is not None and len(list(replays_of(result.workloads))) > 1:
+                rankings += ranked(chosen_workloads(result, None, None, all_ranks))
+        except InputError as error:  # The stored times can be shown even if the workloads cannot be run again.
+            log.warning("The designs are not compared for the workloads: %s.", error)
         page = report_html(result, policy, timer, library, audit, rankings)
     path = Path(out or result.folder / "report.html")
     write_output(path, page, [*result.files, Path(cache or ""), Path(profile or "")])
     return path
+
+
+def _rankings(
+    result: Result, library: str | None, policy: Policy, timer: CellTimer, audit: bool, workloads: list[Workload]
+) -> list[Ranking]:
+    found: list[Ranking] = []
+    for workload in workloads:
+        applications = applications_of(result, workload, audit)
+        found += workload_rankings(result.experiment, workload, applications, library, policy, timer, audit)
+    return found

@@ -115,20 +115,16 @@ def select(
         one_file, applications = format in FORMATS and not robust, list[Application]()
         assumes, curves = assumed(commutative, uniform_types), list[Curves]()
         if workload or profile or not result.collectives:
-            workloads = chosen_workloads(result, workload, profile, all_ranks)
             _refuse({"refine": refine}, "is for a grid of cells, which a workload has not; drop it")
+            workloads = chosen_workloads(result, workload, profile, all_ranks)
             if any(isinstance(one, TraceWorkload) for one in workloads):
-                _refuse({"measured": measured}, "is for a grid of cells, which a trace has not; drop it")
-            if per_node := (wanted := dict(wanted)).pop("ranks_per_node", None):
-                workloads = [_profiled_on(one, per_node) for one in workloads]
-            applications = _narrowed(
-                [each for one in workloads for each in applications_of(result, one, audit)], wanted, one_file
-            )
+                given = {"measured": measured, "ranks_per_node": ranks_per_node}
+                _refuse(given, "is for a grid of cells, which a trace has not; drop it")
+            applications = _applications(result, workloads, wanted, one_file, audit)
             for one in workloads:
                 if its := [each for each in applications if each.place["workload"] == one.name]:
                     check_tunable(one, assumes)
-                    libraries = libraries_for(one, library)
-                    curves += workload_curves(result.experiment, its, libraries, timer)
+                    curves += workload_curves(result.experiment, its, libraries_for(one, library), timer)
             if workload and not curves:
                 raise InputError(f"{workload} calls no collective, so no table can change its time")
         else:
@@ -193,9 +189,14 @@ def _narrowed(items: list[P], wanted: Wanted, one_file: bool) -> list[P]:
     return items
 
 
-def _profiled_on(workload: Workload, ranks_per_node: Sequence[Any]) -> Workload:
-    """Only a profile can leave it open how full the job's nodes are."""
-    if not isinstance(workload, ProfileWorkload):
-        raise InputError("`ranks_per_node=` is for a grid of cells, which a trace has not; drop it")
-    per_node = values.keyword("ranks_per_node", ranks_per_node[-1], values.whole)
-    return replace(workload, profile=workload.profile.on_nodes_of(per_node))
+def _applications(
+    result: Result, workloads: Sequence[Workload], wanted: Wanted, one_file: bool, audit: bool
+) -> list[Application]:
+    """The ranks per node pick no place here. They say how full a profile's nodes are."""
+    found, places = list[Application](), dict(wanted)
+    per_node = [values.keyword("ranks_per_node", count, values.whole) for count in places.pop("ranks_per_node", ())]
+    for workload in workloads:
+        if per_node and isinstance(workload, ProfileWorkload):
+            workload = replace(workload, profile=workload.profile.on_nodes_of(max(per_node)))
+        found += applications_of(result, workload, audit)
+    return _narrowed(found, places, one_file)

@@ -144,6 +144,7 @@ def platform(**given: Any) -> None:
 
     example:
       collsweep platform fat-tree
+      collsweep platform ours.yaml --route cn01 cn20
       collsweep platform ours.xml --route n0 n100
     """
     print(sweeper.describe_platform(**given))

@@ -47,7 +47,7 @@ def plan(experiment: Experiment) -> list[Group]:
     planner = Planner(experiment)
     groups = []
     for name in axes:
-        if (wanted := _wanted(experiment, name, axes[name], swept[name])).any():
+        if (wanted := wanted_cells(experiment, name, axes[name], swept[name])).any():
             work_at = planner.run if name == WORKLOADS else partial(planner.series, name)
             groups.append(Group.of(name, axes[name], wanted, work_at))
     if not groups:
@@ -210,7 +210,7 @@ def _axes(experiment: Experiment, name: str, swept: Swept) -> list[Axis]:
     return [*first, *dimensions.beyond_fixed(grids, experiment.together), size]
 
 
-def _wanted(experiment: Experiment, name: str, axes: Sequence[Axis], swept: Swept) -> Bools:
+def wanted_cells(experiment: Experiment, name: str, axes: Sequence[Axis], swept: Swept) -> Bools:
     """The cells that some grid has and does not exclude."""
     wanted = np.zeros([len(axis.points) for axis in axes], dtype=bool)
     for grid, values in swept:

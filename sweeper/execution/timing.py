@@ -12,18 +12,18 @@ from simcore.algorithms.registry import find
 from simcore.errors import InputError, unknown
 from simcore.labels import Label
 from sweeper.execution.cache import Cache
-from sweeper.execution.group import CellArray
-from sweeper.execution.plan import Planner
+from sweeper.execution.group import WORKLOADS, CellArray
+from sweeper.execution.plan import Planner, wanted_cells
 from sweeper.execution.profiles import ProfileRun
 from sweeper.execution.replays import Replay
 from sweeper.execution.runner import DaskClient, Runner
 from sweeper.execution.series import Series
 from sweeper.execution.tasks import Cell, Work
 from sweeper.experiment.algorithms.candidate import Candidate, Catalogued
-from sweeper.experiment.axes import beyond_fixed, cells_of, further_axes, union, workload_places
+from sweeper.experiment.axes import beyond_fixed, further_axes, union, workload_places
 from sweeper.experiment.cluster import Cluster
 from sweeper.experiment.experiment import Experiment
-from sweeper.experiment.workloads import Workload
+from sweeper.experiment.workloads import DEFAULT_SELECTOR, Workload
 from sweeper.inputs.errors import SweepError
 from sweeper.inputs.files import DEFAULT_CACHE
 
@@ -147,13 +147,17 @@ def series_at(experiment: Experiment, collective: str, **coordinates: Any) -> Se
 
 
 def runs_of(experiment: Experiment, workload: Workload) -> Iterator[tuple[dict[str, Any], Replay | ProfileRun]]:
-    """A workload on each platform with each value of the settings, paired with its coordinates."""
-    grids = workload_places(experiment, [workload])
-    axes = [union(("platform",), grids), *beyond_fixed(grids, experiment.together)]
-    wanted = np.any(np.broadcast_arrays(*(cells_of(grid, axes, experiment.together) for grid in grids)), axis=0)
-    planner, selector = Planner(experiment), workload.selectors()[0]
+    """A workload on each platform with each value of the settings, paired with its coordinates.
+
+    Its own selectors may be code that needs consent, so the runs have a default one, for the caller to replace.
+    """
+    grids = [values | {"workload": (workload.name,)} for values in workload_places(experiment, [workload])]
+    axes = [union(("workload",), grids), union(("platform",), grids), *beyond_fixed(grids, experiment.together)]
+    wanted = wanted_cells(experiment, WORKLOADS, axes, list(zip(experiment.grids, grids, strict=True)))
+    planner, selector = Planner(experiment), candidate("bcast", DEFAULT_SELECTOR)
     for index in np.argwhere(wanted).tolist():
-        coordinates, point = {"workload": workload.name}, {"selector": selector}
+        coordinates: dict[str, Any] = {}
+        point: dict[str, Any] = {"selector": selector}
         for axis, at in zip(axes, index, strict=True):
             coordinates[axis.name] = axis.labels()[at]
             point |= zip(axis.members, axis.points[at], strict=True)

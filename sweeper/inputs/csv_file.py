@@ -82,7 +82,7 @@ class Columns:
                 line, fields = header + reader.line_num, [field.strip() for field in fields]
                 if not any(fields):
                     continue
-                if fields[0].startswith("#"):
+                if fields[0].startswith(("#", "```")):
                     on_comment(line)
                 elif any(fields[len(names) :]):
                     raise InputError(

@@ -62,6 +62,7 @@ def lines_of(
     for point in itertools.product(*others.values()):
         here = seconds.sel(place := dict(zip(others, point, strict=True))).transpose(*along)
         here = here.sortby(x) if here[x].dtype.kind in "iuf" else here
+        here = here.dropna(along[1], how="all") if x == label else here
         values, times = here[by].to_numpy().tolist(), here.to_numpy()
         shown = [at for at in _worth_drawing(values, times, by == label) if np.isfinite(times[at]).any()]
         if name == "barrier":
@@ -73,7 +74,7 @@ def lines_of(
 
 
 def _worth_drawing(values: list[Any], seconds: Floats, are_labels: bool) -> list[int]:
-    if not are_labels or len(values) <= _MOST_ALGORITHMS:
+    if not are_labels or len(values) <= _MOST_ALGORITHMS or not seconds.size:
         return list(range(len(values)))
     labels = [*map(Label, values)]
     named = [at for at in candidates(labels) if not labels[at].is_default]

@@ -7,25 +7,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from simcore.labels import TABLE, Label
-from simcore.units import format_size, format_time
+from simcore.units import format_size
 from sweeper.experiment.received import TIMINGS
-from sweeper.experiment.workloads import ALL_RANKS
-from sweeper.inputs.profile import PROMISES, Profile
-from sweeper.inputs.wording import count, some, typed_value, value_text, version_text
+from sweeper.inputs.profile import PROMISES
+from sweeper.inputs.wording import count, some, typed_value, version_text
 from sweeper.libraries.assumptions import ASSUMPTIONS, Version, as_keyword, explained
 from sweeper.libraries.policy import MAX_REGRET, without_unsafe
 from sweeper.libraries.registry import LIBRARIES, WITH_FILES
 from sweeper.libraries.table import Table
+from sweeper.reporting.savings import replay_note
 from sweeper.reporting.text.profiles import promise_notes
 from sweeper.results.reader import Result
 from sweeper.results.slices import Place
-from sweeper.results.winners import TIE
 from sweeper.selection.band import Loss
 from sweeper.selection.doubts import doubt_ranges, points_in_doubt
-from sweeper.selection.selection import Choice, Replayed, Selection
+from sweeper.selection.selection import Choice, Selection
 from sweeper.selection.tables import PLACE_KEYWORDS
-
-_UNEXPLAINED = 1.25  # Within this factor, a recorded time agrees with the simulated one.
 
 
 def source_of(result: Result) -> str:
@@ -84,7 +81,7 @@ def warnings(table: Table, version: Version | None = None) -> list[str]:
 
 def notes(selection: Selection) -> list[str]:
     """Sentences to show with a derived table."""
-    found = [*uncompared(selection), *map(_replay_note, selection.replays), *_measured_notes(selection)]
+    found = [*uncompared(selection), *map(replay_note, selection.replays), *_measured_notes(selection)]
     found += [*_doubt_notes(selection), *_reach_notes(selection)]
     found += [f"Left out, as {reason}: {some(labels)}." for reason, labels in selection.left_out.items()]
     found += _assumption_notes(selection)
@@ -200,36 +197,6 @@ def _assumption_notes(selection: Selection) -> Iterator[str]:
             yield f"{options} would raise {what} from {gain:.2f}x to {more:.2f}x. Add it if {ASSUMPTIONS[names[0]]}."
         elif round(more, 2) > max(round(gains[name,], 2) for name in names):
             yield f"Both would raise it to {more:.2f}x."
-
-
-def _replay_note(replay: Replayed) -> str:
-    place = ", ".join(value_text(name, at) for name, at in replay.place.items() if name != "workload")
-    if replay.profile:
-        return f"On {place}, {_saving_note(replay, replay.profile)}"
-    loss = " What wins a call alone loses in the application, so keep the default there."
-    return (
-        f"Replayed on {place}, {replay.place['workload']} takes {format_time(replay.seconds)}, and "
-        f"{format_time(replay.default_seconds)} in a plain run: a gain of {replay.gain:.2f}x."
-        + (loss if replay.gain * TIE < 1 else "")
-        + f" {ALL_RANKS}"
-    )
-
-
-def _saving_note(replay: Replayed, profile: Profile) -> str:
-    (least, most), whole = replay.saved_seconds, profile.whole_seconds
-    what = "the run" if profile.job.run_seconds else "the time in collectives"
-    said = f"the table is predicted to save {most / whole:.1%} of {what}: {format_time(most)} of {format_time(whole)}."
-    if most > _UNEXPLAINED * least > 0:
-        said += (
-            " The calls were recorded as slower than they are simulated. If the difference is waiting for late ranks, "
-            f"it saves only {least / whole:.1%}."
-        )
-    if not profile.job.run_seconds:
-        said += " For a share of the whole run, add the column run_seconds."
-    if not profile.job.job_ranks:
-        job = f"{profile.nodes:,} x {profile.ranks_per_node:,} ranks"
-        said += f" Without the columns job_ranks and job_nodes, the job is taken to be {job}."
-    return said
 
 
 def _measured_notes(selection: Selection) -> Iterator[str]:

@@ -25,6 +25,7 @@ from sweeper.selection.selection import CallGain, Selection
 _MOST_SIZES = 12  # of one collective and rank count, the longest. Others count at the powers of two around them.
 _MOST_OTHER_LAYOUTS = 4
 _SEGMENTS = {"segment": (0, 8 << 10, 32 << 10)}  # Most of what bcast and reduce can gain needs them.
+_MOST_SEGMENTED_RANKS = 4096  # Pipelines on more take minutes and gigabytes to simulate.
 _NEAR = 4  # A size's neighbours are the powers of two within this factor.
 
 
@@ -37,10 +38,9 @@ class Profiled(NamedTuple):
 
     def curves(self, library: str, parameters: Mapping[str, Sequence[int]], timer: Timer) -> Iterator[Curves]:
         """Their cells are pending, so that those of all places can be simulated together."""
-        for (collective, _), kinds in groupby(sorted(self.run.profile.tunable), lambda kind: kind[:2]):
-            if labels := [
-                Label(one.label) for one in candidates(Entry(f"{library}.*"), collective, parameters or _SEGMENTS)
-            ]:
+        for (collective, ranks), kinds in groupby(sorted(self.run.profile.tunable), lambda kind: kind[:2]):
+            tried = parameters or (_SEGMENTS if ranks <= _MOST_SEGMENTED_RANKS else {})
+            if labels := [Label(one.label) for one in candidates(Entry(f"{library}.*"), collective, tried)]:
                 yield from self._sharing_rules(list(kinds), labels)
 
     def _sharing_rules(self, kinds: list[Kind], labels: list[Label]) -> Iterator[Curves]:

@@ -54,6 +54,7 @@ def applications_of(result: Result, workload: Workload, audit: bool) -> list[App
 
 def libraries_for(workload: Workload, library: str | None) -> list[str]:
     """Without a `library`, those that the workload's selectors belong to."""
+    workload = replace(workload, entries=tuple(entry for entry in workload.entries if not entry.origin))
     if library == ANY:
         raise InputError(f"a workload runs under one library; give `library=` one of {', '.join(LIBRARIES)}")
     return (

@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
 
@@ -12,6 +13,7 @@ import simcore
 import sweeper
 from simcore.status import Method, Status
 from sweeper.cli import main
+from sweeper.execution.plan import plan
 from sweeper.results.reader import read_result
 from tests.needs import DATA
 from tests.sweeper.helpers import counts
@@ -76,3 +78,12 @@ def test_a_platform_opens_whole(file):
 def test_an_experiment_runs():
     tree = sweeper.run("experiment.yaml", ["nodes=4", "sizes=8", "cluster=serial"])
     assert all((group["status"] == Status.DONE).any() for group in tree.children.values())
+
+
+def test_the_results_placement_did_not_move_its_traces():
+    tree = sweeper.open_result("outputs/small", trust_code=True)
+    assert "placement: block" in tree.attrs["config"]
+    tree.attrs["config"] = tree.attrs["config"].replace("placement: block", "placement: random:1")
+    (group,) = (group for group in plan(read_result(tree).experiment) if group.name == "workloads")
+    assert "placement" not in [axis.name for axis in group.axes]
+    assert (np.diff(np.unique(group.cells.works[0].hosts), prepend=-1) == 1).all()

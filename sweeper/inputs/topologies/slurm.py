@@ -104,8 +104,10 @@ def _joined(value: Any) -> str:
 def _cabling(switches: list[_Switch], warnings: list[str]) -> Cabling:
     titles: dict[str, str] = {}
     for switch in switches:
-        if not switch.name or switch.name in titles:
-            raise InputError(f"{switch.where}: {switch.name!r:.80} is empty or taken; give each switch its own name")
+        if len(switch.name.split()) != 1 or switch.name in titles:
+            raise InputError(
+                f"{switch.where}: {switch.name!r:.80} is taken or is not one word; give each switch a name"
+            )
         titles[switch.name] = switch.name
     to_hosts, between, order = [], [], TopologicalSorter[str]()
     for switch in switches:

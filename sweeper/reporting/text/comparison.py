@@ -71,7 +71,7 @@ class Comparison(Printable):
 def listings(ranking: Ranking) -> Iterator[Listing]:
     """The ranking, and then how it moves with each setting."""
     swept, ranked = ranking.swept, _ranked(ranking.designs)
-    rows = [["", *(name.replace("_", " ") for name in swept), "tuned", "behind", "default", "gain"]]
+    rows = [["rank", *(name.replace("_", " ") for name in swept), "tuned", "behind", "default", "gain"]]
     for (place, default_seconds, seconds), rank, plain in ranked:
         times = _time(seconds, None), _ratio(seconds, ranked[0][0].seconds), _time(default_seconds, plain)
         design = (value_text(name, place[name]) for name in swept)
@@ -96,6 +96,8 @@ def _by_setting(ranking: Ranking, setting: str) -> Listing:
             order = tuple(sorted((rank, platform) for platform, rank in places.items() if rank))
             orders[side].setdefault(order, []).append(value_text(setting, value))
     findings = [_finding(side, name, found) for side, found in orders.items() if len(platforms) > 1 and any(found)]
+    if findings and all(len(found) == 1 for found in orders.values()):
+        findings = [f"The order is the same at each {name}, tuned and in a plain run."]
     return Listing(f"By {name}", rows, range(2, len(rows[0])), " ".join(findings))
 
 

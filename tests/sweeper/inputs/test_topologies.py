@@ -118,9 +118,10 @@ def test_other_spellings(text):
     ("text", "message"),
     [
         ("SwitchName=a Nodes=n[1-4", "line 1: 'n\\[1-4' is no node list"),
-        ("SwitchName=a Nodes=n1\nSwitchName=a Nodes=n2", "line 2: 'a' is empty or taken"),
+        ("SwitchName=a Nodes=n1\nSwitchName=a Nodes=n2", "line 2: 'a' is taken"),
         ("SwitchName=a Nodes=n1\n\nSwitchName=b Switches=c", "line 3: no switch is called 'c'"),
         ("SwitchName=a Nodes=n1 Switches=b\nSwitchName=b Switches=a", "lie below each other"),
+        ('SwitchName="a Nodes=n1"', "not one word"),
         ("SwitchName=a Node=n1", "did you mean 'Nodes'"),
         ("SwitchName=a\nNodes=n1", "line 2: it lacks SwitchName"),
         ("SwitchName=a Nodes=n1\nInclude more.conf", "paste that file here"),

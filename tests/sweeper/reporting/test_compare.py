@@ -156,3 +156,23 @@ def test_the_presets_differ_only_in_their_networks(preset):
         for one in (ours, first)
     ]
     assert within[0] == pytest.approx(within[1], rel=0.1)  # TCP's acknowledgements and copies leave a trace.
+
+
+def test_an_excluded_design_is_not_ranked():
+    Path("app.txt").write_text("".join(f"{rank} bcast 1000 0 0\n" for rank in range(4)))
+    tree = sweep(**DESIGNS, collectives=[], workloads="app.txt", exclude=[{"platform": "torus", "latency": "2us"}])
+    assert len(sweeper.compare(tree).to_dataframe()) == 3
+
+
+def test_comparing_runs_no_code_of_a_result():
+    Path("app.txt").write_text("".join(f"{rank} bcast 1000 0 0\n" for rank in range(4)))
+    Path("mine.py").write_text(
+        "open('ran', 'w').close()\n"
+        "def chain(comm, call):\n    comm.recv(comm.rank - 1)\n    comm.send(comm.rank + 1, call.nbytes)\n"
+    )
+    selectors = [{"file": "./mine.py", "function": "chain", "collective": "bcast"}, "mpich.default"]
+    sweep(**DESIGNS, collectives=[], workloads={"trace": "app.txt", "selectors": selectors})
+    Path("ran").unlink()
+    assert "app under MPICH" in command("compare outputs/small").said
+    assert "app under MPICH" in sweeper.report("outputs/small").read_text()
+    assert not Path("ran").exists()
