@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
     case: Case
     columns: int
     rules: int
-    predicted: float  # The share of the run that the table saves.
+    predicted: tuple[float, float]  # The least and the most share of the run that the table saves.
     plain: list[float]  # The seconds of each launch.
     tuned: list[float]
     by_diff: float  # The gain of the whole run, by `collsweep diff` of two profiles.
@@ -53,8 +53,8 @@ class Outcome(NamedTuple):
             *times,
             f"{gain:.2f}x",
             f"{self.by_diff:.2f}x",
-            f"{100 * (1 - 1 / gain):.0f} %",
-            f"{100 * self.predicted:.0f} %",
+            f"{round(100 * (1 - 1 / gain))} %",
+            " to ".join(dict.fromkeys(f"{100 * share:.0f}" for share in self.predicted)) + " %",
         ]
         return f"| {' | '.join(map(str, cells))} |"
 
@@ -91,7 +91,9 @@ def _outcomes(testbed: Testbed) -> Iterator[Outcome]:
         change = json.loads(testbed.run(*COLLSWEEP, "diff", f"{name}.csv", f"{name}-tuned.csv", "--format", "json"))
         rules, (replay,) = sum(map(len, table["collectives"].values())), table["derived"]["replays"]
         times = ([float(time) for time in seconds[side::2]] for side in (0, 1))
-        yield Outcome(case, columns, rules, replay["share_saved"], *times, change["run_gain"])
+        yield Outcome(
+            case, columns, rules, (replay["least_share_saved"], replay["share_saved"]), *times, change["run_gain"]
+        )
 
 
 def _profile(testbed: Testbed, line: str, out: str) -> None:

@@ -68,7 +68,8 @@ def test_the_page_on_topologies(tmp_path):
 def test_the_page_on_profiles(tmp_path):
     said = script_of("profiles.md", tmp_path)
     assert re.search(
-        r"alltoall 2 1 4KiB 20 .* to save [1-9][\d.]*% of the run.* loads and obeys .*The whole run:", said
+        r"alltoall 2 1 4KiB 20 .* to save ([\d.]+% to )?[1-9][\d.]*% of the run.* loads and obeys .*The whole run:",
+        said,
     )
     (tmp_path / "study.yaml").write_text(blocks("profiles.md", "yaml")[0])
     assert run(["collsweep", "run", "study.yaml", "cluster=serial"], tmp_path).count("mpich.ch4") == 2

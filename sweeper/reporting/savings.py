@@ -26,11 +26,13 @@ def replay_note(replay: Replayed) -> str:
 def _saving_note(replay: Replayed, profile: Profile) -> str:
     (least, most), whole = replay.saved_seconds, profile.whole_seconds
     what = "the run" if profile.job.run_seconds else "the time in collectives"
-    said = f"the table is predicted to save {most / whole:.1%} of {what}: {format_time(most)} of {format_time(whole)}."
-    if most > _UNEXPLAINED * least > 0:
+    ends = (least, most) if most > _UNEXPLAINED * least > 0 else (most,)
+    shares, times = " to ".join(f"{end / whole:.1%}" for end in ends), " to ".join(map(format_time, ends))
+    said = f"the table is predicted to save {shares} of {what}: {times} of {format_time(whole)}."
+    if len(ends) > 1:
         said += (
-            " The calls were recorded as slower than they are simulated. If the difference is waiting for late ranks, "
-            f"it saves only {least / whole:.1%}."
+            " The calls were recorded as slower than they are simulated. The lower figure holds if the difference is "
+            "waiting for late ranks, and the higher one if the platform is too fast."
         )
     if not profile.job.run_seconds:
         said += " For a share of the whole run, add the column run_seconds."

@@ -159,7 +159,7 @@ def test_the_gain_is_a_share_of_the_run():
     assert tuned < 0.9 * plain
     assert replay["share_saved"] == pytest.approx(0.3 * (1 - tuned / plain) / 2, rel=0.02)
     assert replay["least_share_saved"] == pytest.approx(100 * (plain - tuned) / 2, rel=0.02)
-    assert f"save {replay['share_saved']:.1%} of the run" in command(line).said
+    assert f"save {replay['least_share_saved']:.1%} to {replay['share_saved']:.1%} of the run" in command(line).said
 
 
 def test_the_launch_line_is_for_the_whole_job():
