@@ -1,6 +1,7 @@
 """Recording an application's collective calls."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -36,6 +37,7 @@ def profile(
     words = values.keyword("command", command, shell_words) if isinstance(command, str) else list(map(str, command))
     if not words:
         raise InputError("give the command to run, such as mpirun -n 64 ./app")
+    words = ["env", *words] if re.match(r"\w+=", words[0]) else words  # As in the launch line for MPICH.
     _check_output(path := Path(out), words)
     chosen = WITH_FILES[values.choice(library, "library", WITH_FILES)] if library else None
     report = ProfileReport(*record(words, str(path), chosen, Path(scratch) if scratch else None))

@@ -59,19 +59,20 @@ class ProfileRun(NamedTuple):
             empty_slots=nodes * per_node - kind.ranks,
         )
 
-    def _kinds(self) -> dict[Series, list[Kind]]:
+    def kinds(self) -> dict[Series, list[Kind]]:
+        """The calls that differ only in their size, in ascending order."""
         chosen, found = Candidate(self.selector.label, _Chosen(self.selector), {}), dict[Series, list[Kind]]()
         for kind, row in sorted(self.profile.tunable.items()):
             found.setdefault(self.series(kind, chosen, row.element_bytes, self.profile.sharing(kind)), []).append(kind)
         return found
 
     def estimate(self, sizes: Sizes) -> Estimate:
-        parts = [series.estimate_as_default(_sizes(kinds)) for series, kinds in self._kinds().items()]
+        parts = [series.estimate_as_default(_sizes(kinds)) for series, kinds in self.kinds().items()]
         return Estimate(sum(part.seconds for part in parts), max(part.memory_bytes for part in parts))
 
     @classmethod
     def simulate(cls, requests: Sequence[tuple[Self, Sizes]]) -> list[list[Cell]]:
-        parts = [run._kinds() for run, _ in requests]
+        parts = [run.kinds() for run, _ in requests]
         rows = iter(Series.simulate([(series, _sizes(kinds)) for part in parts for series, kinds in part.items()]))
         return [
             [run._total({kind: cell for kinds in part.values() for kind, cell in zip(kinds, next(rows), strict=True)})]

@@ -146,16 +146,9 @@ def profile_workload(
     if per_node := _optional(keys, "ranks_per_node", values.whole):
         profile = profile.on_nodes_of(per_node)
     library = WITH_FILES.get((profile.job.library or "").partition(" ")[0]) or next(iter(WITH_FILES.values()))
-    plain = library.plain(_release(profile, library.name) or library.releases(None)[0]) or library.default
+    plain = library.plain(profile.release(library.name) or library.releases(None)[0]) or library.default
     selectors = _selectors(keys, list(otherwise) if otherwise and not profile.job.library else plain, files)
     return ProfileWorkload(name, path, selectors, _optional(keys, "placement", Placement.parse), profile)
-
-
-def _release(profile: Profile, library: str) -> tuple[int, ...] | None:
-    """The release that the profile was recorded under, if it was of this library."""
-    name, _, release = (profile.job.library or "").partition(" ")
-    with blamed(f"{profile.name}: library"):
-        return values.version(release) if name == library and release else None
 
 
 def _trace(name: str, path: str, keys: Mapping[str, Any], files: Files) -> Workload:

@@ -138,6 +138,12 @@ class Profile:
     def breaking(self, promise: str) -> list[Kind]:
         return [kind for kind, row in self.tunable.items() if getattr(row, promise) is False]
 
+    def release(self, library: str) -> tuple[int, ...] | None:
+        """The one that it was recorded under, if that was of this library."""
+        name, _, release = (self.job.library or "").partition(" ")
+        with blamed(f"{self.name}: library"):
+            return values.version(release) if name == library and release else None
+
     def on_nodes_of(self, ranks_per_node: int) -> "Profile":
         """For a profile that does not say how full the job's nodes were."""
         if ranks_per_node < self.ranks_per_node or (self.job.job_ranks and ranks_per_node > self.ranks_per_node):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,14 @@ from simcore.status import Status
 from sweeper.execution.profiles import ProfileRun
 from sweeper.execution.series import Series
 from sweeper.execution.timing import candidate
+from sweeper.experiment.algorithms.candidate import table_candidate
 from sweeper.experiment.algorithms.entries import Entry, candidates
 from sweeper.inputs.profile import Kind, Profile
+from sweeper.libraries.dispatch import on_release
 from sweeper.libraries.registry import LIBRARIES
+from sweeper.libraries.table import Table
 from sweeper.results.slices import Place
-from sweeper.selection.curves import Curves, Job, Timer, fill
+from sweeper.selection.curves import Curves, Job, Timer, fill, seconds_of
 from sweeper.selection.selection import CallGain, Selection
 
 _MOST_SIZES = 12  # of one collective and rank count, the longest. Others count at the powers of two around them.
@@ -78,23 +81,45 @@ class Profiled(NamedTuple):
     def _series(self, kind: Kind, element_bytes: int, sharing: int, label: str) -> Series:
         return self.run.series(kind, candidate(kind.collective, label), element_bytes, sharing)
 
-    def gains(self, selection: Selection) -> list[CallGain]:
-        """For each tunable kind of call, the longest first. Sizes that were not simulated are interpolated."""
+    def gains(self, selection: Selection, timer: Timer) -> list[CallGain]:
+        """For each tunable kind of call, the longest first. They are over the release that the run was recorded on."""
+        profile, table, library = self.run.profile, selection.table, LIBRARIES[selection.table.library]
+        release = None if selection.policy.version else profile.release(library.name)
+        if release and table.plain and not library.plain(release):
+            table = on_release(table, None)
+            plain, tuned = (self._simulated(one, timer) for one in (replace(table, rules={}), table))
+            times = {kind: (plain[kind], tuned[kind]) for kind in plain if np.isfinite(plain[kind] + tuned[kind])}
+        else:
+            times = dict(self._chosen(selection))
+        return [
+            CallGain(
+                kind,
+                table.label(kind.collective, kind.ranks, kind.size, nodes=kind.nodes),
+                profile.seconds([kind]),
+                *(seconds * profile.calls(kind) for seconds in times.get(kind, (0, 0))),
+            )
+            for kind, _ in profile.longest_first()
+            if kind in profile.tunable
+        ]
+
+    def _simulated(self, table: Table, timer: Timer) -> dict[Kind, float]:
+        kinds = self.run._replace(selector=table_candidate(table)).kinds()
+        rows = timer([(series, [kind.size for kind in alike]) for series, alike in kinds.items()])
+        return dict(zip(chain(*kinds.values()), seconds_of(chain(*rows)).tolist(), strict=True))
+
+    def _chosen(self, selection: Selection) -> Iterator[tuple[Kind, tuple[float, float]]]:
+        """The plain and the tuned time that the table was chosen by. Sizes that were not simulated are interpolated."""
         profile, table, cells = self.run.profile, selection.table, dict[object, list[tuple[float, ...]]]()
         for curves, size, _, seconds, _, plain in selection.choices:
             if curves.job and curves.place == self.place and np.isfinite(seconds + plain):
-                shape = curves.collective, curves.ranks, curves.ranks_per_node, curves.job.sharing
-                cells.setdefault(shape, []).append((size, plain, seconds))
-        found = []
-        for kind in (kind for kind, _ in profile.longest_first() if kind in profile.tunable):
-            timed = cells.get((kind.collective, kind.ranks, kind.ranks_per_node, profile.sharing(kind)), [(0, 0, 0)])
-            sizes, *times = np.array(timed).T
-            plain, tuned = (float(np.interp(kind.size, sizes, seconds)) * profile.calls(kind) for seconds in times)
-            label = table.label(kind.collective, kind.ranks, kind.size, nodes=kind.nodes)
-            if label == table.default and kind.size not in sizes:
-                tuned = plain
-            found.append(CallGain(kind, label, profile.seconds([kind]), plain, tuned))
-        return found
+                layout = curves.collective, curves.ranks, curves.ranks_per_node, curves.job.sharing
+                cells.setdefault(layout, []).append((size, plain, seconds))
+        for kind in profile.tunable:
+            if timed := cells.get((kind.collective, kind.ranks, kind.ranks_per_node, profile.sharing(kind))):
+                sizes, *times = np.array(timed).T
+                plain, tuned = (float(np.interp(kind.size, sizes, seconds)) for seconds in times)
+                ruled = table.lookup(kind.collective, kind.ranks, kind.size, nodes=kind.nodes)
+                yield kind, (plain, tuned if ruled or kind.size in sizes else plain)
 
 
 def simulate_pending(curves: Sequence[Curves], timer: Timer) -> None:

@@ -96,6 +96,6 @@ def with_replays(selection: Selection, applications: Sequence[Application], time
             raise InputError(f"cannot time {application.place['workload']}: {default.reason or tuned.reason}")
         replayed = Replayed(application.place, default.seconds, tuned.seconds)
         if isinstance(application, Profiled):
-            replayed = replayed._replace(profile=application.run.profile, calls=application.gains(selection))
+            replayed = replayed._replace(profile=application.run.profile, calls=application.gains(selection, timer))
         replays.append(replayed)
     return replace(selection, replays=replays)

@@ -162,6 +162,16 @@ def test_the_gain_is_a_share_of_the_run():
     assert f"save {replay['least_share_saved']:.1%} to {replay['share_saved']:.1%} of the run" in command(line).said
 
 
+def test_the_saving_is_over_the_release_that_was_recorded():
+    tree = sweep()
+    for release, plain in (("4.1.4", "openmpi.default"), ("5.0.8", "openmpi.han")):
+        table = sweeper.select(tree, profile=write(GRID[:1], library=f"openmpi {release}"), audit=False)
+        (call,) = table.selections[0].replays[0].calls
+        expected = [100 * seconds("allreduce", name, 4, 4, 1000000) for name in (plain, call.label)]
+        assert call.label != "openmpi.default"
+        assert [call.default_seconds, call.seconds] == pytest.approx(expected, rel=0.02)
+
+
 def test_the_launch_line_is_for_the_whole_job():
     tree, column = sweep(), ["allreduce,8,8,1MiB,100,0.3", "bcast,8,8,1MiB,100,0.3"]
 

@@ -89,7 +89,7 @@ def test_a_program_with_sub_communicators_is_profiled_tuned_for_and_verified(lib
     variables = [word for word in launch if "=" in word]
     options = [word for at, word in enumerate(launch) if "--mca" in launch[max(at - 2, 0) : at + 1]]
     capfd.readouterr()
-    sweeper.profile(["env", *variables, command[0], *options, *command[1:]], "tuned.csv")
+    sweeper.profile([*variables, command[0], *options, *command[1:]], "tuned.csv")
     assert capfd.readouterr().out == output
     assert counts("tuned.csv") == counts()
     assert sweeper.diff("calls.csv", "tuned.csv").causes == []
