@@ -146,6 +146,8 @@ def _reach_notes(selection: Selection) -> Iterator[str]:
             f"Gains are over {library.title} {version_text(first)}, and no rule loses to {also}. "
             "With `library_version=` a table for just one of them may gain more."
         )
+        if any(replay.profile and replay.profile.release(library.name) for replay in selection.replays):
+            yield "The saving, and the gains of the profile's calls, are over the release that it was recorded on."
     if table.multiple_of > 1:
         yield f"Rules apply only to multiples of {table.multiple_of:,} ranks."
     if not audit:

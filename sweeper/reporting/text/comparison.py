@@ -65,6 +65,8 @@ class Comparison(Printable):
                 lines = [heading(wrapped(title, hanging="  ")), table, *more, wrapped(finding, "  ")]
                 parts.append("\n".join(filter(None, lines)))
             parts += [paragraphs(ranking.notes)] if ranking.notes else []
+        if all(len(ranking.designs) == 1 for ranking in self.rankings):
+            parts.append("There is only one design. Sweep several `platforms`, or `settings`.")
         return "\n\n".join([*parts, wrapped(LEGEND)]) + "\n"
 
 

@@ -82,8 +82,8 @@ def promise_notes(profile: Profile) -> Iterator[str]:
     for promise in PROMISES:
         if kinds := profile.breaking(promise):
             yield f"`{promise}=True` did not hold in that run: see {some(list(map(str, kinds)), 2)}."
-        elif profile.kept(promise):
-            yield f"`{promise}=True` held in that run."
+    if kept := [f"`{promise}=True`" for promise in PROMISES if profile.kept(promise)]:
+        yield f"{' and '.join(kept)} held in that run."
 
 
 @dataclass(frozen=True, repr=False)
