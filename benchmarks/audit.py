@@ -28,7 +28,8 @@ from sweeper.libraries.dispatch import AlgorithmCall, on_release
 from sweeper.libraries.registry import LIBRARIES
 from sweeper.libraries.table import Table
 
-PRESETS = {"crossbar": 64, "dragonfly": 64, "ethernet": 32, "fat-tree": 64, "torus": 16}  # With their cores.
+PRESETS = ("crossbar", "dragonfly", "ethernet", "fat-tree", "torus")
+_CORES = 64
 COLLECTIVES = ("allgather", "allreduce", "alltoall", "bcast", "gather", "reduce")
 _LARGEST_BUFFER = 256 << 20
 _SIZES_EACH = 6
@@ -58,7 +59,7 @@ def _communicator(jobs: Jobs, full: int, draw: random.Random) -> tuple[int, int]
 
 
 def compare(table: Table, preset: str, jobs: Jobs, communicators: int, seed: int) -> Iterator[Compared]:
-    draw, platform, full = random.Random(seed), given_platform(preset), jobs.ranks_per_node or PRESETS[preset]
+    draw, platform, full = random.Random(seed), given_platform(preset), jobs.ranks_per_node or _CORES
     library = LIBRARIES[table.library]
     releases = [on_release(table, plain) for plain in dict.fromkeys(map(library.plain, library.releases(None)))]
     requests, calls = [], []
@@ -123,12 +124,12 @@ def main() -> int:
         for preset, name, library in tables:
             jobs, title = JOBS[name], f"{preset}, {name}, {library}"
             keys = {"platforms": preset, "collectives": list(COLLECTIVES), "algorithms": f"{library}.*"}
-            keys |= {"nodes": list(jobs.nodes), "ranks_per_node": jobs.ranks_per_node or PRESETS[preset]}
+            keys |= {"nodes": list(jobs.nodes), "ranks_per_node": jobs.ranks_per_node or _CORES}
             cache, start = folder / "cache.sqlite", time.perf_counter()
             tree = sweeper.run(keys | {"placement": jobs.placement}, out=folder / title, cache=cache)
             swept = time.perf_counter()
             # The promises let the most rules in. Every other preset goes without them.
-            promised = (list(PRESETS).index(preset) + list(JOBS).index(name)) % 2 == 0
+            promised = (PRESETS.index(preset) + list(JOBS).index(name)) % 2 == 0
             table = sweeper.select(tree, commutative=promised, uniform_types=promised, audit=options.audit, cache=cache)
             (selection,), selected = table.selections, time.perf_counter()
             seed = random.Random(f"{options.seed} {title}").getrandbits(32)
