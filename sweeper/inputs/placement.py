@@ -76,7 +76,9 @@ class Placement(NamedTuple):
 
 
 def placements(value: Any) -> tuple[Placement, ...]:
-    """A list, or one text. The commas of a node list belong to it."""
+    """A list, or one text. The commas of a node list belong to it, and a list of single hosts is one too."""
+    if isinstance(value, list) and all(isinstance(item, str) and re.fullmatch(r"[\w.-]+", item) for item in value):
+        value = ",".join(value) if is_node_list(",".join(value)) else value
     whole = isinstance(value, str) and is_node_list(value)
     return values.several([value] if whole else value, Placement.parse)
 

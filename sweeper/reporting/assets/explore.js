@@ -58,7 +58,8 @@ function showExplorer(view, visible, chosen, choose) {
 function showComparison(chosen, choose) {
   const rankings = content.rankings.map(({ workload, title }, at) => [at, `${workload}, ${title}`]);
   const ranking = content.rankings[chosen.ranking];
-  fill("ranking-controls", menu("choose-ranking", "for", rankings, chosen.ranking, (at) => choose({ ...chosen, ranking: at })));
+  const chooseRanking = (at) => choose({ ...chosen, ranking: at });
+  fill("ranking-controls", menu("choose-ranking", "for", rankings, chosen.ranking, chooseRanking));
   const listings = ranking.listings.map(({ title, rows: [titles, ...rows], numbers, finding }) => [
     element("h3", {}, title),
     table(titles.map((text, at) => (numbers.includes(at) ? ">" : " ") + text), rows),

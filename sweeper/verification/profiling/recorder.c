@@ -12,10 +12,10 @@
 #include "recorder.h"
 
 enum { SLOTS = 1 << 16, MOST_KINDS = SLOTS / 2, SAMPLED_MEMBERS = 64 };
-/* A collective keeps so many sizes exactly on each communicator. Further ones go into four classes for each doubling. */
+/* A series keeps so many sizes exactly. Further ones go into four classes for each doubling. */
 enum { EXACT_SIZES = 64 };
-/* Two readings of the clock would slow the shortest calls by a quarter. So once enough calls of a kind have been short in
-   the mean, one in STRIDE is timed and stands for the others. A long wait among those counts once. */
+/* Two readings of the clock would slow the shortest calls by a quarter. So once enough calls of a kind have been short
+   in the mean, one in STRIDE is timed and stands for the others. A long wait among those counts once. */
 enum { ENOUGH_CALLS = 1000, SHORT_NANOSECONDS = 5000, STRIDE = 67, LONG_NANOSECONDS = 1000000 };
 
 int recording, has_threads;

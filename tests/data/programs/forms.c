@@ -12,13 +12,15 @@ static void keep_first(void *from, void *to, int *count, MPI_Datatype *type) {
 }
 
 static void plain(int rank) {
-    int counts[] = {1, 2, 3, 6}, at[] = {0, 8, 16, 24}, own[] = {counts[rank], counts[rank], counts[rank], counts[rank]};
+    int counts[] = {1, 2, 3, 6}, at[] = {0, 8, 16, 24};
+    int own[] = {counts[rank], counts[rank], counts[rank], counts[rank]};
     MPI_Datatype strided;
     MPI_Type_vector(2, 1, 2, MPI_INT, &strided);
     MPI_Type_commit(&strided);
     MPI_Allgather(in, 1, MPI_INT, out, 1, MPI_INT, WORLD);
     MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, out, 2, MPI_INT, WORLD);
-    MPI_Gather(rank == 1 ? MPI_IN_PLACE : in, 3, MPI_INT, out, rank == 1 ? 3 : 0, rank == 1 ? MPI_INT : MPI_DATATYPE_NULL, 1, WORLD);
+    if (rank == 1) MPI_Gather(MPI_IN_PLACE, 3, MPI_INT, out, 3, MPI_INT, 1, WORLD);
+    if (rank != 1) MPI_Gather(in, 3, MPI_INT, NULL, 0, MPI_DATATYPE_NULL, 1, WORLD);
     MPI_Scatter(in, 4, MPI_INT, out, 4, MPI_INT, 2, WORLD);
     MPI_Bcast(in, 5, strided, 0, WORLD);
     MPI_Reduce(in, out, 6, MPI_INT, MPI_SUM, 3, WORLD);
@@ -50,7 +52,8 @@ static void unusual(int rank) {
     MPI_Bcast(in, 108, shifted, 0, WORLD);
     MPI_Allgather(MPI_IN_PLACE, rank ? 0 : 110, MPI_INT, out, 110, MPI_INT, WORLD);
     /* Each rank uses both types equally often, but not in the same calls. */
-    for (int turn = 0; turn < 2; turn++) MPI_Bcast(in, rank % 2 == turn ? 112 : 56, rank % 2 == turn ? MPI_INT : pair, 0, WORLD);
+    for (int turn = 0; turn < 2; turn++)
+        MPI_Bcast(in, rank % 2 == turn ? 112 : 56, rank % 2 == turn ? MPI_INT : pair, 0, WORLD);
     MPI_Comm half, both;
     MPI_Comm_split(WORLD, rank % 2, rank, &half);
     MPI_Intercomm_create(half, 0, WORLD, 1 - rank % 2, 0, &both);

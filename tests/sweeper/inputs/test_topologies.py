@@ -192,6 +192,11 @@ def test_an_allocation_is_swept_exported_and_reproduced(typed, hosts):
     assert ("--rank-by node" in exported.out) == typed.startswith("cyclic")
 
 
+def test_a_list_of_single_hosts_is_one_allocation():
+    tree = sweep("placement=[cn016,login,cn033]", **OURS | {"nodes": 3})
+    assert tree["allreduce"]["time"].item() == pytest.approx(ring(["cn016", "login", "cn033"]))
+
+
 def test_several_allocations_and_the_rates_are_axes():
     overrides = "placement=[block,cn[016-018],random:1]", "settings.latency=1us,2us"
     times = sweep(*overrides, **OURS | {"nodes": 3})["allreduce"]["time"].squeeze()
