@@ -1,6 +1,7 @@
 """The installed releases of both libraries: Debian's, and later ones in the folder that .ci/mpi fills."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -68,7 +69,8 @@ def run_on_nodes(library, counts, command, cyclic=False, options=(), variables=(
         launch = faked(found, Nodes(tuple(counts), cyclic), Path(folder)).plus(Launch(options, dict(variables)))
         status, output = run_process([found.launcher, *launch.options, *command], launch.variables)
     assert status == 0, output
-    return output
+    # Open MPI's launcher warns when its agent has started before it could set the agent's process group.
+    return re.sub(r"(?m)^\[.*\] plm:\w+: Warning: setpgid.*\n", "", output)
 
 
 def check_for(library, path, counts):
