@@ -13,9 +13,9 @@ from sweeper.reporting.text.comparison import Comparison
 from sweeper.results.reader import ResultSource, read_result
 from sweeper.results.slices import wanted_of
 from sweeper.selection import tables
-from sweeper.selection.comparison import Ranking, swept_rankings, workload_rankings
+from sweeper.selection.comparison import swept_rankings, workload_rankings
 from sweeper.selection.curves import completed, curves_of
-from sweeper.selection.workloads import applications_of, chosen_workloads, libraries_for
+from sweeper.selection.workloads import chosen_workloads, libraries_for
 
 
 @public
@@ -58,11 +58,8 @@ def compare(
     version = parse_version(library_version, library or (libraries.pop() if len(libraries) == 1 else None))
     gain = values.optional("min_gain", min_gain, values.share)
     policy = Policy(version=version, assumes=assumed(commutative, uniform_types), min_gain=gain)
-    rankings: list[Ranking] = []
     with CellTimer(cache, client=client) as timer:
-        for one in workloads:
-            applications = tables.narrowed(applications_of(result, one, audit), wanted)
-            rankings += workload_rankings(result.experiment, one, applications, library, policy, timer, audit)
+        rankings = workload_rankings(result, workloads, library, policy, timer, audit, wanted)
         if curves:
             curves = completed(tables.narrowed(curves, wanted), timer, pruned=False)
             rankings += swept_rankings(tables.selections(curves, library, policy, timer, audit=audit))

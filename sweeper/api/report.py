@@ -8,7 +8,6 @@ from simcore.errors import InputError
 from sweeper.api.arguments import File, public
 from sweeper.execution.runner import DaskClient
 from sweeper.execution.timing import CellTimer
-from sweeper.experiment.workloads import Workload
 from sweeper.inputs import values
 from sweeper.inputs.files import DEFAULT_CACHE, write_output
 from sweeper.libraries.assumptions import assumed
@@ -16,9 +15,9 @@ from sweeper.libraries.policy import MAX_REGRET, Policy, parse_version
 from sweeper.libraries.registry import ANY, LIBRARIES
 from sweeper.reporting.page import report_html
 from sweeper.reporting.panels import libraries_among, replays_of
-from sweeper.results.reader import Result, ResultSource, read_result
-from sweeper.selection.comparison import Ranking, workload_rankings
-from sweeper.selection.workloads import applications_of, chosen_workloads
+from sweeper.results.reader import ResultSource, read_result
+from sweeper.selection.comparison import workload_rankings
+from sweeper.selection.workloads import chosen_workloads
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +59,8 @@ def report(
     version = parse_version(library_version, libraries[0] if len(libraries) == 1 else None)
     policy = Policy(regret, version, assumed(commutative, uniform_types), gain)
     with CellTimer(cache, client=client) as timer:
-        ranked = partial(_rankings, result, None if library == ANY else library, policy, timer, audit)
+        only = None if library == ANY else library
+        ranked = partial(workload_rankings, result, library=only, policy=policy, timer=timer, audit=audit, wanted={})
         rankings = ranked(chosen_workloads(result, None, profile, all_ranks)) if profile else []
         try:
             if result.workloads is not None and len(list(replays_of(result.workloads))) > 1:
@@ -71,13 +71,3 @@ def report(
     path = Path(out or result.folder / "report.html")
     write_output(path, page, [*result.files, Path(cache or ""), Path(profile or "")])
     return path
-
-
-def _rankings(
-    result: Result, library: str | None, policy: Policy, timer: CellTimer, audit: bool, workloads: list[Workload]
-) -> list[Ranking]:
-    found: list[Ranking] = []
-    for workload in workloads:
-        applications = applications_of(result, workload, audit)
-        found += workload_rankings(result.experiment, workload, applications, library, policy, timer, audit)
-    return found

@@ -146,7 +146,7 @@ def profile_workload(
     if per_node := _optional(keys, "ranks_per_node", values.whole):
         profile = profile.on_nodes_of(per_node)
     library = WITH_FILES.get((profile.job.library or "").partition(" ")[0]) or next(iter(WITH_FILES.values()))
-    plain = library.plain(profile.release(library.name) or library.releases(None)[0]) or library.default
+    plain = library.first_plain(profile.release(library.name)) or library.default
     selectors = _selectors(keys, list(otherwise) if otherwise and not profile.job.library else plain, files)
     return ProfileWorkload(name, path, selectors, _optional(keys, "placement", Placement.parse), profile)
 

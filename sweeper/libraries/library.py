@@ -101,6 +101,10 @@ class Library:
         """The node-aware algorithm that a plain run of this release tries before its flat default."""
         return None
 
+    def first_plain(self, version: Version | None = None) -> Label | None:
+        """`plain` of the release that gains are measured on."""
+        return self.plain(self.releases(version)[0])
+
     def lacks(self, collective: str, label: Label, version: Version) -> str | None:
         """Why a file for this release cannot name the algorithm, if it cannot."""
         return None

@@ -82,7 +82,7 @@ class DecisionMap:
         labels, shared = self.panel.labels, self.panel.ranks_per_node > 1
         for name, library in LIBRARIES.items():
             if self.library in (name, ANY) and library.default in labels:
-                tried = (library.plain(library.releases(None)[0]) if shared else None, library.default)
+                tried = (library.first_plain() if shared else None, library.default)
                 return [labels.index(label) for label in tried if label and label in labels]
         return []
 

@@ -15,12 +15,20 @@ from sweeper.inputs.wording import count
 from sweeper.libraries.policy import Policy
 from sweeper.libraries.registry import LIBRARIES
 from sweeper.libraries.table import Table
-from sweeper.results.slices import Place, describe, dimensions, varying
+from sweeper.results.reader import Result
+from sweeper.results.slices import Place, Wanted, describe, dimensions, varying
 from sweeper.results.winners import TIE
 from sweeper.selection.curves import Timer, seconds_of
 from sweeper.selection.selection import Replayed, Selection
-from sweeper.selection.tables import selections
-from sweeper.selection.workloads import Application, check_tunable, libraries_for, with_replays, workload_curves
+from sweeper.selection.tables import narrowed, selections
+from sweeper.selection.workloads import (
+    Application,
+    applications_of,
+    check_tunable,
+    libraries_for,
+    with_replays,
+    workload_curves,
+)
 
 SWEPT_CALLS = "swept calls"
 _OF_CALLS = ("workload", "ranks_per_node", "root", "element_bytes", "imbalance")  # They describe no design.
@@ -109,6 +117,22 @@ def _swept_ranking(tables: Sequence[Selection]) -> Ranking:
 
 
 def workload_rankings(
+    result: Result,
+    workloads: Sequence[Workload],
+    library: str | None,
+    policy: Policy,
+    timer: Timer,
+    audit: bool,
+    wanted: Wanted,
+) -> list[Ranking]:
+    rankings: list[Ranking] = []
+    for workload in workloads:
+        applications = narrowed(applications_of(result, workload, audit), wanted)
+        rankings += _workload_rankings(result.experiment, workload, applications, library, policy, timer, audit)
+    return rankings
+
+
+def _workload_rankings(
     experiment: Experiment,
     workload: Workload,
     applications: Sequence[Application],
@@ -135,8 +159,8 @@ def workload_rankings(
                     }
                 except InputError as fault:
                     notes.append(f"On {describe(_design(table.place))}, {fault}.")
-        designs, known = [], LIBRARIES[name]
-        plain = table_candidate(Table({}, name, plain=known.plain(known.releases(policy.version)[0])))
+        designs = []
+        plain = table_candidate(Table({}, name, plain=LIBRARIES[name].first_plain(policy.version)))
         untuned = [application for application in applications if tuple(application.place.values()) not in tuned]
         cells = iter(timer([(application.run._replace(selector=plain), [0]) for application in untuned]))
         for place, *_ in applications:

@@ -129,7 +129,7 @@ def simulate_pending(curves: Sequence[Curves], timer: Timer) -> None:
     useful: dict[object, Bools] = {}
     for curve, called in pending:
         library = LIBRARIES[curve.labels[0].family]
-        is_plain = np.isin(curve.labels, [library.default, library.plain(library.releases(None)[0]) or ""])
+        is_plain = np.isin(curve.labels, [library.default, library.first_plain() or ""])
         seconds = curve.seconds[:, called]
         slowest_plain = np.max(seconds[is_plain], axis=0, where=np.isfinite(seconds[is_plain]), initial=0)
         # A fit may hold that the plain run is not the simulated one.
